@@ -1,0 +1,44 @@
+"""Tree to IR: names, types and lineage. Nothing here reads a file or imports pandas or JAX."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from epidsl.check.declarations import Resolver
+from epidsl.check.goals import goal_errors
+from epidsl.check.scope import Reader, Scope
+from epidsl.diagnostics import Diagnostic
+from epidsl.ir.spec import Spec
+
+# Enough frames for the deepest spec that the nesting limit admits.
+_FRAMES = 5000
+
+
+@dataclass(frozen=True)
+class Checked:
+    spec: Spec
+    """Without the declarations that have errors."""
+    diagnostics: list[Diagnostic]
+    scope: Scope
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error"]
+
+
+def check_spec(path: Path, read: Reader, overrides: Mapping[str, str] | None = None) -> Checked:
+    """Every error and warning that can be found without the data, in the order of the source."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
+    scope = Scope(path, read, overrides or {})
+    resolver = Resolver(scope)
+    spec = Spec(path, resolver.declarations(), scope.texts)
+    found = [*scope.errors, *resolver.errors]
+    for goal in spec.goals.values():
+        found += goal_errors(goal, spec)
+    files = {file: order for order, file in enumerate(scope.texts)}
+    unique = dict.fromkeys(found)
+    ordered = sorted(unique, key=lambda d: (files.get(d.span.file, -1), d.span.line, d.span.column) if d.span else (-1, 0, 0))
+    return Checked(spec, ordered, scope)

@@ -1,0 +1,19 @@
+"""One module for each goal, named as the spec calls it. Each has `check(goal, context)` and `run(goal, context)`."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from epidsl.goals.base import Context, GoalResult
+    from epidsl.ir.kinds import Goal
+
+
+def check_goal(goal: Goal, context: Context) -> int:
+    """Raises every fault that shows without fitting or searching, never imports JAX, and returns the number of fits."""
+    return import_module(f"{__name__}.{goal.op}").check(goal, context)
+
+
+def run_goal(goal: Goal, context: Context) -> GoalResult:
+    return import_module(f"{__name__}.{goal.op}").run(goal, context)

@@ -1,0 +1,53 @@
+"""What a goal is given, and what it gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from epidsl.diagnostics import Record
+    from epidsl.goals.fitted import Fitted
+    from epidsl.ir.kinds import Goal
+    from epidsl.ir.spec import Spec
+    from epidsl.jobs import Runner
+    from epidsl.tables import Tables
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One of a goal's `expect` claims."""
+
+    claim: str
+    holds: bool
+    evidence: str
+
+
+@dataclass
+class GoalResult:
+    goal: Goal
+    tables: dict[str, pd.DataFrame]
+    """The goal's `results`, as they are written."""
+    findings: list[str] = field(default_factory=list)
+    """What was found, in plain sentences, the main one first."""
+    details: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """What the report draws besides the results."""
+    files: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """More CSV files, by their path in the goal's folder."""
+    keys: tuple[str, ...] = ()
+    """The columns that tell one series, or area, from another."""
+    fitted: dict[str, Fitted] = field(default_factory=dict)
+    """Each model's final fit."""
+    verdicts: list[Verdict] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Context:
+    spec: Spec
+    tables: Tables
+    record: Record
+    results: dict[str, GoalResult]
+    """Of the goals run so far."""
+    runner: Runner

@@ -1,0 +1,172 @@
+"""What every node shares: where it was written, what it means, and how to walk it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Annotated, Any, ClassVar, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf
+
+from epidsl.diagnostics import Code, Span
+
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+OpenShare = Annotated[float, Field(gt=0, lt=1)]
+
+N = TypeVar("N", bound="Node")
+
+
+@dataclass(frozen=True)
+class Source:
+    """How a node was written. None of it is part of the node's meaning."""
+
+    span: Span | None = None
+    name: str | None = None
+    """The declaration that this node is the value of."""
+    param: str | None = None
+    """The `param` that this node was read from."""
+    given: Mapping[str, Span | None] = field(default_factory=dict)
+    """The settings that the spec states. The others are defaults."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Settings that are each valid but do not go together."""
+
+    setting: str
+    message: str
+    hint: str | None = None
+    code: Code = Code.BAD_VALUE
+
+
+class Node(BaseModel):
+    """One operation. Its fields are its settings, and its docstrings are the user's reference.
+
+    Two nodes are equal when they mean the same, however they were written or named.
+    """
+
+    # Building on first use keeps `check` quick, since a spec uses few of the operations.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, protected_namespaces=())
+
+    op: ClassVar[str] = ""
+    """The name that a spec calls. Empty for kinds, and for nodes that have a syntax of their own."""
+    noun: ClassVar[str] = "a value"
+    """What messages call this kind of node."""
+    positional: ClassVar[tuple[str, ...]] = ()
+    open_setting: ClassVar[str] = ""
+    """The field that collects settings named by the user, as in `derive(x = ..)`."""
+
+    source: InstanceOf[Source] = Field(default=Source(), exclude=True, repr=False)
+
+    def problems(self) -> Iterator[Problem]:
+        return iter(())
+
+    @classmethod
+    def setting_names(cls) -> list[str]:
+        return [name for name in cls.__pydantic_fields__ if name != "source"]
+
+    def settings(self) -> dict[str, Any]:
+        return {name: self.__dict__[name] for name in self.setting_names()}
+
+    @property
+    def place(self) -> Span | None:
+        return self.source.span
+
+    def place_of(self, setting: str) -> Span | None:
+        return self.source.given.get(setting) or self.place
+
+    def given(self, setting: str) -> bool:
+        return setting in self.source.given
+
+    def replaced(self, **changes: Any) -> Self:
+        """A copy with other settings, which the caller vouches for."""
+        return self.model_construct(**{**self.settings(), "source": self.source, **changes})
+
+    def children(self) -> Iterator[Node]:
+        for value in self.settings().values():
+            yield from _nodes_in(value)
+
+    def mapped(self, change: Callable[[Node], Any]) -> Self:
+        """A copy with `change` applied to each child."""
+        return self.replaced(**{name: _mapped(value, change) for name, value in self.settings().items()})
+
+    def walk(self, kind: type[N], stop_at: type[Node] | tuple[type[Node], ...] = ()) -> Iterator[N]:
+        """This node and those below it that are of `kind`, in written order, without entering `stop_at` nodes."""
+        pending: list[Node] = [self]
+        seen = set()
+        while pending:
+            node = pending.pop()
+            if id(node) in seen:
+                continue
+            seen.add(id(node))
+            if isinstance(node, kind):
+                yield node
+            if node is self or not isinstance(node, stop_at):
+                pending += reversed(list(node.children()))
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the meaning, the same in every process."""
+        meaning = (type(self).__name__, *(_mapped(value, lambda node: node.digest) for value in self.settings().values()))
+        return hashlib.blake2b(repr(meaning).encode(), digest_size=16).hexdigest()
+
+    @cached_property
+    def extent(self) -> tuple[int, int]:
+        """Depth and number of nodes, with every declaration written out."""
+        below = [child.extent for child in self.children()]
+        return 1 + max((depth for depth, _ in below), default=0), 1 + sum(size for _, size in below)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Node) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+
+class Tune(Node):
+    """Tries each value and keeps the one that does best on held-out rows of each fit's own training data.
+
+    It may stand for any setting of a model, as in `lags = tune(1..6)` or `hidden = tune([[4], [8]])`.
+    """
+
+    op = "tune"
+    positional = ("options",)
+    options: tuple[Any, ...]
+    """The values to try."""
+
+
+def options(setting: Any) -> tuple[Any, ...]:
+    """The values that a model's setting can take: one, unless it is tuned."""
+    return setting.options if isinstance(setting, Tune) else (setting,)
+
+
+def _nodes_in(value: Any) -> Iterator[Node]:
+    if isinstance(value, Node):
+        yield value
+    elif isinstance(value, tuple):
+        for item in value:
+            if not isinstance(item, int | float | str):
+                yield from _nodes_in(item)
+
+
+def _mapped(value: Any, change: Callable[[Node], Any]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_mapped(item, change) for item in value)
+    return change(value) if isinstance(value, Node) else value
+
+
+def subclasses(kind: type[N]) -> Iterator[type[N]]:
+    yield kind
+    for child in kind.__subclasses__():
+        yield from subclasses(child)
+
+
+@cache
+def operations(kind: type[N]) -> dict[str, type[N]]:
+    """The operations of a kind, by the name that a spec calls."""
+    return {node.op: node for node in subclasses(kind) if node.op}

@@ -1,0 +1,216 @@
+"""The goals that fit and test models, and `save`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from epidsl import limits
+from epidsl.diagnostics import Code
+from epidsl.ir.base import Count, Node, OpenShare, Problem
+from epidsl.ir.expressions import Columns, Expr, Interval, Window
+from epidsl.ir.kinds import Goal, Model, Table, Task
+from epidsl.ir.models import Mean, Naive, SeasonalNaive
+from epidsl.ir.tables import TableColumn
+
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+POINT_METRICS = ("mae", "rmse", "mape", "smape", "r2", "skill")
+METRICS: dict[Task, tuple[str, ...]] = {
+    "forecast": ("mae", "rmse", "mape", "smape", "mase", "r2", "skill", "wis", "relative_wis", "coverage80", "coverage95"),
+    "regress": POINT_METRICS,
+    "classify": ("accuracy", "auc", "brier", "log_loss"),
+}
+
+
+class Test(Node):
+    noun = "a test"
+
+
+class Last(Test):
+    """Holds out the newest periods, or the last rows of a plain table."""
+
+    op = "last"
+    positional = ("count",)
+    count: Count
+    """How many."""
+
+
+class Rolling(Test):
+    """Refits at a run of origins, and tests each fit on what follows it."""
+
+    op = "rolling"
+    positional = ("origins",)
+    origins: Count | Window
+    """How many of the last origins with a full horizon after them, or the range of origins."""
+    step: Count = 1
+    """The periods from one origin to the next."""
+
+
+class Random(Test):
+    """Holds out rows of a plain table at random, by the seed."""
+
+    op = "random"
+    positional = ("share",)
+    share: OpenShare = 0.2
+    """The share held out."""
+
+
+class Folds(Test):
+    """Cross-validation on a plain table, shuffled by the seed."""
+
+    op = "folds"
+    positional = ("count",)
+    count: Annotated[int, Field(ge=2)] = 5
+    """The number of folds."""
+
+
+class Groups(Test):
+    """Holds out whole series of a panel, by the seed."""
+
+    op = "groups"
+    positional = ("share",)
+    share: OpenShare = 0.2
+    """The share of series held out."""
+
+
+class Entrant(Node):
+    """A model under the name that it has in the results."""
+
+    noun = "a model"
+    name: str
+    model: Model
+
+
+class Score(Expr):
+    """A test score in `expect`: `model.metric` or `model.target.metric`."""
+
+    model: str
+    target: str | None
+    metric: str
+
+
+class Claim(Node):
+    noun = "a claim such as `hybrid.mae < naive.mae`"
+    condition: Expr
+
+
+class Hubverse(Node):
+    """Writes a forecast hub's submission file for every origin, with the hub's 23 quantile levels."""
+
+    op = "hubverse"
+    noun = "an export"
+    model: Entrant
+    """One of the goal's models."""
+    name: str
+    """The hub's name for it, "team-model"."""
+    target: str
+    """The hub's name for the target."""
+    first_horizon: int = 0
+    """The hub's number for the first period after the origin."""
+
+    def problems(self) -> Iterator[Problem]:
+        if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_+.-]{0,99}", self.name):
+            yield Problem(
+                "name", "`name` becomes a file's name, so it takes only letters, digits and `_ + . -`", 'write "team-model"'
+            )
+
+
+class ModelGoal(Goal):
+    """A goal that fits models and scores them beside baselines."""
+
+    task: ClassVar[Task]
+    results = ("predictions", "scores", "metrics", "parameters", "comparisons", "seeds")
+    target: Annotated[tuple[TableColumn, ...], Field(min_length=1)]
+    """What to predict, as `table.column`. `regress` takes a list."""
+    models: Annotated[tuple[Entrant, ...], Field(min_length=1)]
+    """The models to compare."""
+    baselines: Annotated[tuple[Entrant, ...], Field(min_length=1)] | Literal["auto"] = "auto"
+    """`auto` is `naive`, and `seasonal_naive` given two cycles, in `forecast`; elsewhere `mean`. Skill is relative to the first."""
+    repeats: Count = 10
+    """How many times a random model is trained. It predicts their median."""
+    seed: Seed = 0
+    """The source of all randomness."""
+    expect: tuple[Claim, ...] = ()
+    """Claims about test scores. The run exits with 3 if one is false."""
+
+    @property
+    def table(self) -> Table:
+        return self.target[0].table
+
+    def baseline_entrants(self, seasonal: bool = True) -> list[Entrant]:
+        """The baselines, the first being the yardstick. A listed model of the same name replaces one."""
+        automatic = [Naive(), SeasonalNaive()][: 1 + seasonal] if self.task == "forecast" else [Mean()]
+        chosen = [Entrant(name=model.op, model=model) for model in automatic] if self.baselines == "auto" else self.baselines
+        listed = {entrant.name: entrant for entrant in self.models}
+        return [listed.get(entrant.name, entrant) for entrant in chosen]
+
+    def entrants(self, seasonal: bool = True) -> list[Entrant]:
+        return list({entrant.name: entrant for entrant in (*self.models, *self.baseline_entrants(seasonal))}.values())
+
+
+class Forecast(ModelGoal):
+    """Tests each model on the past, then fits it on everything and forecasts, with intervals."""
+
+    op = "forecast"
+    task = "forecast"
+    horizon: Annotated[int, Field(ge=1)] = 1
+    """How many periods ahead."""
+    test: Window | Last | Rolling | Literal["auto"] | None = "auto"
+    """A window is forecast whole from one origin. `auto` is a rolling test sized to the data."""
+    known: Columns = ()
+    """Inputs whose values are known for the forecast dates."""
+    quantiles: Annotated[tuple[OpenShare, ...], Field(max_length=999)] = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
+    """The levels to report."""
+    bounds: Interval | Literal["auto"] | None = "auto"
+    """The range of possible values. `auto` predicts nothing negative if the training target never is."""
+    cumulative: bool = False
+    """The target is a running total, so forecasts never fall."""
+    on_failure: Literal["baseline", "skip", "error"] = "baseline"
+    """What happens to a series of a panel that cannot be fitted."""
+    export: Hubverse | None = None
+    """Files for a forecast hub."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.horizon > limits.HORIZON:
+            yield Problem("horizon", f"a horizon of {self.horizon:,}: the limit is {limits.HORIZON:,}", "shorten it", Code.LIMIT)
+        if len(set(self.quantiles)) < len(self.quantiles):
+            yield Problem("quantiles", "a quantile level is listed twice", "remove one")
+
+
+class RowGoal(ModelGoal):
+    test: Window | Test | Literal["auto"] | None = "auto"
+    """`auto` is `folds(5)` on a plain table, and the newest fifth of a series."""
+    validate_: Window | Last | Random | Groups | None = None
+    """Rows of each fit's training data that are used only to stop training and to tune."""
+    apply: Table | None = None
+    """New rows or series to predict, with a refit on all rows."""
+
+
+class Regress(RowGoal):
+    """Predicts a row from that row's inputs."""
+
+    op = "regress"
+    task = "regress"
+
+
+class Classify(RowGoal):
+    """Predicts the probability that a true/false target is true."""
+
+    op = "classify"
+    task = "classify"
+    results = (*ModelGoal.results, "onsets")
+    threshold: OpenShare = 0.5
+    """The probability from which a row counts as true."""
+
+
+class Save(Goal):
+    """Writes a table, and shows it in the report."""
+
+    op = "save"
+    results = ("table",)
+    positional = ("table",)
+    table: Table
+    """Any table."""

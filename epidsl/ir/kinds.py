@@ -1,0 +1,60 @@
+"""The kinds of thing that a spec can declare."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Literal
+
+from epidsl.ir.base import Node, Tune, options
+
+Task = Literal["forecast", "regress", "classify"]
+Use = Literal["target", "inputs", "clean"]
+
+
+class Table(Node):
+    noun = "a table"
+
+
+class Step(Node):
+    noun = "a table step"
+
+
+class Transform(Node):
+    noun = "a transform"
+    uses: ClassVar[tuple[Use, ...]] = ("target", "inputs")
+    pointwise: ClassVar[bool] = True
+    """Whether a value is inverted without its neighbours, and in order, so that quantiles invert too."""
+
+    def chain(self) -> tuple[Transform, ...]:
+        return (self,)
+
+
+class Model(Node):
+    noun = "a model"
+    tasks: ClassVar[tuple[Task, ...]] = ("forecast",)
+    random: ClassVar[bool] = False
+    equation: ClassVar[str] = ""
+    """The model in symbols, for `explain`."""
+
+    def members(self) -> tuple[Model, ...]:
+        """The models that this one is made from, each fitted as a model of its own."""
+        return ()
+
+    def own_tunes(self) -> list[Tune]:
+        """The settings to search for this model, leaving out those that its members search for themselves."""
+        members = {id(member) for member in self.members()}
+        tunes = (tune for child in self.children() if id(child) not in members for tune in child.walk(Tune))
+        return list({id(tune): tune for tune in tunes}.values())
+
+    def family(self) -> list[Model]:
+        """This model, its members, and theirs."""
+        members = (option for member in self.members() for option in options(member))
+        return [self, *(model for member in members for model in member.family())]
+
+
+class Goal(Node):
+    noun = "a goal"
+    results: ClassVar[tuple[str, ...]] = ()
+    """The tables that it writes, which the spec can use as `goal.table`."""
+
+
+DECLARED: dict[str, type[Node]] = {"data": Table, "steps": Step, "transform": Transform, "model": Model, "goal": Goal}

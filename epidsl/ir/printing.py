@@ -1,0 +1,145 @@
+"""Writes a node back as spec text."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from epidsl.ir import expressions as e
+from epidsl.ir.base import Node, Tune
+from epidsl.ir.decisions import FittedModel
+from epidsl.ir.goals import Claim, Entrant, Score
+from epidsl.ir.inputs import Transformed
+from epidsl.ir.models import Lags, Piped
+from epidsl.ir.spec import Spec
+from epidsl.ir.tables import Cells, FilePath, GoalTable, Lines, Pipeline, Renaming, Steps, TableColumn
+from epidsl.ir.transforms import Chain
+
+_BINDING = {
+    "or": 1,
+    "and": 2,
+    "not": 3,
+    **dict.fromkeys(["==", "!=", "<", "<=", ">", ">=", "in"], 4),
+    "+": 5,
+    "-": 5,
+    "*": 6,
+    "/": 6,
+    "^": 8,
+}
+_NEGATION, _ATOM = 7, 9
+_SPECIAL_WORDS = ("and", "or", "not", "in", "true", "false", "none")
+
+
+def name_text(name: str) -> str:
+    return name if re.fullmatch(r"[^\W\d]\w*", name) and name not in _SPECIAL_WORDS else f"`{name}`"
+
+
+def to_text(node: Node, defaults: bool = False) -> str:
+    """Other declarations appear by name. With `defaults`, the settings that the spec left out are written too."""
+    return Printer(defaults).definition(node)
+
+
+def label(expression: Node) -> str:
+    """What results call an input: a column's bare name, or the expression."""
+    return expression.name if isinstance(expression, e.Column) else to_text(expression)
+
+
+def resolved_text(spec: Spec) -> list[str]:
+    """Each declaration with its params filled in and every default written out."""
+    entries = spec.declarations.values()
+    return [f"{d.kind} {name_text(d.name)} = {to_text(d.node, defaults=True) if d.node else d.value}" for d in entries]
+
+
+@dataclass(frozen=True)
+class Printer:
+    defaults: bool = False
+
+    def setting(self, owner: Node, field: str, value: Any) -> str:
+        """A choice is a bare word, and other text is quoted."""
+        if isinstance(value, Tune):
+            return f"tune([{', '.join(self.setting(owner, field, option) for option in value.options)}])"
+        is_choice = (
+            isinstance(value, str)
+            and value.isidentifier()
+            and repr(value) in repr(type(owner).__pydantic_fields__[field].annotation)
+        )
+        return str(value) if is_choice else self.value(value)
+
+    def value(self, value: Any) -> str:
+        match value:
+            case Node():
+                return name_text(value.source.name) if value.source.name else self.definition(value)
+            case tuple():
+                counted = len(value) > 2 and type(value[0]) is int and value == tuple(range(value[0], value[0] + len(value)))
+                return f"{value[0]}..{value[-1]}" if counted else f"[{', '.join(map(self.value, value))}]"
+            case bool() | None:
+                return str(value).lower()
+            case str():
+                return f'"{value}"'
+        return repr(value).removesuffix(".0")
+
+    def definition(self, node: Node) -> str:
+        text = self.value
+        match node:
+            case e.Column(name=name):
+                return name_text(name)
+            case e.Constant(value=value) | FilePath(text=value) | Lags(steps=value) | Claim(condition=value):
+                return text(value)
+            case e.Date():
+                return node.text
+            case e.Duration(seconds=seconds):
+                unit, size = next(((u, s) for u, s in (("d", 86400), ("h", 3600)) if seconds % s == 0), ("min", 60))
+                return f"{text(seconds / size)}{unit}"
+            case e.ColumnRange() | e.Window() | e.Interval() | Lines():
+                return "..".join(map(text, node.settings().values()))
+            case e.Unary(operator=symbol, operand=operand):
+                return f"{symbol}{' ' * (symbol == 'not')}{self._operand(operand, _binding(node))}"
+            case e.Binary(operator=symbol, left=left, right=right):
+                level = _binding(node)
+                return (
+                    f"{self._operand(left, level + (level in (4, 8)))} {symbol} {self._operand(right, level + (symbol != '^'))}"
+                )
+            case e.Among(value=tested, options=options):
+                return f"{self._operand(tested, _BINDING['in'] + 1)} in {text(options)}"
+            case e.Apply(function=function, arguments=arguments):
+                return f"{function}({', '.join(map(text, arguments))})"
+            case e.Assignment() | Cells() | Renaming():
+                return f"{name_text(node.name)} = {text(node.value)}"
+            case Score() | GoalTable() | FittedModel():
+                return ".".join(name_text(part) for part in node.settings().values() if part)
+            case TableColumn(table=table, column=column):
+                return f"{f'({text(table)})' if isinstance(table, Pipeline) and not table.source.name else text(table)}.{text(column)}"
+            case Entrant(model=model):
+                return text(model)
+            case Pipeline() | Steps() | Chain() | Piped():
+                return " |> ".join(map(text, node.children()))
+            case Transformed(inputs=inputs, transform=transform):
+                return f"{text(inputs)} |> {text(transform)}"
+        return f"{node.op}({', '.join(self.arguments(node))})"
+
+    def arguments(self, node: Node) -> list[str]:
+        written: list[str] = []
+        for field, value in node.settings().items():
+            if field == node.open_setting:
+                written += map(self.value, value)
+            elif self.defaults or node.given(field):
+                in_position = (
+                    node.positional[:1] == (field,) and not written and type(node).__pydantic_fields__[field].is_required()
+                )
+                written.append(("" if in_position else f"{field.rstrip('_')} = ") + self.setting(node, field, value))
+        return written
+
+    def _operand(self, operand: Node, least_binding: int) -> str:
+        return self.value(operand) if _binding(operand) >= least_binding else f"({self.value(operand)})"
+
+
+def _binding(node: Node) -> int:
+    match node:
+        case e.Unary(operator="-"):
+            return _NEGATION
+        case e.Constant(value=int() | float() as number) if number < 0:
+            return _NEGATION
+        case e.Unary(operator=symbol) | e.Binary(operator=symbol):
+            return _BINDING[symbol]
+    return _BINDING["in"] if isinstance(node, e.Among) else _ATOM

@@ -1,0 +1,306 @@
+"""Tables and the steps that reshape them. A step works row by row, or looks back only."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from epidsl.diagnostics import Code
+from epidsl.ir.base import Count, Node, Problem
+from epidsl.ir.expressions import Apply, Assignment, Column, Columns, Date, Duration, Expr, Window
+from epidsl.ir.kinds import Step, Table, Transform
+
+Every = Literal["minute", "hour", "day", "week", "month", "quarter", "year"]
+
+
+class FilePath(Node):
+    noun = "a path in double quotes"
+    text: str
+    """Absolute, or relative to the folder of the spec being run, whichever file it was written in."""
+
+
+class Lines(Node):
+    noun = "a range of lines such as 4..328"
+    first: Count
+    last: Count
+
+
+class Read(Table):
+    """Reads a CSV, TSV, xlsx, xls or Parquet file. Ordinary files need no settings; these settle what is ambiguous."""
+
+    op = "read"
+    positional = ("path",)
+    path: FilePath
+    """The file, relative to the spec. A pattern with `*` stacks the files that match."""
+    sheet: str | Count | None = None
+    """A workbook's sheet, by name or from 1."""
+    header: Count | Literal["auto"] | None = "auto"
+    """The line that names the columns, from 1, or `none`."""
+    rows: Lines | None = None
+    """The lines that hold data, from 1."""
+    names: tuple[Column, ...] = ()
+    """New names for the first columns."""
+    missing: tuple[str | float, ...] = ()
+    """More cell texts that mean a missing value."""
+    encoding: str | None = None
+    """The text encoding, such as "gbk"."""
+    delimiter: str | None = None
+    """The character between cells, or "tab"."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    dates: str | None = None
+    """A strftime pattern, such as "%d/%m/%Y"."""
+
+
+class Cells(Node):
+    name: str
+    value: tuple[bool | int | float | str | Date | None, ...]
+
+
+class InlineTable(Table):
+    """A small table written in the spec, as in `table(year = 2011..2013, cases = [532, 639, 716])`."""
+
+    op = "table"
+    open_setting = "columns"
+    columns: Annotated[tuple[Cells, ...], Field(min_length=1)]
+    """Each column as `name = [values]`."""
+
+    def problems(self) -> Iterator[Problem]:
+        first = self.columns[0]
+        for column in self.columns:
+            if len(column.value) != len(first.value):
+                message = f"`{column.name}` has {len(column.value)} values, but `{first.name}` has {len(first.value)}"
+                yield Problem(column.name, message, "write `none` for a missing value")
+
+
+class GoalTable(Table):
+    """A result of another goal, written `goal.table`."""
+
+    goal: str
+    table: str
+
+
+class Pipeline(Table):
+    table: Table
+    steps: tuple[Step, ...]
+
+
+class Steps(Step):
+    steps: tuple[Step, ...]
+
+
+class TableColumn(Node):
+    noun = "a table's column, written `table.column`"
+    table: Table
+    column: Column
+
+
+class Filter(Step):
+    """Keeps the rows where a condition holds."""
+
+    op = "filter"
+    positional = ("condition",)
+    condition: Expr
+    """True for the rows to keep."""
+
+    def problems(self) -> Iterator[Problem]:
+        return stray_summaries(self.condition, "condition")
+
+
+class Derive(Step):
+    """Adds or replaces columns. Each sees the ones before it."""
+
+    op = "derive"
+    open_setting = "columns"
+    columns: Annotated[tuple[Assignment, ...], Field(min_length=1)]
+    """Each column as `name = expression`."""
+
+    def problems(self) -> Iterator[Problem]:
+        for column in self.columns:
+            yield from stray_summaries(column.value, column.name)
+
+
+class Renaming(Node):
+    name: str
+    value: Column
+
+
+class Rename(Step):
+    """Renames columns."""
+
+    op = "rename"
+    open_setting = "columns"
+    columns: Annotated[tuple[Renaming, ...], Field(min_length=1)]
+    """Each as `new = old`."""
+
+
+class Keep(Step):
+    """Keeps only these columns."""
+
+    op = "keep"
+    positional = ("columns",)
+    columns: Annotated[Columns, Field(min_length=1)]
+    """The columns, in their new order."""
+
+
+class _Matching(Step):
+    positional = ("table", "on")
+    table: Table
+    """The other table."""
+    on: Annotated[Columns, Field(min_length=1)]
+    """The key columns, which both tables have."""
+
+
+class Join(_Matching):
+    """Adds another table's columns. Every row stays; unmatched keys are reported, and a repeated right key is an error."""
+
+    op = "join"
+
+
+class Update(_Matching):
+    """Overwrites cells with those of another table's matching rows."""
+
+    op = "update"
+
+
+class Stack(Step):
+    """Appends another table's rows, matching columns by name."""
+
+    op = "stack"
+    positional = ("table",)
+    table: Table
+    """The rows to append."""
+
+
+class Unpivot(Step):
+    """Turns a wide table into a long one: a row for each cell."""
+
+    op = "unpivot"
+    keep: Columns = ()
+    """The columns that identify a row. All the others are stacked."""
+    names: Column
+    """The new column for the old columns' names."""
+    values: Column
+    """The new column for their cells."""
+
+
+class Pivot(Step):
+    """Turns a long table into a wide one. The other columns identify a row."""
+
+    op = "pivot"
+    positional = ("names", "values")
+    names: Column
+    """The column whose cells name the new columns."""
+    values: Column
+    """The column that fills them."""
+
+
+class _Summary(Step):
+    open_setting = "summaries"
+    summaries: tuple[Assignment, ...] = ()
+    """Each as `name = sum(expression)`, or with `mean`, `median`, `min`, `max` or `count`."""
+    columns: Columns = ()
+    """Columns to summarize all in the same way."""
+    stat: Literal["sum", "mean", "median", "min", "max", "count"] = "mean"
+    """The summary for `columns`."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.given("stat") and not self.columns:
+            yield Problem("stat", "`stat` has no effect without `columns`", "add `columns = [..]`", Code.NO_EFFECT)
+        for summary in self.summaries:
+            if loose := next(_unsummarized(summary.value), None):
+                yield Problem(
+                    summary.name, f"`{loose.name}` has many values in a group", f"write `sum({loose.name})`, or another summary"
+                )
+            for call in summary.value.walk(Apply):
+                for argument in call.arguments if call.role == "summary" else ():
+                    yield from stray_summaries(argument, summary.name)
+
+
+class Summarize(_Summary):
+    """Gives one row for each group. Summaries skip missing cells, and the run records how many."""
+
+    op = "summarize"
+    by: Columns = ()
+    """The columns that define the groups."""
+    clean: Transform | None = None
+    """Cleaning that is fitted inside each group, before it is summarized."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        if not (self.summaries or self.columns or self.by):
+            yield Problem(
+                "by", "`summarize` has nothing to do", "write `summarize(by = [year], cases = sum(cases))`", Code.MISSING_SETTING
+            )
+        for transform in self.clean.chain() if self.clean else ():
+            if "clean" not in transform.uses:
+                hint = "use `drop_sparse`, `impute`, `within` or `outliers`"
+                yield Problem("clean", f"`{transform.op}` does not clean", hint, Code.WRONG_TYPE)
+
+
+class Resample(_Summary):
+    """Summarizes a series to a coarser step. An incomplete period is left out and reported."""
+
+    op = "resample"
+    every: Every | Duration
+    """The new step."""
+    week_ends: Literal["sunday", "saturday"] = "sunday"
+    """`sunday` for ISO weeks, dated by their Monday; `saturday` for MMWR weeks, dated by their Saturday."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        if not (self.summaries or self.columns):
+            yield Problem("every", "`resample` has nothing to summarize", "add `cases = sum(cases)`", Code.MISSING_SETTING)
+        if self.given("week_ends") and self.every != "week":
+            yield Problem("week_ends", "`week_ends` has no effect unless `every = week`", "remove it", Code.NO_EFFECT)
+
+
+class Series(Step):
+    """Declares time and the panel's keys, sorts the rows, and infers the step and the seasonal period."""
+
+    op = "series"
+    positional = ("time",)
+    time: Expr
+    """Dates or whole numbers."""
+    by: Columns = ()
+    """The columns that tell one series from another."""
+    gaps: Literal["error", "zero", "carry", "missing"] = "error"
+    """What a skipped period holds. Filled targets are never scored."""
+    span: Window | None = None
+    """Extends every series to these times, filling as `gaps` says."""
+    step: Literal["auto"] | Every | Duration | Count | None = "auto"
+    """The time between rows. `none` takes irregular rows as consecutive."""
+    period: Annotated[int, Field(ge=2, le=10**6)] | Literal["auto"] | None = "auto"
+    """The steps in one seasonal cycle."""
+    version: Column | None = None
+    """For revised data, the column that says when each row was published."""
+    delay: Annotated[int, Field(ge=0, le=10**6)] | Duration = 0
+    """How long after an origin its forecast is made, in steps or as a duration. A fit sees the versions up to then."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from stray_summaries(self.time, "time")
+        if self.given("delay") and not self.version:
+            yield Problem("delay", "`delay` has no effect without `version`", "add `version = as_of`", Code.NO_EFFECT)
+        if self.span and self.gaps == "error":
+            yield Problem(
+                "span", "`span` needs `gaps`, to say what the added rows hold", "add `gaps = zero`, `carry` or `missing`"
+            )
+        if self.step is None and self.gaps != "error":
+            yield Problem("gaps", "`gaps` has no effect with `step = none`", "remove one of them", Code.NO_EFFECT)
+
+
+def stray_summaries(expression: Node, setting: str) -> Iterator[Problem]:
+    for call in expression.walk(Apply, stop_at=Table):
+        if call.role == "summary":
+            hint = "summaries belong in `summarize` or `resample`; to scale by one, use a transform on the model"
+            yield Problem(setting, f"`{call.function}` of one column summarizes many rows", hint, Code.WRONG_TYPE)
+
+
+def _unsummarized(expression: Node) -> Iterator[Column]:
+    if isinstance(expression, Column):
+        yield expression
+    elif not (isinstance(expression, Apply) and expression.role == "summary"):
+        for child in expression.children():
+            yield from _unsummarized(child)

@@ -1,0 +1,43 @@
+"""Reads a spec from disk and checks it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from epidsl import limits
+from epidsl.check import Checked, check_spec
+from epidsl.diagnostics import Code, SpecError, fault, suggest
+from epidsl.text import decode
+
+
+def spec_text(content: bytes, name: str) -> str:
+    limits.require_within(len(content), limits.SPEC_BYTES, "bytes in a spec (1 MB)", None, "keep data in a file, and `read` it")
+    if (decoded := decode(content)) is None:
+        raise fault(Code.UNREADABLE_SPEC, f"{name} is not a text file", None, "save the spec as UTF-8")
+    return decoded[0]
+
+
+def read_spec(path: Path) -> str:
+    try:
+        if not path.is_file():
+            hint = suggest(path.name, (other.name for other in path.parent.glob("*.epi"))) or "check the path"
+            raise fault(Code.UNREADABLE_SPEC, f"there is no file {path}", None, hint)
+        with path.open("rb") as file:
+            return spec_text(file.read(limits.SPEC_BYTES + 1), str(path))
+    except OSError as error:
+        raise fault(
+            Code.UNREADABLE_SPEC, f"cannot read {path}: {error.strerror}", None, "check the path and its permissions"
+        ) from None
+
+
+def check_file(path: Path, overrides: Mapping[str, str] | None = None) -> Checked:
+    return check_spec(path, read_spec, overrides)
+
+
+def load(path: Path, overrides: Mapping[str, str] | None = None) -> Checked:
+    """A spec without errors; its diagnostics are warnings."""
+    checked = check_file(path, overrides)
+    if checked.errors:
+        raise SpecError(*checked.diagnostics)
+    return checked

@@ -1,0 +1,77 @@
+"""What every model does."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from epidsl.view import Array, View
+
+State = Any
+"""Dicts and lists of NumPy arrays and JSON values, so that a saved model needs no pickle."""
+
+LEVELS = np.array([0.01, 0.025, *(np.arange(5, 100, 5) / 100), 0.975, 0.99])
+"""The quantiles that a model learns under `loss = quantile`: those of the forecast hubs."""
+MEDIAN = len(LEVELS) // 2
+
+
+class FailedFit(Exception):
+    """This model cannot be fitted to this data. The message ends the sentence "it could not be fitted: .."."""
+
+
+@dataclass(frozen=True)
+class Draws:
+    seed: int = 0
+    repeats: int = 1
+
+    def seeds(self, view: View) -> Array:
+        """[repeats] seeds of 32 bits, from the run's seed, the series, the origin and the repeat, and nothing else."""
+        series = view.keys[0] if view.series == 1 else ""
+        origin = view.start + view.steps if view.task == "forecast" else 0
+        stream = hashlib.shake_128(repr((self.seed, series, int(origin))).encode())
+        return np.frombuffer(stream.digest(4 * self.repeats), "<u4")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    values: Any
+    """One number or text for each of `series`."""
+    series: Any = None
+    """Positions in the view. None when one value, the only one in `values`, holds for all of them."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Columns of equal length for the report, such as a training history."""
+
+    kind: str
+    columns: dict[str, Any]
+    series: int | None = None
+
+
+@dataclass
+class Description:
+    parameters: list[Parameter] = field(default_factory=list)
+    failures: dict[int, str] = field(default_factory=dict)
+    """Why each series that has no fit has none."""
+    curves: list[Curve] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+class Model(Protocol):
+    """R is the number of repeats, or 1 for a model that is not random. NaN marks what cannot be predicted."""
+
+    def fit(self, view: View, draws: Draws) -> State: ...
+
+    def predict(self, state: State, view: View) -> Array:
+        """[R, S, T, K]: fitted values in `forecast`; elsewhere each row from its inputs, traceable by JAX in `regress`."""
+
+    def forecast(self, state: State, view: View) -> Array:
+        """[R, S, horizon, Q] after the view's origin, which may be later than the fit's. Q is 1, or `LEVELS`."""
+
+    def describe(self, state: State, view: View, curves: bool) -> Description:
+        """What was fitted to `view`. Curves are asked for only when the report will show them."""

@@ -1,0 +1,1 @@
+"""Text to tree, and back. Nothing here knows the name of an operation."""
