@@ -1,0 +1,1 @@
+"""What reviewers and editors use: explain, diff, lock, init and the language server."""

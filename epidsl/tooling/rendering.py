@@ -1,0 +1,124 @@
+"""Diagnostics as text for people, and as JSON, SARIF and workflow commands for programs."""
+
+from __future__ import annotations
+
+import json
+import unicodedata
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from epidsl import __version__
+from epidsl.diagnostics import Diagnostic, Span
+
+_COLORS = {"error": "1;31", "warning": "1;33", "note": "1;36", "margin": "34", "message": "1"}
+# Controls, invisible formatting (which can reorder a line), lone surrogates, and line and paragraph separators.
+_UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
+_JOINERS = "\u200c\u200d"
+_CONTEXT = 60
+
+
+def harmless(text: str) -> str:
+    """Users' text with whatever a terminal would act on written as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE and c not in _JOINERS else c for c in text)
+
+
+def as_text(diagnostics: Sequence[Diagnostic], color: bool = False) -> str:
+    def paint(text: str, role: str) -> str:
+        return f"\x1b[{_COLORS[role]}m{text}\x1b[0m" if color else text
+
+    entries = []
+    for diagnostic in diagnostics:
+        span, severity = diagnostic.span, diagnostic.severity
+        place = f"{harmless(str(span))}: " if span else ""
+        lines = [f"{place}{paint(f'{severity}[{diagnostic.code}]', severity)}: {paint(harmless(diagnostic.message), 'message')}"]
+        if span and span.source_line:
+            source, carets = _excerpt(span)
+            lines.append(f"{paint(f'{span.line:>5} |', 'margin')} {source}")
+            lines.append(f"{paint(' ' * len(f'{span.line:>5}') + ' |', 'margin')} {paint(carets, severity)}")
+        if diagnostic.hint:
+            lines.append(f"{paint('  hint:', 'margin')} {harmless(diagnostic.hint)}")
+        entries.append("\n".join(lines))
+    return "\n\n".join(entries)
+
+
+def _excerpt(span: Span) -> tuple[str, str]:
+    """The part of the line around the span, and the carets to print under it."""
+    line = span.source_line.replace("\t", " ").rstrip()
+    start = span.column - 1
+    end = min(span.end_column - 1 if span.end_line == span.line else len(line), start + 2 * _CONTEXT)
+    before = "…" * (start > _CONTEXT) + harmless(line[max(start - _CONTEXT, 0) : start])
+    marked = harmless(line[start:end])
+    after = harmless(line[end : end + _CONTEXT]) + "…" * (len(line) > end + _CONTEXT)
+    return before + marked + after, " " * width(before) + "^" * max(width(marked), 1)
+
+
+def width(text: str) -> int:
+    """The terminal cells that the text fills."""
+    visible = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
+
+
+def as_json(diagnostics: Sequence[Diagnostic]) -> str:
+    places = ("file", "line", "column", "end_line", "end_column")
+    entries = [
+        {"code": d.code, "severity": d.severity, "message": d.message, "hint": d.hint}
+        | {name: getattr(d.span, name, None) for name in places}
+        for d in diagnostics
+    ]
+    return json.dumps({"format": 1, "diagnostics": entries}, indent=2)
+
+
+def as_sarif(diagnostics: Sequence[Diagnostic]) -> str:
+    from epidsl.tooling.code_pages import page
+
+    rules = [
+        {"id": code, "shortDescription": {"text": page(code).title}, "help": {"text": page(code).advice}}
+        for code in sorted({d.code for d in diagnostics})
+    ]
+    results = [
+        {"ruleId": d.code, "level": d.severity, "message": {"text": with_hint(d)}, "locations": _sarif_locations(d.span)}
+        for d in diagnostics
+    ]
+    driver = {"name": "epidsl", "version": __version__, "rules": rules}
+    run = {"tool": {"driver": driver}, "columnKind": "unicodeCodePoints", "results": results}
+    return json.dumps({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _sarif_locations(span: Span | None) -> list[dict[str, Any]]:
+    if span is None:
+        return []
+    path = Path(span.file)
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+    region = {"startLine": span.line, "startColumn": span.column, "endLine": span.end_line, "endColumn": span.end_column}
+    return [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}]
+
+
+def as_github(diagnostics: Sequence[Diagnostic]) -> str:
+    """Workflow commands, which GitHub Actions shows on the lines of a pull request."""
+    commands = []
+    for diagnostic in diagnostics:
+        properties: dict[str, object] = {"title": f"epidsl {diagnostic.code}"}
+        if span := diagnostic.span:
+            properties |= {"file": Path(span.file).as_posix(), "line": span.line, "endLine": span.end_line}
+            # GitHub rejects columns on an annotation of several lines.
+            properties |= {"col": span.column, "endColumn": span.end_column} if span.line == span.end_line else {}
+        listed = ",".join(f"{name}={_escaped(str(value), '%:,')}" for name, value in properties.items())
+        level = diagnostic.severity.replace("note", "notice")
+        commands.append(f"::{level} {listed}::{_escaped(with_hint(diagnostic), '%')}")
+    return "\n".join(commands)
+
+
+def _escaped(text: str, special: str) -> str:
+    lines = (harmless(line).translate({ord(c): f"%{ord(c):02X}" for c in special}) for line in text.split("\n"))
+    return "%0A".join(lines)
+
+
+def with_hint(diagnostic: Diagnostic) -> str:
+    return diagnostic.message + (f"\nhint: {diagnostic.hint}" if diagnostic.hint else "")
+
+
+FORMATS: dict[str, Callable[[Sequence[Diagnostic]], str]] = {"json": as_json, "sarif": as_sarif, "github": as_github}
