@@ -56,7 +56,8 @@ def expectation(annotation: Any) -> Expectation:
 
 
 def setting_expectation(node: type[Node], field: str) -> Expectation:
-    return expectation(node.__pydantic_fields__[field].annotation)
+    annotation: Any = node.__pydantic_fields__[field].annotation
+    return expectation(annotation)
 
 
 def _alternatives(annotation: Any) -> list[Any]:

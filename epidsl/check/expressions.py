@@ -62,7 +62,8 @@ class Expressions:
             case tree.Binary(operator="not in"):
                 return Unary(operator="not", operand=self._membership(expression, source), source=source)
             case tree.Binary(operator=symbol) if symbol not in ("|>", ".."):
-                return self._binary(symbol, *each(self.convert, [expression.left, expression.right]), source=source)
+                left, right = each(self.convert, [expression.left, expression.right])
+                return self._binary(symbol, left, right, source)
             case tree.Call() if not self._claims:
                 return self._function(expression, source)
             case tree.Member(owner=tree.Name(text=model), name=metric) if self._claims:
@@ -75,7 +76,7 @@ class Expressions:
         if self._claims:
             return fault(Code.WRONG_TYPE, "a claim compares test scores", written.span, "write `hybrid.mae < naive.mae`")
         if isinstance(expression, tree.Member):
-            hint = f"write `{expression.name.text}` alone, after a `join` if it is in another table; a name with a dot goes in backticks"
+            hint = f"write `{expression.name.text}` alone, after a `join` if need be; a name with a dot goes in backticks"
             return fault(Code.WRONG_TYPE, "an expression sees only its own table's columns", written.span, hint)
         if isinstance(expression, tree.Binary) and expression.operator == "|>":
             hint = "a transform stands before a model, or after the columns in its `inputs`"

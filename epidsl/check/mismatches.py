@@ -28,14 +28,15 @@ def explain_mismatch(expression: tree.Expression, written: tree.Expression, expe
         return SpecError()
     found = DECLARED.get(declaration.kind) if declaration else operations(Node).get(name.text)
     if found and Step in kinds and issubclass(found, Transform):
-        hint = f"a transform belongs to a model, which fits it on training rows only: `model m = {shown} |> bp()`, or `inputs = [x] |> {shown}`"
+        hint = f"a model fits it on training rows only: write `model m = {shown} |> bp()`, or `inputs = [x] |> {shown}`"
         return fault(Code.TRANSFORM_ON_TABLE, f"`{name.text}` would learn from the test rows of this table", written.span, hint)
     if TableColumn in kinds and name is expression:
         hint = f"write `{next(iter(scope.names('data')), 'table')}.{'column' if declaration else name.text}`"
         return fault(Code.WRONG_TYPE, f"expected {TableColumn.noun}, but found `{shown}`", written.span, hint)
     if found and (declaration or name is not expression):
         ends_early = Model in kinds and issubclass(found, Transform)
-        hint = f"end the pipe with a model, as in `{shown} |> bp()`" if ends_early else suggest("", _candidates(expected, scope))
+        choices = suggest("", _candidates(expected, scope)) or f"write {expected}"
+        hint = f"end the pipe with a model, as in `{shown} |> bp()`" if ends_early else choices
         return fault(Code.WRONG_TYPE, f"`{name.text}` is {found.noun}, but this place needs {expected}", written.span, hint)
     nearest = suggest(name.text, _candidates(expected, scope))
     if str in (*expected.scalars, *item.scalars) and name is expression and not (nearest or "").startswith("did"):

@@ -123,7 +123,8 @@ class Params:
                 Code.BAD_VALUE, "a listed range needs two whole numbers, two days or two months", span, "write both ends alike"
             )
         if len(start.text) == len("2020-03"):
-            months = _counted(*(int(text[:4]) * 12 + int(text[5:]) - 1 for text in (start.text, end.text)), span)
+            first_month, last_month = (int(text[:4]) * 12 + int(text[5:]) - 1 for text in (start.text, end.text))
+            months = _counted(first_month, last_month, span)
             return [Date(text=f"{month // 12:04}-{month % 12 + 1:02}") for month in months]
         day = date.fromisoformat(start.text)
         return [Date(text=str(day + timedelta(days))) for days in _counted(0, (date.fromisoformat(end.text) - day).days, span)]

@@ -122,13 +122,13 @@ class ModelGoal(Goal):
     """A goal that fits models and scores them beside baselines."""
 
     task: ClassVar[Task]
-    results = ("predictions", "scores", "metrics", "parameters", "comparisons", "seeds")
+    results: ClassVar[tuple[str, ...]] = ("predictions", "scores", "metrics", "parameters", "comparisons", "seeds")
     target: Annotated[tuple[TableColumn, ...], Field(min_length=1)]
     """What to predict, as `table.column`. `regress` takes a list."""
     models: Annotated[tuple[Entrant, ...], Field(min_length=1)]
     """The models to compare."""
     baselines: Annotated[tuple[Entrant, ...], Field(min_length=1)] | Literal["auto"] = "auto"
-    """`auto` is `naive`, and `seasonal_naive` given two cycles, in `forecast`; elsewhere `mean`. Skill is relative to the first."""
+    """`auto` is `naive`, and `seasonal_naive` given two cycles, in `forecast`; elsewhere `mean`. Skill is against the first."""
     repeats: Count = 10
     """How many times a random model is trained. It predicts their median."""
     seed: Seed = 0

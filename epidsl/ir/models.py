@@ -96,13 +96,15 @@ class Learner(WithInputs):
 
     tasks = EVERY_TASK
     lags: Lags | Literal["auto"] | None = "auto"
-    """The earlier steps that it sees. `auto` sizes them to the data and its season in `forecast`; elsewhere it is none, or 8 for `lstm`."""
+    """The earlier steps that it sees. `auto` sizes them to the data and its season in `forecast`;
+    elsewhere it is none, or 8 for `lstm`."""
     pool: bool = False
     """On a panel, fit once over all series instead of once for each."""
     learn_from: tuple[TableColumn, ...] = ()
     """Other series to add as training examples, cut at the origin."""
     strategy: Literal["auto", "recursive", "direct"] = "auto"
-    """`recursive` feeds predictions back; `direct` predicts every horizon at once. `auto` is direct when rows are many or inputs are not known ahead."""
+    """`recursive` feeds predictions back; `direct` predicts every horizon at once.
+    `auto` is direct when rows are many or inputs are not known ahead."""
 
 
 class Linear(Learner):
@@ -115,7 +117,8 @@ class Linear(Learner):
 class Network(Learner):
     random = True
     scale: MinMax | ZScore | Literal["auto"] | None = "auto"
-    """How inputs and target are scaled. `auto` standardizes, and in `forecast` learns changes from the last value, so that it can follow a trend."""
+    """How inputs and target are scaled.
+    `auto` standardizes, and in `forecast` learns changes from the last value, so that it can follow a trend."""
     init: Start | Literal["auto"] = "auto"
     """The starting weights. `auto` is `glorot()`."""
     train: Trainer | Literal["auto"] | None = "auto"
@@ -237,7 +240,7 @@ class Ensemble(Model):
     models: Annotated[tuple[Model, ...], Field(min_length=2)]
     """The members."""
     weights: Literal["equal", "inverse_error"] | tuple[NotNegative, ...] = "equal"
-    """`inverse_error` favours the members with the least error on held-out rows of each fit's training data. A list fixes them."""
+    """`inverse_error` favours the members with the least error on held-out rows of each fit's own data. A list fixes them."""
 
     def members(self) -> tuple[Model, ...]:
         return tuple(model for models in options(self.models) for model in models)

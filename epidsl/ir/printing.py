@@ -109,7 +109,8 @@ class Printer:
             case Score() | GoalTable() | FittedModel():
                 return ".".join(name_text(part) for part in node.settings().values() if part)
             case TableColumn(table=table, column=column):
-                return f"{f'({text(table)})' if isinstance(table, Pipeline) and not table.source.name else text(table)}.{text(column)}"
+                in_place = isinstance(table, Pipeline) and not table.source.name
+                return f"({text(table)}).{text(column)}" if in_place else f"{text(table)}.{text(column)}"
             case Entrant(model=model):
                 return text(model)
             case Pipeline() | Steps() | Chain() | Piped():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -45,7 +45,7 @@ class Genetic(Start):
 
 
 class MindEvolution(Start):
-    """The Mind Evolutionary Algorithm: groups converge on their best member, and better temporary groups replace superior ones."""
+    """The Mind Evolutionary Algorithm: groups converge on their best member; better temporary groups replace superior ones."""
 
     op = "mea"
     positional = ("population", "superior", "temporary", "rounds")
@@ -97,7 +97,7 @@ class Bayesian(SecondOrder):
 
 
 class FirstOrder(Trainer):
-    positional = ("rate",)
+    positional: ClassVar[tuple[str, ...]] = ("rate",)
     rate: Positive = 0.01
     """The learning rate at its peak. It warms up, then falls along a cosine."""
     epochs: Rounds | Literal["auto"] = "auto"

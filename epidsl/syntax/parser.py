@@ -121,8 +121,8 @@ class _Piece(Transformer[Token, Any]):
         except UnexpectedToken as error:
             if unclosed and error.token.type == "$END":
                 raise mistakes.unclosed_bracket(unclosed[-1], self.span(unclosed[-1])) from None
-            span = self.span(error.token) if previous or error.token.type != "$END" else None
-            raise mistakes.unexpected_token(error.token, previous, span) from None
+            place = self.span(error.token) if previous or error.token.type != "$END" else None
+            raise mistakes.unexpected_token(error.token, previous, place) from None
         self._refuse_deep(parsed)
         try:
             return self.transform(parsed)
