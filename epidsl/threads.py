@@ -4,16 +4,68 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
-from threading import Lock
-from typing import TypeVar
+from contextvars import Context, ContextVar, copy_context
+from dataclasses import dataclass, field
+from threading import Condition, Thread
+from typing import Any, TypeVar
 
 A = TypeVar("A")
 B = TypeVar("B")
 
-_helpers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
+
+@dataclass(eq=False)
+class _Batch:
+    work: Callable[[Any], Any]
+    tasks: list[Any]
+    context: Context
+    taken: int = 0
+    results: dict[int, Any] = field(default_factory=dict)
+    errors: dict[int, BaseException] = field(default_factory=dict)
+
+    @property
+    def open(self) -> bool:
+        return self.taken < len(self.tasks) and not self.errors
+
+    @property
+    def settled(self) -> bool:
+        return not self.open and len(self.results) + len(self.errors) == self.taken
+
+
+class _Team:
+    """A thread that waits for its own tasks works on others meanwhile, which a standard executor cannot do."""
+
+    def __init__(self) -> None:
+        self.batches: list[_Batch] = []
+        self.changed = Condition()
+        self.closed = False
+
+    def work(self, own: _Batch | None = None) -> None:
+        while taken := self._take(own):
+            batch, number = taken
+            try:
+                batch.results[number] = batch.context.copy().run(batch.work, batch.tasks[number])
+            except BaseException as error:
+                batch.errors[number] = error
+                if not isinstance(error, Exception):
+                    raise
+            finally:
+                with self.changed:
+                    self.changed.notify_all()
+
+    def _take(self, own: _Batch | None) -> tuple[_Batch, int] | None:
+        with self.changed:
+            while not (self.closed or (own and own.settled)):
+                # A waiting thread joins only batches newer than its own, which bounds its stack and its delay.
+                offered = self.batches[self.batches.index(own) :] if own else self.batches
+                if batch := next((batch for batch in offered if batch.open), None):
+                    batch.taken += 1
+                    return batch, batch.taken - 1
+                self.changed.wait()
+        return None
+
+
+_team: ContextVar[_Team | None] = ContextVar("team", default=None)
 
 
 def cores() -> int:
@@ -22,45 +74,37 @@ def cores() -> int:
 
 @contextmanager
 def threads(count: int) -> Iterator[None]:
-    """Inside, `spread` uses up to `count` threads, the caller's among them."""
-    pool = ThreadPoolExecutor(max(count - 1, 1), "epidsl")
-    token = _helpers.set((pool, count - 1))
+    """Inside, `spread` uses `count` threads, the caller's among them."""
+    team = _Team()
+    token = _team.set(team)
+    for _ in range(count - 1):
+        Thread(target=team.work, daemon=True).start()
     try:
         yield
     finally:
-        _helpers.reset(token)
-        pool.shutdown(wait=False, cancel_futures=True)
+        _team.reset(token)
+        with team.changed:
+            team.closed = True
+            team.changed.notify_all()
 
 
 def spread(work: Callable[[A], B], items: Iterable[A]) -> list[B]:
-    """`[work(item) for item in items]`. The caller works too and idle threads join in, so nested calls cannot deadlock."""
-    tasks = list(items)
-    pool, helpers = _helpers.get() or (None, 0)
-    if pool is None or not helpers or len(tasks) < 2:
+    """`[work(item) for item in items]`, shared with any idle threads."""
+    tasks, team = list(items), _team.get()
+    if team is None or len(tasks) < 2:
         return [work(task) for task in tasks]
-    results: dict[int, B] = {}
-    errors: dict[int, BaseException] = {}
-    numbers, lock = iter(range(len(tasks))), Lock()
-
-    def take() -> int | None:
-        with lock:
-            return None if errors else next(numbers, None)
-
-    def drain() -> None:
-        while (number := take()) is not None:
-            try:
-                results[number] = work(tasks[number])
-            except BaseException as error:
-                errors[number] = error
-                if not isinstance(error, Exception):
-                    raise
-
-    offers = [pool.submit(copy_context().run, drain) for _ in range(min(helpers, len(tasks) - 1))]
-    drain()
-    for offer in offers:
-        if not offer.cancel():
-            offer.result()
-    if errors:
+    batch = _Batch(work, tasks, copy_context())
+    with team.changed:
+        team.batches.append(batch)
+        team.changed.notify_all()
+    try:
+        team.work(batch)
+    finally:
+        with team.changed:
+            team.batches.remove(batch)
+    if batch.errors:
         # The earliest, so that the message does not depend on the number of threads.
-        raise errors[min(errors)]
-    return [results[number] for number in range(len(tasks))]
+        raise batch.errors[min(batch.errors)]
+    if not batch.settled:
+        raise InterruptedError("the run was stopped")
+    return [batch.results[number] for number in range(len(tasks))]

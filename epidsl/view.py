@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from epidsl.arrays import Array as Array
 from epidsl.ir.kinds import Task
-
-Array = Any
-"""A NumPy array, or a JAX one while `optimize` traces a model's `predict`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,93 @@
+"""Sets JAX up for many small programs, and runs them."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+import jax
+import numpy as np
+
+from epidsl.arrays import Array
+from epidsl.device import device
+from epidsl.diagnostics import Code, fault
+from epidsl.folders import cache_folder
+from epidsl.threads import spread
+
+# Fits are spread over threads, so each one runs where it is called and keeps to one core.
+os.environ["XLA_FLAGS"] = f"--xla_cpu_multi_thread_eigen=false {os.environ.get('XLA_FLAGS', '')}"
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+if jax.config.jax_compilation_cache_dir is None and (_folder := cache_folder("compiled")):
+    jax.config.update("jax_compilation_cache_dir", str(_folder))
+    # The default threshold would store nothing this small.
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # A damaged entry or a full disk only costs a compilation.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+
+_GPU_BATCH = 256
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """Allows float64 on the run's device, in this thread only, so that a notebook's own JAX code is not affected."""
+    try:
+        chosen = jax.devices(device.get())[0]
+    except RuntimeError:
+        raise fault(Code.SYSTEM, "JAX finds no GPU", None, 'install "jax[cuda13]", or leave out `--device gpu`') from None
+    with jax.enable_x64(True), jax.default_device(chosen):
+        yield
+
+
+def program(function: Callable[..., Any], static: Sequence[str] = ()) -> Callable[..., Any]:
+    """`function` compiled, with float64 allowed, returning NumPy arrays."""
+    compiled = jax.jit(function, static_argnames=static)
+
+    @wraps(function)
+    def run(*arguments: Any, **named: Any) -> Any:
+        with float64():
+            return jax.tree.map(np.asarray, compiled(*arguments, **named))
+
+    return run
+
+
+def repeated(function: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+    """From `function(static, shared, own)`, one that takes `own` with a leading axis of repeats and stacks the results.
+
+    On a CPU each repeat is a call of its own: that is faster than `vmap`, and a result cannot depend on its batch.
+    """
+    one = jax.jit(function, static_argnums=0)
+    many = jax.jit(jax.vmap(function, in_axes=(None, None, 0)), static_argnums=0)
+
+    def run(static: Any, shared: Any, own: Any) -> Any:
+        count = len(jax.tree.leaves(own)[0])
+        with float64():
+            shared = jax.device_put(shared)
+
+        def part(index: int | slice) -> Any:
+            with float64():
+                result = (one if isinstance(index, int) else many)(static, shared, jax.tree.map(lambda x: x[index], own))
+                return jax.tree.map(np.asarray, result)
+
+        if device.get() == "gpu":
+            batches = [part(slice(first, first + _GPU_BATCH)) for first in range(0, count, _GPU_BATCH)]
+            return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
+        return jax.tree.map(lambda *parts: np.stack(parts), *spread(part, range(count)))
+
+    return run
+
+
+def padded(values: Array, rows: int) -> Array:
+    return np.concatenate([values, np.zeros((rows - len(values), *values.shape[1:]), values.dtype)])
+
+
+def padded_size(rows: int, coarse: bool = False) -> int:
+    """One of few sizes, set by this fit alone: 32, 48, 64, 96, .., or with `coarse`, 128, 512, 2048, .."""
+    if coarse:
+        return 2 * 4 ** max(3, (rows - 1).bit_length() // 2)
+    power = 1 << max(5, (rows - 1).bit_length())
+    return power * 3 // 4 if rows > 32 and rows <= power * 3 // 4 else power

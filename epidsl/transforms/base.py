@@ -1,0 +1,78 @@
+"""What every transform does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from epidsl.arrays import Array, Axes
+from epidsl.ir.kinds import Transform
+from epidsl.view import View
+
+State = dict[str, Any]
+T = TypeVar("T", bound=Transform)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Named columns of a view: its targets, or some of its inputs."""
+
+    values: Array
+    """[S, steps, columns]."""
+    names: tuple[str, ...]
+    view: View
+
+    def holding(self, values: Array) -> Block:
+        return replace(self, values=values)
+
+    def keeping(self, names: list[str]) -> Block:
+        positions = np.array([self.names.index(name) for name in names], int)
+        return Block(self.values[..., positions], tuple(names), self.view)
+
+    @property
+    def axes(self) -> Axes:
+        """What a statistic runs over: each series in `forecast`, all training rows elsewhere."""
+        return 1 if self.view.task == "forecast" else (0, 1)
+
+    @property
+    def training(self) -> Array:
+        """[S, T, columns]: the only values that a transform may learn from."""
+        values = self.values[:, : self.view.steps]
+        if self.view.task == "forecast":
+            return values
+        return np.where(np.isfinite(self.view.training_target).any(axis=2, keepdims=True), values, np.nan)
+
+
+class Rule(Generic[T]):
+    """A transform's implementation. Predictions are [repeats, S, steps, columns or quantiles]."""
+
+    def __init__(self, node: T) -> None:
+        self.node = node
+
+    def fit(self, block: Block, seed: int) -> State:
+        return {}
+
+    def apply(self, state: State, block: Block) -> Block:
+        raise NotImplementedError
+
+    def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
+        """Undoes `apply(state, before)` on predictions from step `first`: 0 for fitted values, T for a forecast."""
+        raise NotImplementedError
+
+    def describe(self, state: State) -> dict[str, Array]:
+        """Fitted values worth a row in `parameters`, each [S or 1]."""
+        return {}
+
+
+RULES: dict[type[Transform], type[Rule[Any]]] = {}
+
+
+def implements(kind: type[T]) -> Callable[[type[Rule[T]]], type[Rule[T]]]:
+    def register(rule: type[Rule[T]]) -> type[Rule[T]]:
+        RULES[kind] = rule
+        return rule
+
+    return register

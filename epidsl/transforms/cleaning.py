@@ -1,0 +1,102 @@
+"""Transforms that drop, blank or fill values, on a model's inputs or inside `summarize(clean = ..)`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from epidsl import arrays
+from epidsl.arrays import Array, namespace
+from epidsl.diagnostics import Code, fault
+from epidsl.ir import transforms as ir
+from epidsl.ir.expressions import Duration
+from epidsl.ir.kinds import Transform
+from epidsl.transforms.base import RULES, Block, Rule, State, implements
+from epidsl.view import View
+
+
+def _blanked(block: Block, low: Array, high: Array) -> Block:
+    outside = (block.values < low) | (block.values > high)
+    return block.holding(namespace(block.values).where(outside, np.nan, block.values))
+
+
+@implements(ir.Impute)
+class Impute(Rule[ir.Impute]):
+    def fit(self, block: Block, seed: int) -> State:
+        if self.node.by == "carry":
+            return {}
+        return {"fill": (arrays.median if self.node.by == "median" else arrays.mean)(block.training, block.axes)}
+
+    def apply(self, state: State, block: Block) -> Block:
+        values = block.values
+        if self.node.by == "carry":
+            return block.holding(arrays.carried(values))
+        return block.holding(namespace(values).where(values == values, values, state["fill"]))
+
+
+@implements(ir.Outliers)
+class Outliers(Rule[ir.Outliers]):
+    def fit(self, block: Block, seed: int) -> State:
+        centre, spread = arrays.mean(block.training, block.axes), arrays.deviation(block.training, block.axes, lost=1)
+        reach = self.node.sigma * np.where(spread > 0, spread, np.inf)
+        return {"low": centre - reach, "high": centre + reach}
+
+    def apply(self, state: State, block: Block) -> Block:
+        return _blanked(block, state["low"], state["high"])
+
+
+@implements(ir.Within)
+class Within(Rule[ir.Within]):
+    def fit(self, block: Block, seed: int) -> State:
+        ranges = block.view.ranges[self.node.digest]
+        low, high = np.array([ranges.get(name, (-np.inf, np.inf)) for name in block.names], float).reshape(-1, 2).T
+        return {"low": low, "high": high}
+
+    def apply(self, state: State, block: Block) -> Block:
+        return _blanked(block, state["low"], state["high"])
+
+
+@implements(ir.DropSparse)
+class DropSparse(Rule[ir.DropSparse]):
+    def fit(self, block: Block, seed: int) -> State:
+        rows = block.training[np.isfinite(block.view.training_target).any(axis=2)]
+        sparse = np.isnan(rows).sum(axis=0) > self.node.share * len(rows)
+        dropped = [name for name, goes in zip(block.names, sparse, strict=True) if goes]
+        return {"kept": [name for name in block.names if name not in dropped], "dropped": dropped}
+
+    def apply(self, state: State, block: Block) -> Block:
+        return block.keeping(state["kept"])
+
+
+def clean(
+    transform: Transform, columns: dict[str, Array], times: Array | None, ranges: Mapping[str, Mapping[str, tuple[float, float]]]
+) -> dict[str, Array]:
+    """One group's columns, cleaned by what that group alone shows. `times` are seconds, if the rows have dates."""
+    if not columns:
+        return {}
+    values = np.stack(list(columns.values()), axis=-1)[None]
+    block = Block(values, tuple(columns), View("regress", ("",), np.zeros((1, values.shape[1], 1)), ("",), ranges=ranges))
+    for link in transform.chain():
+        if isinstance(link, ir.Impute) and isinstance(link.by, ir.Neighbors):
+            block = block.holding(_from_neighbors(block.values[0], times, link.by)[None])
+        else:
+            rule = RULES[type(link)](link)
+            block = rule.apply(rule.fit(block, 0), block)
+    return dict(zip(block.names, block.values[0].T, strict=True))
+
+
+def _from_neighbors(values: Array, times: Array | None, node: ir.Neighbors) -> Array:
+    if not isinstance(node.within, Duration):
+        times, reach = np.arange(len(values)), float(node.within)
+    elif times is None:
+        hint = "put `series(time = ..)` with dates before it, or give a number of rows"
+        raise fault(Code.NOT_A_SERIES, "`neighbors` with a duration needs dated rows", node.place, hint)
+    else:
+        reach = node.within.seconds
+    order = np.argsort(times, kind="stable")
+    first, end = np.searchsorted(times[order], times - reach, "left"), np.searchsorted(times[order], times + reach, "right")
+    seen = np.isfinite(values)
+    total, count = (np.pad(np.cumsum(part[order], axis=0), ((1, 0), (0, 0))) for part in (np.where(seen, values, 0), seen))
+    near = count[end] - count[first]
+    return np.where(seen, values, (total[end] - total[first]) / np.where(near, near, np.nan))

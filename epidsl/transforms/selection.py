@@ -1,0 +1,88 @@
+"""`select`: ranks inputs on a fit's own training rows, and keeps the best."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from epidsl import arrays
+from epidsl.arrays import Array
+from epidsl.diagnostics import Code, fault, suggest
+from epidsl.ir import transforms as ir
+from epidsl.ir.printing import label
+from epidsl.threads import spread
+from epidsl.transforms.base import Block, Rule, State, implements
+
+
+@implements(ir.Select)
+class Select(Rule[ir.Select]):
+    def fit(self, block: Block, seed: int) -> State:
+        view, always = block.view, [label(column) for column in self.node.always]
+        candidates = [name for name in block.names if name not in always]
+        values = block.keeping(candidates).training
+        if view.task == "forecast":
+            # An input is worth what it says about the next step, unless its own next value is known.
+            values = np.where([name in view.known for name in candidates], values, arrays.shifted(values, 1))
+        against = [view.targets.index(self.node.against.name)] if self.node.against else range(len(view.targets))
+        targets = [view.training_target[..., position] for position in against]
+        usable = arrays.deviation(values, (0, 1))[0, 0] > 0
+        correlation, score = np.full((2, len(candidates)), np.nan)
+        if usable.any():
+            correlation[usable] = np.mean([_correlation(values[..., usable], target) for target in targets], axis=0)
+            score[usable] = np.mean([self._score(values[..., usable], target, seed) for target in targets], axis=0)
+        order = np.argsort(score if isinstance(self.node.by, ir.ArDistance) else -score, kind="stable")
+        best = [candidates[position] for position in order[: self.node.top] if np.isfinite(score[position])]
+        ranked = {"input": [candidates[position] for position in order], "score": score[order], "correlation": correlation[order]}
+        return {"kept": [name for name in always if name in block.names] + best, "ranked": ranked, "by": self.node.by.op}
+
+    def _score(self, values: Array, target: Array, seed: int) -> Array:
+        match self.node.by:
+            case ir.Forest(trees=trees):
+                return _importance(values, target, trees, seed)
+            case ir.ArDistance(order=order):
+                own = _autoregression(target, order)
+                others = spread(lambda column: _autoregression(column, order), np.moveaxis(values, 2, 0))
+                return np.linalg.norm(np.array(others) - own, axis=1)
+        return np.abs(_correlation(values, target))
+
+    def apply(self, state: State, block: Block) -> Block:
+        return block.keeping(state["kept"])
+
+
+def require_listed(node: ir.Select, names: list[str]) -> None:
+    for column in node.always:
+        if label(column) not in names:
+            message = f"`{label(column)}` is in `always`, but not among the inputs that `select` is given"
+            raise fault(Code.UNKNOWN_COLUMN, message, column.place or node.place, suggest(label(column), names))
+
+
+def _correlation(values: Array, target: Array) -> Array:
+    """Over the rows where both are present."""
+    x, y = values + 0 * target[..., None], target[..., None] + 0 * values
+    x, y = x - arrays.mean(x, (0, 1)), y - arrays.mean(y, (0, 1))
+    return (arrays.mean(x * y, (0, 1)) / arrays.or_one(arrays.deviation(x, (0, 1)) * arrays.deviation(y, (0, 1))))[0, 0]
+
+
+def _importance(values: Array, target: Array, trees: int, seed: int) -> Array:
+    from sklearn.ensemble import RandomForestRegressor
+
+    rows = np.isfinite(target)
+    if not rows.any():
+        return np.full(values.shape[2], np.nan)
+    # A third of the inputs at each split, as Breiman advises for regression.
+    forest = RandomForestRegressor(trees, max_features=1 / 3, max_samples=min(int(rows.sum()), 5000), random_state=seed)
+    return forest.fit(values[rows], target[rows]).feature_importances_
+
+
+def _autoregression(panel: Array, order: int) -> Array:
+    """The lag coefficients, after one difference unless the ADF test rejects a unit root."""
+    from statsmodels.tsa.stattools import adfuller
+
+    present = [row[np.isfinite(row)] for row in panel]
+    longest = max(present, key=len)
+    if len(longest) < 2 * order + 8 or not np.ptp(longest):
+        return np.full(order, np.nan)
+    stationary = adfuller(longest)[1] < 0.05
+    series = [row if stationary else np.diff(row) for row in present]
+    windows = np.concatenate([np.lib.stride_tricks.sliding_window_view(row, order + 1) for row in series if len(row) > order])
+    windows = windows - windows.mean(axis=0)
+    return np.linalg.lstsq(windows[:, -2::-1], windows[:, -1])[0]

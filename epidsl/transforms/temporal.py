@@ -1,0 +1,99 @@
+"""Transforms that depend on a value's place in time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from epidsl import arrays
+from epidsl.arrays import Array, namespace
+from epidsl.diagnostics import Code, fault
+from epidsl.ir import transforms as ir
+from epidsl.ir.kinds import Transform
+from epidsl.transforms.base import Block, Rule, State, implements
+
+
+def _require_time(node: Transform, block: Block) -> None:
+    if not block.view.ordered:
+        raise fault(
+            Code.NOT_A_SERIES, f"`{node.op}` needs rows in time order", node.place, "add `|> series(time = ..)` to the table"
+        )
+
+
+def _running_sum(values: Array) -> Array:
+    """A gap counts as the value before it, so that the sum keeps its slope."""
+    xp = namespace(values)
+    return xp.cumsum(xp.nan_to_num(arrays.carried(values)), axis=1)
+
+
+@implements(ir.Ago)
+class Ago(Rule[ir.Ago]):
+    def apply(self, state: State, block: Block) -> Block:
+        _require_time(self.node, block)
+        return block.holding(_running_sum(block.values) + 0 * block.values)
+
+    def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
+        total = _running_sum(before.values)
+        if first == 0:
+            return predicted - np.nan_to_num(arrays.shifted(total, 1))
+        return np.diff(predicted, axis=2, prepend=np.broadcast_to(total[:, -1:], predicted[:, :, :1].shape))
+
+
+@implements(ir.Diff)
+class Diff(Rule[ir.Diff]):
+    def apply(self, state: State, block: Block) -> Block:
+        _require_time(self.node, block)
+        return block.holding(block.values - self._earlier(block.values)[:, : block.values.shape[1]])
+
+    def _earlier(self, values: Array) -> Array:
+        return arrays.shifted(arrays.carried(values), self.node.lag)
+
+    def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
+        lag, steps = self.node.lag, predicted.shape[2]
+        earlier = self._earlier(arrays.extended(before.values, steps if first else 0))[:, first:]
+        levels = predicted + earlier
+        for step in range(lag, steps if first else 0):
+            levels[:, :, step] = predicted[:, :, step] + levels[:, :, step - lag]
+        return levels
+
+
+@implements(ir.Deseason)
+class Deseason(Rule[ir.Deseason]):
+    def fit(self, block: Block, seed: int) -> State:
+        period = block.view.period if self.node.period == "auto" else self.node.period
+        _require_time(self.node, block)
+        if period is None:
+            raise fault(
+                Code.UNUSABLE_DATA, "this series has no seasonal period", self.node.place, "write `deseason(period = ..)`"
+            )
+        values = block.training
+        around = values - _centred_mean(values, period)
+        position = self._position(block, period, 0, values.shape[1])
+        pattern = np.concatenate([arrays.mean(around[:, position == place], block.axes) for place in range(period)], axis=1)
+        pattern = np.nan_to_num(pattern - arrays.mean(pattern, 1))
+        enough = np.isfinite(values).sum(block.axes, keepdims=True) >= 2 * period
+        return {"pattern": np.where(enough, pattern, np.nan)}
+
+    def _position(self, block: Block, period: int, first: int, steps: int) -> Array:
+        view = block.view
+        if period == view.period:
+            # By the calendar, so that a year of 53 weeks does not shift the pattern.
+            return (view.phase[first : first + steps] * period + 1e-6).astype(int) % period
+        return (view.start + first + np.arange(steps)) % period
+
+    def _pattern(self, state: State, block: Block, first: int, steps: int) -> Array:
+        return state["pattern"][:, self._position(block, state["pattern"].shape[1], first, steps)]
+
+    def apply(self, state: State, block: Block) -> Block:
+        return block.holding(block.values - self._pattern(state, block, 0, block.values.shape[1]))
+
+    def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
+        return predicted + self._pattern(state, before, first, predicted.shape[2])
+
+
+def _centred_mean(values: Array, period: int) -> Array:
+    """The moving average over one cycle; an even cycle takes half of each end."""
+    total, half = _running_sum(values), period // 2
+    total = np.concatenate([np.zeros_like(total[:, :1]), total], axis=1)
+    trailing = ((total - arrays.shifted(total, period)) / period)[:, 1:]
+    centred = arrays.shifted(trailing if period % 2 else (trailing + arrays.shifted(trailing, 1)) / 2, -half)
+    return centred + 0 * arrays.shifted(arrays.carried(values), half) + 0 * arrays.shifted(values, -half)
