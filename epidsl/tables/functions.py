@@ -1,0 +1,192 @@
+"""The functions that work row by row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from decimal import ROUND_HALF_UP, Context, Decimal
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from epidsl.diagnostics import Code, fault, listing
+from epidsl.ir.expressions import Apply, Constant
+from epidsl.tables import cells
+from epidsl.tables.cells import counted, kind_of
+from epidsl.tables.dates import DATES, assemble, from_digits, month_number
+from epidsl.view import Array
+
+if TYPE_CHECKING:
+    from epidsl.tables.evaluation import Evaluator
+
+_WEEK_CODE = r"^(?P<year>\d{4})\s?(?:[-_/]?[Ww]?|年第?)(?P<week>\d\d?)周?$"
+
+
+def _elementwise(on: Evaluator, call: Apply) -> pd.Series:
+    numbers = on.numbers(call.arguments[0])
+    with np.errstate(all="ignore"):
+        return on.defined(call, getattr(np, call.function)(numbers), [numbers])
+
+
+def _round(on: Evaluator, call: Apply) -> pd.Series:
+    numbers = on.numbers(call.arguments[0])
+    digits = on.numbers(call.arguments[1]) if len(call.arguments) > 1 else np.zeros(len(numbers))
+    if ((digits % 1 > 0) | (np.abs(digits) > 300)).any():
+        raise fault(Code.BAD_VALUE, "`round` needs a whole number of decimals, up to 300", call.arguments[1].place)
+    with np.errstate(all="ignore"):
+        up, down = 10.0 ** np.maximum(digits, 0), 10.0 ** np.maximum(-digits, 0)
+        scaled = numbers * up / down
+        rounded = np.where(np.abs(scaled) >= 2**52, numbers, np.rint(scaled) / up * down)
+        halves = np.flatnonzero((np.abs(scaled % 1 - 0.5) <= 4 * np.spacing(np.abs(scaled))) & (np.abs(scaled) < 2**52))
+    # 2.675 is stored just below itself, so near a half it is the written number that decides.
+    cases, places = np.unique(numbers[halves] + 1j * digits[halves], return_inverse=True)
+    context = Context(rounding=ROUND_HALF_UP)
+    exact = [context.quantize(Decimal(repr(case.real)), Decimal(1).scaleb(-int(case.imag))) for case in cases.tolist()]
+    rounded[halves] = np.array(exact, float)[places]
+    return pd.Series(rounded + 0.0)
+
+
+def _extreme(on: Evaluator, call: Apply) -> pd.Series:
+    sides = [(on.operand(argument), on.subject(argument)) for argument in call.arguments]
+    read = cells.as_dates if any(kind_of(values) == "dates" for values, _ in sides) else cells.as_numbers
+    return pd.Series((np.minimum if call.function == "min" else np.maximum).reduce([read(*side) for side in sides]))
+
+
+def _case(on: Evaluator, call: Apply) -> pd.Series:
+    """A condition that is missing gives a missing result, since nobody knows whether it holds."""
+    undecided = np.ones(len(on.table), bool)
+    branches = []
+    for condition, value in zip(call.arguments[:-1:2], call.arguments[1::2], strict=True):
+        holds = on.where(undecided).flags(condition)
+        branches.append((holds == 1, value))
+        undecided = holds == 0
+    branches.append((undecided, call.arguments[-1]))
+    parts = [on.where(rows).values(value)[rows] for rows, value in branches]
+    places = np.full(len(undecided), -1)
+    order = np.concatenate([np.flatnonzero(rows) for rows, _ in branches])
+    places[order] = np.arange(len(order))
+    chosen = cells.picked(cells.end_to_end(parts), places)
+    return cells.settled(chosen) if kind_of(chosen) == "text" and any(kind_of(part) == "numbers" for part in parts) else chosen
+
+
+def _is_missing(on: Evaluator, call: Apply) -> pd.Series:
+    return on.values(call.arguments[0]).isna().astype("boolean")
+
+
+def _extract(on: Evaluator, call: Apply) -> pd.Series:
+    import re2  # It matches in linear time, so no pattern can hang a run.
+
+    written = call.arguments[1]
+    assert isinstance(written, Constant)
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        pattern = re2.compile(written.value, options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+        hint = "patterns follow RE2, which has no look-around and no back-references"
+        raise fault(Code.BAD_VALUE, f"this is not a usable pattern: {reason}", written.place, hint) from None
+    values = cells.as_text(on.operand(call.arguments[0]))
+    codes, texts = cells.distinct(values)
+    matches = (pattern.search(text) for text in texts.to_pylist())
+    found = cells.picked(cells.text_column([match and (match[min(pattern.groups, 1)] or None) for match in matches]), codes)
+    _note_lost(on, call, values, found.isna().to_numpy(), "found nothing in")
+    return found
+
+
+def _number(on: Evaluator, call: Apply) -> pd.Series:
+    values = on.operand(call.arguments[0])
+    if kind_of(values) != "text":
+        return pd.Series(cells.as_numbers(values, on.subject(call.arguments[0])))
+    codes, texts = cells.distinct(values)
+    numbers = cells.spread_out(cells.plain_numbers(pc.utf8_trim_whitespace(texts)), codes)
+    _note_lost(on, call, values, np.isnan(numbers), "found no number in")
+    return pd.Series(numbers)
+
+
+def _note_lost(on: Evaluator, call: Apply, values: pd.Series, empty: Array, what: str) -> None:
+    if (lost := empty & values.notna().to_numpy()).any():
+        shown = on.subject(call.arguments[0]).cells(values, lost)
+        on.table.note(f"`{call.function}` {what} {counted(lost.sum(), 'cell')}, left missing: {shown}", call.place)
+
+
+def _date(on: Evaluator, call: Apply) -> pd.Series:
+    first = on.operand(call.arguments[0]), on.subject(call.arguments[0])
+    if len(call.arguments) == 1:
+        times = cells.as_times(*first)
+        if times.dtype == DATES:
+            return pd.Series(times.astype("datetime64[D]").astype(DATES))
+        years, months = assemble(times, 1, 1), from_digits(times * 100 + 1)
+        return _valid(on, call, np.where(times < 10**4, years, np.where(times < 10**6, months, from_digits(times))), [times])
+    month = on.operand(call.arguments[1])
+    if kind_of(month) == "text":
+        codes, names = cells.distinct(month)
+        named = cells.spread_out(np.array([month_number(name) for name in names.to_pylist()], float), codes)
+        others = cells.as_numbers(month.where(np.isnan(named)), on.subject(call.arguments[1]))
+        month = pd.Series(np.fmin(named, others))
+    parts = [cells.as_numbers(*first), cells.as_numbers(month, on.subject(call.arguments[1]))]
+    parts += [on.numbers(day) for day in call.arguments[2:]]
+    return _valid(on, call, assemble(parts[0], parts[1], parts[2] if len(parts) == 3 else 1), parts)
+
+
+def _valid(on: Evaluator, call: Apply, dates: Array, parts: list[Array], hint: str | None = None) -> pd.Series:
+    wrong = np.flatnonzero(np.isnat(dates) & ~np.isnan(sum(parts)))
+    if len(wrong):
+        shown = (
+            f"{call.function}({', '.join(f'{part[row]:.10g}' for part in parts)}) in row {on.table.rows[row]}"
+            for row in wrong[:3]
+        )
+        raise fault(Code.BAD_TIME, f"there is no {listing(shown)}{cells.more(len(wrong) - 3)}", call.place, hint)
+    return pd.Series(dates)
+
+
+def _week_date(on: Evaluator, call: Apply) -> pd.Series:
+    from epiweeks import Week
+
+    year, week = map(on.numbers, call.arguments) if len(call.arguments) == 2 else _week_code(on, call)
+    iso = call.function == "isoweek"
+    possible = (year >= 1000) & (year < 9999) & (week >= 1) & (week <= 53) & (year % 1 == 0) & (week % 1 == 0)
+    codes, weeks = pd.factorize(np.where(possible, year * 100 + week, np.nan))
+    days = np.full(len(weeks), "NaT", DATES)
+    for place, code in enumerate(weeks):
+        try:
+            found = Week(*divmod(int(code), 100), "iso" if iso else "cdc")
+        except ValueError:
+            continue
+        days[place] = found.startdate() if iso else found.enddate()
+    hint = f"ISO and MMWR calendars have a week 53 in different years: is this `{'mmwrweek' if iso else 'isoweek'}`?"
+    return _valid(on, call, cells.spread_out(days, codes, "NaT"), [year, week], hint)
+
+
+def _week_code(on: Evaluator, call: Apply) -> tuple[Array, Array]:
+    values, subject = on.operand(call.arguments[0]), on.subject(call.arguments[0])
+    if kind_of(values) == "dates":
+        hint = "codes such as 2020-05 read as months; write `isoweek(year(x), month(x))` if they are weeks"
+        raise subject.refuse(Code.COLUMN_TYPE, 'holds dates, not weeks such as 202053 or "2020-W53"', hint)
+    codes, texts = cells.distinct(cells.as_text(values))
+    parts = pc.extract_regex(texts, _WEEK_CODE).flatten()
+    year, week = (cells.spread_out(cells.plain_numbers(part), codes) for part in parts)
+    if (stray := np.isnan(year) & (codes >= 0)).any():
+        raise subject.refuse(Code.BAD_TIME, f"has cells that are not weeks: {subject.cells(values, stray)}", 'write "2020-W53"')
+    return year, week
+
+
+def _date_part(on: Evaluator, call: Apply) -> pd.Series:
+    dates = pd.Series(on.dates(call.arguments[0])).dt
+    part = dates.isocalendar().week if call.function == "week" else getattr(dates, call.function)
+    return pd.Series(part.to_numpy(float, na_value=np.nan))
+
+
+ROW_FUNCTIONS: dict[str, Callable[[Evaluator, Apply], pd.Series]] = {
+    **dict.fromkeys(("log", "exp", "sqrt", "abs"), _elementwise),
+    **dict.fromkeys(("min", "max"), _extreme),
+    **dict.fromkeys(("if", "case"), _case),
+    **dict.fromkeys(("isoweek", "mmwrweek"), _week_date),
+    **dict.fromkeys(("year", "month", "week"), _date_part),
+    "round": _round,
+    "is_missing": _is_missing,
+    "extract": _extract,
+    "number": _number,
+    "date": _date,
+}
