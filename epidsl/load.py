@@ -11,8 +11,12 @@ from epidsl.diagnostics import Code, SpecError, fault, suggest
 from epidsl.text import decode
 
 
+def require_spec_size(size: int) -> None:
+    limits.require_within(size, limits.SPEC_BYTES, "bytes in a spec (1 MB)", None, "keep data in a file, and `read` it")
+
+
 def spec_text(content: bytes, name: str) -> str:
-    limits.require_within(len(content), limits.SPEC_BYTES, "bytes in a spec (1 MB)", None, "keep data in a file, and `read` it")
+    require_spec_size(len(content))
     if (decoded := decode(content)) is None:
         raise fault(Code.UNREADABLE_SPEC, f"{name} is not a text file", None, "save the spec as UTF-8")
     return decoded[0]

@@ -10,6 +10,7 @@ from pathlib import Path
 from epidsl.check.declarations import Resolver
 from epidsl.check.goals import goal_errors
 from epidsl.check.scope import Reader, Scope
+from epidsl.check.warnings import spec_warnings
 from epidsl.diagnostics import Diagnostic
 from epidsl.ir.spec import Spec
 
@@ -38,6 +39,7 @@ def check_spec(path: Path, read: Reader, overrides: Mapping[str, str] | None = N
     found = [*scope.errors, *resolver.errors]
     for goal in spec.goals.values():
         found += goal_errors(goal, spec)
+    found = found or list(spec_warnings(spec))
     files = {file: order for order, file in enumerate(scope.texts)}
     unique = dict.fromkeys(found)
     ordered = sorted(unique, key=lambda d: (files.get(d.span.file, -1), d.span.line, d.span.column) if d.span else (-1, 0, 0))

@@ -26,7 +26,7 @@ class _Setting:
 
 def build_call(kind: type[Node], call: tree.Call, convert: Convert, original: Node | None = None) -> Node:
     """A new node, or a copy of `original` with the call's settings replaced."""
-    fields = {name.rstrip("_"): name for name in kind.setting_names() if name != kind.open_setting}
+    fields = kind.named_settings()
     seen: set[str] = set()
 
     def setting(numbered: tuple[int, tree.Argument]) -> _Setting:
@@ -67,7 +67,7 @@ def _name_of(kind: type[Node], call: tree.Call, position: int) -> str:
         return argument.name.text
     if position < len(kind.positional) and not any(earlier.name for earlier in call.arguments[:position]):
         return kind.positional[position]
-    names = ", ".join(name.rstrip("_") for name in kind.setting_names() if name != kind.open_setting)
+    names = ", ".join(kind.named_settings())
     hint = "write `name = value`" + (f"; `{kind.op}` takes {names}" if names else "")
     raise fault(Code.UNKNOWN_SETTING, "this value needs the name of a setting", argument.span, hint)
 
@@ -88,9 +88,13 @@ def _validated(kind: type[Node], values: dict[str, Any], source: Source) -> Node
         node = kind(**values, source=source)
     except ValidationError as error:
         raise SpecError(*_explained(error, kind, source)) from None
+    refuse_problems(node)
+    return node
+
+
+def refuse_problems(node: Node) -> None:
     if problems := list(node.problems()):
         raise SpecError(*(Diagnostic(p.code, p.message, node.place_of(p.setting), p.hint) for p in problems))
-    return node
 
 
 def _explained(error: ValidationError, kind: type[Node], source: Source) -> list[Diagnostic]:

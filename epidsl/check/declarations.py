@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from epidsl.check.expressions import Expressions, each
 from epidsl.check.mismatches import explain_mismatch
 from epidsl.check.params import Params
 from epidsl.check.scope import Scope
+from epidsl.check.tuning import variants
 from epidsl.check.values import LITERAL_KINDS, literal_node, scalar
 from epidsl.diagnostics import Code, Diagnostic, SpecError, fault, suggest
 from epidsl.ir.base import Node, Source, Tune, operations
@@ -38,7 +40,7 @@ class Resolver:
         self._params = Params(scope)
         self._nodes: dict[str, Node | None] = {}
         self._open: list[str] = []
-        self._used: set[str] = set()
+        self._uses: dict[str, frozenset[str]] = {}
         self._depth = 0
 
     def declarations(self) -> dict[str, Declaration]:
@@ -56,10 +58,8 @@ class Resolver:
     def _declaration(self, written: tree.Declaration, node: Node | None) -> Declaration:
         name = written.name.text
         value = "" if node else tree.one_line(written.value)
-        used = name in self._used or name in self._params.used
-        return Declaration(
-            written.kind, name, node, written.description, written.name.span, written.span.file != self._scope.main, value, used
-        )
+        imported, uses = written.span.file != self._scope.main, self._uses.get(name, frozenset())
+        return Declaration(written.kind, name, node, written.description, written.name.span, imported, value, uses)
 
     def _resolved(self, declaration: tree.Declaration) -> Node:
         name, span = declaration.name.text, declaration.name.span
@@ -68,13 +68,15 @@ class Resolver:
             raise fault(Code.CYCLE, f"`{name}` is defined by itself: {circle}", span, "give the new declaration another name")
         if name not in self._nodes:
             self._open.append(name)
+            outer, self._params.used = self._params.used, set()
             try:
                 node = self.convert(declaration.value, expectation(DECLARED[declaration.kind]))
-                _require_modest(node, declaration)
+                _require_sound(node, declaration)
                 self._nodes[name] = node.replaced(source=replace(node.source, name=name))
             except SpecError as error:
                 self.errors += error.diagnostics
                 self._nodes[name] = None
+            self._uses[name], self._params.used = frozenset(self._params.used), outer
             self._open.pop()
         if (resolved := self._nodes[name]) is None:
             raise SpecError  # Its own errors are recorded, so a use of it adds none.
@@ -84,7 +86,7 @@ class Resolver:
         declaration = self._scope.declarations.get(name.text)
         if not declaration or declaration.kind == "param" or not issubclass(kind, DECLARED[declaration.kind]):
             raise Mismatch
-        self._used.add(name.text)
+        self._params.used.add(name.text)
         if not isinstance(node := self._resolved(declaration), kind):
             raise Mismatch
         return node
@@ -292,7 +294,7 @@ def _entrant_name(expression: tree.Expression, scope: Scope) -> str:
     return "_".join(_entrant_name(part, scope) for part in tree.parts(expression))
 
 
-def _require_modest(node: Node, declaration: tree.Declaration) -> None:
+def _require_sound(node: Node, declaration: tree.Declaration) -> None:
     span = declaration.name.span
     if isinstance(node, Tune):
         raise fault(Code.BAD_VALUE, "`tune` stands for a setting", node.place, "write `lags = tune(1..6)`")
@@ -305,3 +307,6 @@ def _require_modest(node: Node, declaration: tree.Declaration) -> None:
     owners = (part for part in node.walk(Node) if isinstance(part, Table | Step | Goal))
     for tune in (tune for owner in owners for tune in owner.walk(Tune, stop_at=Model)):
         raise fault(Code.BAD_VALUE, "only a model's settings can be tuned", tune.place, "give one value here")
+    for model in node.walk(Model):
+        if not model.source.name:
+            deque(variants(model), maxlen=0)

@@ -26,9 +26,12 @@ class Expectation:
     element: Expectation | None = None
     """What each item expects, if a list is allowed."""
 
+    def kinds(self) -> tuple[type[Node], ...]:
+        """Of the value itself, or of its items."""
+        return (*self.nodes, *(self.element.nodes if self.element else ()))
+
     def operations(self) -> dict[str, type[Node]]:
-        nodes = (*self.nodes, *(self.element.nodes if self.element else ()))
-        return {name: node for kind in nodes for name, node in operations(kind).items()}
+        return {name: node for kind in self.kinds() for name, node in operations(kind).items()}
 
     def __str__(self) -> str:
         options = [f"`{choice}`" for choice in self.choices]

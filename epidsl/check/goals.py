@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from epidsl.check.tuning import variants
 from epidsl.diagnostics import Code, Diagnostic, suggest
 from epidsl.ir.base import Node, options
 from epidsl.ir.expressions import Binary, Column, ColumnRange, Unary
@@ -25,9 +26,9 @@ def goal_errors(goal: Goal, spec: Spec) -> Iterator[Diagnostic]:
     yield from _targets(goal)
     yield from _names(goal)
     yield from _claims(goal)
-    for entrant in goal.entrants():
-        for model in entrant.model.family():
-            yield from _fit_for_task(model, goal)
+    for model in {id(model): model for entrant in goal.entrants() for model in entrant.model.family()}.values():
+        for variant in variants(model):
+            yield from _fit_for_task(variant, goal)
     if isinstance(goal, Forecast):
         yield from _known(goal)
 

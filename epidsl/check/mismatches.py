@@ -14,7 +14,7 @@ from epidsl.syntax import tree
 
 def explain_mismatch(expression: tree.Expression, written: tree.Expression, expected: Expectation, scope: Scope) -> SpecError:
     item = expected.element or expected
-    kinds = {*expected.nodes, *item.nodes}
+    kinds = expected.kinds()
     shown = tree.one_line(expression)
     shown = shown if len(shown) <= 40 else shown[:37] + "..."
     name = expression.name if isinstance(expression, tree.Call) else expression
@@ -35,10 +35,10 @@ def explain_mismatch(expression: tree.Expression, written: tree.Expression, expe
         return fault(Code.WRONG_TYPE, f"expected {TableColumn.noun}, but found `{shown}`", written.span, hint)
     if found and (declaration or name is not expression):
         ends_early = Model in kinds and issubclass(found, Transform)
-        choices = suggest("", _candidates(expected, scope)) or f"write {expected}"
+        choices = suggest("", candidates(expected, scope)) or f"write {expected}"
         hint = f"end the pipe with a model, as in `{shown} |> bp()`" if ends_early else choices
         return fault(Code.WRONG_TYPE, f"`{name.text}` is {found.noun}, but this place needs {expected}", written.span, hint)
-    nearest = suggest(name.text, _candidates(expected, scope))
+    nearest = suggest(name.text, candidates(expected, scope))
     if str in (*expected.scalars, *item.scalars) and name is expression and not (nearest or "").startswith("did"):
         nearest = f'text goes in double quotes: "{name.text}"'
     return fault(
@@ -46,9 +46,10 @@ def explain_mismatch(expression: tree.Expression, written: tree.Expression, expe
     )
 
 
-def _candidates(expected: Expectation, scope: Scope) -> list[str]:
+def candidates(expected: Expectation, scope: Scope) -> list[str]:
+    """The names that can stand in a place."""
     item = expected.element or expected
-    kinds = [Model if kind.noun == Model.noun else kind for kind in (*expected.nodes, *item.nodes)]
+    kinds = [Model if kind.noun == Model.noun else kind for kind in expected.kinds()]
     declared = [name for word, kind in DECLARED.items() if any(issubclass(k, kind) for k in kinds) for name in scope.names(word)]
     words = [*expected.choices, *(["true", "false"] if bool in item.scalars else []), *(["none"] if expected.optional else [])]
     params = scope.names("param") if item.scalars else []

@@ -28,6 +28,7 @@ class Params:
         self._extents: dict[str, tuple[int, int] | SpecError] = {}
         self._open: list[str] = []
         self.used: set[str] = set()
+        """The names that the declaration being resolved has used so far."""
 
     def named_by(self, expression: tree.Expression) -> str | None:
         if not isinstance(expression, tree.Name):

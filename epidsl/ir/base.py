@@ -70,6 +70,11 @@ class Node(BaseModel):
     def setting_names(cls) -> list[str]:
         return [name for name in cls.__pydantic_fields__ if name != "source"]
 
+    @classmethod
+    def named_settings(cls) -> dict[str, str]:
+        """The fields by the names that a spec gives them, without the one that collects the user's own names."""
+        return {name.rstrip("_"): name for name in cls.setting_names() if name != cls.open_setting}
+
     def settings(self) -> dict[str, Any]:
         return {name: self.__dict__[name] for name in self.setting_names()}
 

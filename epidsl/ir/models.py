@@ -202,7 +202,7 @@ class Piped(Model):
         return (self.model,)
 
     def problems(self) -> Iterator[Problem]:
-        quantiles = any(isinstance(model, Network) and model.loss == "quantile" for model in self.model.family())
+        quantiles = any(isinstance(model, Network) and "quantile" in options(model.loss) for model in self.model.family())
         for transform in self.transform.chain():
             if "target" not in transform.uses:
                 hint = f"apply it to inputs, as in `inputs = [a, b] |> {transform.op}(..)`"

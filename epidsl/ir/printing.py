@@ -55,14 +55,12 @@ def resolved_text(spec: Spec) -> list[str]:
 class Printer:
     defaults: bool = False
 
-    def setting(self, owner: Node, field: str, value: Any) -> str:
+    def setting(self, owner: Node | type[Node], field: str, value: Any) -> str:
         """A choice is a bare word, and other text is quoted."""
         if isinstance(value, Tune):
             return f"tune([{', '.join(self.setting(owner, field, option) for option in value.options)}])"
         is_choice = (
-            isinstance(value, str)
-            and value.isidentifier()
-            and repr(value) in repr(type(owner).__pydantic_fields__[field].annotation)
+            isinstance(value, str) and value.isidentifier() and repr(value) in repr(owner.__pydantic_fields__[field].annotation)
         )
         return str(value) if is_choice else self.value(value)
 
@@ -95,13 +93,16 @@ class Printer:
                 return "..".join(map(text, node.settings().values()))
             case e.Unary(operator=symbol, operand=operand):
                 return f"{symbol}{' ' * (symbol == 'not')}{self._operand(operand, _binding(node))}"
+            case e.Binary(left=e.Binary() as low, right=e.Binary() as high) if _is_between(node):
+                tested, first, last = (self._operand(part, _BINDING["in"] + 1) for part in (low.left, low.right, high.right))
+                return f"{tested} in {first}..{last}"
             case e.Binary(operator=symbol, left=left, right=right):
                 level = _binding(node)
                 return (
                     f"{self._operand(left, level + (level in (4, 8)))} {symbol} {self._operand(right, level + (symbol != '^'))}"
                 )
-            case e.Among(value=tested, options=options):
-                return f"{self._operand(tested, _BINDING['in'] + 1)} in {text(options)}"
+            case e.Among(value=member, options=options):
+                return f"{self._operand(member, _BINDING['in'] + 1)} in {text(options)}"
             case e.Apply(function=function, arguments=arguments):
                 return f"{function}({', '.join(map(text, arguments))})"
             case e.Assignment() | Cells() | Renaming():
@@ -135,8 +136,17 @@ class Printer:
         return self.value(operand) if _binding(operand) >= least_binding else f"({self.value(operand)})"
 
 
+def _is_between(node: Node) -> bool:
+    match node:
+        case e.Binary(operator="and", left=e.Binary(operator=">=", left=first), right=e.Binary(operator="<=", left=second)):
+            return first == second
+    return False
+
+
 def _binding(node: Node) -> int:
     match node:
+        case _ if _is_between(node):
+            return _BINDING["in"]
         case e.Unary(operator="-"):
             return _NEGATION
         case e.Constant(value=int() | float() as number) if number < 0:

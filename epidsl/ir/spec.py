@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,11 @@ from epidsl.diagnostics import Span
 from epidsl.ir.base import Node
 from epidsl.ir.decisions import FittedModel
 from epidsl.ir.kinds import Goal
-from epidsl.ir.tables import GoalTable
+from epidsl.ir.models import Piped
+from epidsl.ir.tables import GoalTable, Pipeline, Steps
+from epidsl.ir.transforms import Chain
+
+PIPES = (Pipeline, Steps, Chain, Piped)
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,8 @@ class Declaration:
     imported: bool = False
     value: str = ""
     """A `param`'s value as text."""
-    used: bool = True
+    uses: frozenset[str] = frozenset()
+    """The declarations that it names."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,28 @@ class Spec:
         for name in wanted or [name for name in goals if not self.declarations[name].imported]:
             visit(name)
         return ordered
+
+    def needs(self, names: Iterable[str]) -> set[str]:
+        """These declarations, and all that they are made from."""
+        found, pending = set(), list(names)
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += self.declarations[name].uses
+        return found
+
+    def in_use(self) -> dict[str, Declaration]:
+        """The main file's declarations, and what they need from other files. A goal that never runs is left out."""
+        needed = self.needs(name for name, entry in self.declarations.items() if not entry.imported)
+        idle = self.goals.keys() - self.goals_to_run().keys()
+        return {name: entry for name, entry in self.declarations.items() if name in needed and name not in idle}
+
+
+def stages(node: Node) -> tuple[Node, ...]:
+    """The parts of a pipe as it was written: another declaration is one part."""
+    if not isinstance(node, PIPES):
+        return (node,)
+    return tuple(stage for child in node.children() for stage in ((child,) if child.source.name else stages(child)))
 
 
 def goals_needed(node: Node) -> list[str]:

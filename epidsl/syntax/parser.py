@@ -18,7 +18,7 @@ from epidsl import limits
 from epidsl.diagnostics import Code, Diagnostic, Span, SpecError, fault, suggest
 from epidsl.syntax import mistakes, tree
 
-_DECLARATION_START = re.compile(rf"\s*(?:(?:{'|'.join(tree.KINDS)})\s+(?!in\b|and\b|or\b)`?(\w+)`?\s*=(?!=)|use\s+\")")
+DECLARATION_START = re.compile(rf"\s*(?:(?:{'|'.join(tree.KINDS)})\s+(?!in\b|and\b|or\b)`?(\w+)`?\s*=(?!=)|use\s+\")")
 _COMMENT_OR_QUOTED = re.compile(r'"[^"]*"|`[^`]*`|(#.*)')
 _CONTINUING = frozenset({"PIPE", "AND", "OR"})
 _OPENING, _CLOSING = frozenset({"LPAR", "LSQB", "LBRACE"}), frozenset({"RPAR", "RSQB", "RBRACE"})
@@ -51,14 +51,19 @@ def _lark() -> Lark:
     return Lark(grammar, parser="lalr", lexer="basic", postlex=joiner, start=["start", "value"], propagate_positions=True)
 
 
+def split_lines(text: str) -> list[str]:
+    """As editors count them: `str.splitlines` also breaks at form feeds and other rare characters."""
+    return re.split(r"\r\n|\r|\n", text)
+
+
 def parse(text: str, file: str) -> tuple[tree.File, list[Diagnostic]]:
     """The declarations that parse, and an error for each that does not."""
-    lines = re.split(r"\r\n|\r|\n", text)
+    lines = split_lines(text)
     comments = tuple(_comments(lines, file))
     statements: list[tree.Declaration | tree.Use] = []
     errors: list[Diagnostic] = []
     unparsed = set()
-    starts = sorted({0, *(number for number, line in enumerate(lines) if _DECLARATION_START.match(line))})
+    starts = sorted({0, *(number for number, line in enumerate(lines) if DECLARATION_START.match(line))})
     for first, last in zip(starts, [*starts[1:], len(lines)], strict=True):
         try:
             statements += _Piece(file, lines[first:last], first).parse("start")

@@ -1,0 +1,134 @@
+"""A document as a list of blocks, shown as terminal text or as Markdown. Every string in a block is plain text."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from epidsl.tooling.rendering import harmless
+
+_WIDTH = 100
+_MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?!\w)|^[#+=-]|(?<=^\d)[.)](?= )|#$")
+# What GitHub would turn into a mention or a link.
+_LINK_LIKE = re.compile(r"(?<!\S)(\S*(?:@|://|www\.|#\d)\S*)")
+
+
+@dataclass(frozen=True)
+class Heading:
+    level: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    """Backticks mark code, here and in all other prose: see `pieces`."""
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Spec text or an equation, shown as it is."""
+
+    text: str
+    language: str = "text"
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    """Dotted below another operation, as in `init.population`."""
+    value: str
+    default: bool
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    rows: tuple[Setting, ...]
+
+
+Block = Heading | Paragraph | Bullets | Listing | Settings
+
+
+def pieces(prose: str) -> list[tuple[str, bool]]:
+    """The stretches of some prose, each with whether it is code."""
+    return [(piece, bool(position % 2)) for position, piece in enumerate(re.split(r"`([^`]+)`", prose)) if piece]
+
+
+def quoted(texts: Iterable[str]) -> str:
+    """Prose that lists some pieces of code."""
+    return ", ".join(f"`{text.replace('`', '')}`" for text in texts)
+
+
+def as_terminal(blocks: Sequence[Block]) -> str:
+    return "\n\n".join("\n".join(map(harmless, _terminal_lines(block))) for block in blocks)
+
+
+def _terminal_lines(block: Block) -> list[str]:
+    match block:
+        case Heading(level=level, text=text):
+            return [text, "=-"[level - 1] * min(len(text), _WIDTH)] if level <= 2 else [f"{'#' * (level - 2)} {text}"]
+        case Paragraph(text=text):
+            return _wrapped(text, "", "")
+        case Bullets(items=items):
+            return [line for item in items for line in _wrapped(item, "- ", "  ")]
+        case Listing(text=text):
+            return textwrap.indent(text, "    ").split("\n")
+    lines = []
+    for row in block.rows:
+        lines += _wrapped(f"{row.name} = {row.value}{'  (default)' * row.default}", "    ", "      ")
+        lines += _wrapped(row.meaning, " " * 8, " " * 8)
+    return lines
+
+
+def _wrapped(text: str, first: str, rest: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
+
+
+def as_markdown(blocks: Sequence[Block]) -> str:
+    return "\n\n".join(map(_markdown, blocks))
+
+
+def _markdown(block: Block) -> str:
+    match block:
+        case Heading(level=level, text=text):
+            return f"{'#' * level} {_inline(text)}"
+        case Paragraph(text=text):
+            return _inline(text)
+        case Bullets(items=items):
+            return "\n".join(f"- {_inline(item)}" for item in items)
+        case Listing(text=text, language=language):
+            fence = _fence(text, 3)
+            return "\n".join([fence + language, *map(harmless, text.split("\n")), fence])
+    rows = (
+        (_code(row.name), _code(row.value) + " (default)" * row.default, _inline(row.meaning).replace("\\|", "|"))
+        for row in block.rows
+    )
+    cells = (" | ".join(cell.replace("|", "\\|") for cell in row) for row in rows)
+    return "\n".join(f"| {line} |" for line in ("setting | value | meaning", "--- | --- | ---", *cells))
+
+
+def _inline(prose: str) -> str:
+    return "".join(_code(piece) if is_code else _escaped(piece) for piece, is_code in pieces(prose))
+
+
+def _escaped(text: str) -> str:
+    parts = enumerate(_LINK_LIKE.split(text))
+    return "".join(_code(part) if position % 2 else _MARKDOWN_SIGNS.sub(r"\\\g<0>", harmless(part)) for position, part in parts)
+
+
+def _code(text: str) -> str:
+    fence, padding = _fence(text, 1), " " * ("`" in text)
+    return f"{fence}{padding}{harmless(text)}{padding}{fence}"
+
+
+def _fence(text: str, least: int) -> str:
+    """More backticks than any run in the text, so that the text cannot close its own fence."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

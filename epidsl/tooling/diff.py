@@ -1,0 +1,142 @@
+"""What changed in meaning between two specs. Layout, comments, order and defaults that are spelled out do not count."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from epidsl.ir.goals import Forecast, ModelGoal
+from epidsl.ir.kinds import Goal
+from epidsl.ir.printing import to_text
+from epidsl.ir.spec import Declaration, Spec, goals_needed
+from epidsl.tooling.blocks import Block, Bullets, Heading, Listing, Paragraph, quoted
+from epidsl.tooling.changes import Comparer, setting_text
+
+# The settings that can flatter a result without any model getting better.
+_WATCHED = {
+    "test": "the test window moved",
+    "validate_": "the validation rows moved",
+    "seed": "the seed changed",
+    "repeats": "the number of repeats changed",
+    "horizon": "the horizon changed",
+    "on_failure": "the handling of failed fits changed",
+    "threshold": "the threshold changed",
+    "alpha": "the significance level changed",
+    "multiplicity": "the correction for many tests changed",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str
+    name: str
+    verb: str
+    lines: tuple[str, ...]
+    goals: tuple[str, ...]
+    """Those whose meaning it changes."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    changes: list[Change]
+    alerts: list[str]
+    """What a reviewer must not miss."""
+
+    def blocks(self) -> list[Block]:
+        blocks: list[Block] = [Heading(3, "Check these first"), Bullets(tuple(self.alerts))] if self.alerts else []
+        for change in self.changes:
+            blocks.append(Heading(3, f"{change.kind} `{change.name}` {change.verb}"))
+            if change.lines:
+                blocks.append(Listing("\n".join(change.lines), "diff"))
+            if change.goals != (change.name,) and (change.goals or change.kind != "goal"):
+                blocks.append(Paragraph(f"Affects {quoted(change.goals) or 'no goal'}."))
+        return blocks or [Paragraph("No change in meaning.")]
+
+
+def diff(old: Spec, new: Spec) -> Difference:
+    pair = _Pair(old.in_use(), new.in_use())
+    old_goals, new_goals = old.goals_to_run(), new.goals_to_run()
+    altered: dict[str, set[str]] = {}
+    for name, goal in new_goals.items():
+        earlier = old_goals.get(pair.renamed.get(name, name))
+        if not pair.same(earlier, goal) or not altered.keys().isdisjoint(goals_needed(goal)):
+            altered[name] = new.needs([name]) | old.needs([name] if name in old_goals else [])
+    changes = [
+        Change(entry.kind, entry.name, verb, tuple(lines), tuple(goal for goal, needs in altered.items() if entry.name in needs))
+        for entry, verb, lines in pair.changed()
+    ]
+    alerts = [f"Goal `{name}` no longer runs." for name in old_goals if name not in {*new_goals, *pair.renamed.values()}]
+    for name in filter(old_goals.__contains__, altered):
+        alerts += [f"In `{name}`, {alert}." for alert in _alerts(old_goals[name], new_goals[name], pair)]
+    return Difference(changes, alerts)
+
+
+class _Pair(Comparer):
+    def __init__(self, before: dict[str, Declaration], after: dict[str, Declaration]) -> None:
+        super().__init__()
+        self._before, self._after = before, after
+        gone = {self.meaning(entry.node): name for name, entry in before.items() if entry.node and name not in after}
+        added = (entry for name, entry in after.items() if name not in before)
+        self.renamed = {entry.name: gone.pop(self.meaning(entry.node)) for entry in added if self.meaning(entry.node) in gone}
+        """New names, each with its old one."""
+
+    def changed(self) -> Iterator[tuple[Declaration, str, list[str]]]:
+        for name, old in self._before.items():
+            if name not in self._after and name not in self.renamed.values() and self._matters(old):
+                yield old, "is removed", [f"- {_definition(old)}"]
+        for name, new in self._after.items():
+            if name in self.renamed:
+                yield new, f"is renamed from `{self.renamed[name]}`", []
+            elif name in self._before:
+                yield from [(new, "changed", lines)] if (lines := self._own_lines(self._before[name], new)) else []
+            elif self._matters(new):
+                yield new, "is new", [f"+ {_definition(new)}"]
+
+    def _own_lines(self, old: Declaration, new: Declaration) -> list[str]:
+        if old.node and new.node:
+            return self.lines(old.node, new.node)
+        changed = _definition(old) != _definition(new) and (self._matters(old) or self._matters(new))
+        return [f"- {_definition(old)}", f"+ {_definition(new)}"] if changed else []
+
+    def _matters(self, declaration: Declaration) -> bool:
+        """A param means nothing by itself, so it counts only when something that uses it changes."""
+        sides = (self._before, self._after)
+        users = (name for side in sides for name, entry in side.items() if declaration.name in entry.uses)
+        nodes = ([side[name].node if name in side else None for side in sides] for name in users)
+        return declaration.node is not None or any(not self.same(old, new) for old, new in nodes)
+
+
+def _definition(declaration: Declaration) -> str:
+    return to_text(declaration.node) if declaration.node else declaration.value
+
+
+def _alerts(old: Goal, new: Goal, comparer: Comparer) -> Iterator[str]:
+    for field, alert in _WATCHED.items():
+        if field in old.settings() and field in new.settings() and not comparer.same(getattr(old, field), getattr(new, field)):
+            yield f"{alert} from {quoted([setting_text(old, field)])} to {quoted([setting_text(new, field)])}"
+    if not (isinstance(old, ModelGoal) and isinstance(new, ModelGoal)):
+        return
+    if [target.column for target in old.target] != [target.column for target in new.target]:
+        yield f"the target changed to {quoted(map(to_text, new.target))}"
+    if not comparer.same(old.table, new.table):
+        yield "the target's table changed, so the test may cover other rows"
+    yield from _baseline_alerts(old, new, comparer)
+    if claims := [to_text(claim) for claim in old.expect if claim not in new.expect]:
+        yield f"`expect` no longer claims {quoted(claims)}"
+    was_known = old.known if isinstance(old, Forecast) else ()
+    if isinstance(new, Forecast) and (known := [to_text(column) for column in new.known if column not in was_known]):
+        yield f"`known` now holds {quoted(known)}, so fits see more of the future"
+
+
+def _baseline_alerts(old: ModelGoal, new: ModelGoal, comparer: Comparer) -> Iterator[str]:
+    was, now = ({entrant.name: entrant.model for entrant in goal.baseline_entrants()} for goal in (old, new))
+    for name, model in was.items():
+        if name not in now:
+            yield f"the baseline `{name}` is removed"
+        elif not comparer.same(model, now[name]):
+            yield f"the baseline `{name}` is now another model"
+    if (yardstick := next(iter(now))) != next(iter(was)):
+        yield f"skill is now measured against `{yardstick}`"
+    kept = {part for entrant in new.entrants() for part in (entrant.name, comparer.meaning(entrant.model))}
+    if dropped := [entrant.name for entrant in old.models if kept.isdisjoint([entrant.name, comparer.meaning(entrant.model)])]:
+        yield f"the comparison no longer includes {quoted(dropped)}"

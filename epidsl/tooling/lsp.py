@@ -1,0 +1,139 @@
+"""The language server. It checks without the data, so it answers as fast as one types."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from epidsl import __version__
+from epidsl.check import Checked, check_spec
+from epidsl.diagnostics import Diagnostic, Span, SpecError
+from epidsl.load import read_spec, require_spec_size
+from epidsl.syntax import tree
+from epidsl.syntax.formatter import formatted
+from epidsl.syntax.parser import split_lines
+from epidsl.tooling.blocks import Block, as_markdown
+from epidsl.tooling.cursor import WORD, Cursor
+from epidsl.tooling.rendering import with_hint
+
+_Kind, _Severity = types.CompletionItemKind, types.DiagnosticSeverity
+_ROLES = {"keyword": _Kind.Keyword, "setting": _Kind.Property, "operation": _Kind.Function, "declaration": _Kind.Variable}
+_SEVERITIES = {"error": _Severity.Error, "warning": _Severity.Warning, "note": _Severity.Information}
+
+server = LanguageServer("epidsl", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
+
+
+def _read(path: Path) -> str:
+    """An open file's text is the editor's, saved or not."""
+    for document in server.workspace.text_documents.values():
+        if os.path.normpath(document.path) == os.path.normpath(path):
+            require_spec_size(len(document.source))
+            return document.source
+    return read_spec(path)
+
+
+class _Document:
+    def __init__(self, uri: str) -> None:
+        document = server.workspace.get_text_document(uri)
+        self.uri, self.text, self.lines = uri, document.source, split_lines(document.source)
+        self.checked: Checked = check_spec(Path(document.path), _read)
+        self.file = self.checked.scope.main
+
+    def word_at(self, position: types.Position) -> tuple[Cursor, str, str]:
+        """The place where the word starts, the word, and the rest of its line."""
+        at = server.workspace.position_codec.position_from_client_units(self.lines, position)
+        line = self.lines[at.line]
+        word = next((match for match in WORD.finditer(line) if match.start() <= at.character <= match.end()), None)
+        start, end = word.span() if word else (at.character, at.character)
+        return Cursor("\n".join([*self.lines[: at.line], line[:start]]), self.checked), line[start:end].strip("`"), line[end:]
+
+    def range(self, span: Span) -> types.Range:
+        ends = types.Position(span.line - 1, span.column - 1), types.Position(span.end_line - 1, span.end_column - 1)
+        lines = self.lines if span.file == self.file else split_lines(self.checked.scope.texts[span.file])
+        return server.workspace.position_codec.range_to_client_units(lines, types.Range(*ends))
+
+    def uses(self) -> list[tree.Use]:
+        parsed = self.checked.scope.files.get(self.file)
+        return [statement for statement in (parsed.statements if parsed else ()) if isinstance(statement, tree.Use)]
+
+    def diagnostic(self, found: Diagnostic) -> types.Diagnostic:
+        """One from another file is shown on the first `use`."""
+        span, message = found.span, with_hint(found)
+        if span and span.file != self.file:
+            span, message = self.uses()[0].span, f"{span}: {message}"
+        place = self.range(span or Span(self.file, 1, 1, 1, 1))
+        return types.Diagnostic(place, message, _SEVERITIES[found.severity], code=str(found.code), source="epidsl")
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+@server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+@server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+def publish(params: object) -> None:
+    """For every open file, since any of them may `use` the one that changed."""
+    for open_file in server.workspace.text_documents.values():
+        document = _Document(open_file.uri)
+        found = [document.diagnostic(diagnostic) for diagnostic in document.checked.diagnostics]
+        server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(open_file.uri, found, open_file.version))
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+def withdraw(params: types.DidCloseTextDocumentParams) -> None:
+    server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(params.text_document.uri, []))
+    publish(params)
+
+
+@server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=[".", "(", "{"]))
+def complete(params: types.CompletionParams) -> list[types.CompletionItem]:
+    cursor, _, after = _Document(params.text_document.uri).word_at(params.position)
+    return [
+        types.CompletionItem(
+            offer.label,
+            kind=_ROLES.get(offer.role, _Kind.Field),
+            documentation=_markup(offer.about),
+            insert_text=offer.label + " = " * (offer.role == "setting" and not re.match(r"\s*=", after)),
+        )
+        for offer in cursor.offers()
+    ]
+
+
+@server.feature(types.TEXT_DOCUMENT_HOVER)
+def hover(params: types.HoverParams) -> types.Hover | None:
+    cursor, word, after = _Document(params.text_document.uri).word_at(params.position)
+    about = _markup(cursor.about(word, after))
+    return types.Hover(about) if about else None
+
+
+@server.feature(types.TEXT_DOCUMENT_DEFINITION)
+def define(params: types.DefinitionParams) -> types.Location | None:
+    document = _Document(params.text_document.uri)
+    for use in document.uses():
+        if use.span.line == params.position.line + 1:
+            start = types.Position(0, 0)
+            return types.Location((Path(document.file).parent / use.path).resolve().as_uri(), types.Range(start, start))
+    cursor, word, after = document.word_at(params.position)
+    if not cursor.names_a_declaration(word, after):
+        return None
+    span = document.checked.scope.declarations[word].name.span
+    return types.Location(
+        document.uri if span.file == document.file else Path(span.file).absolute().as_uri(), document.range(span)
+    )
+
+
+@server.feature(types.TEXT_DOCUMENT_FORMATTING)
+def lay_out(params: types.DocumentFormattingParams) -> list[types.TextEdit]:
+    document = _Document(params.text_document.uri)
+    # A syntax error is already on the screen as a diagnostic.
+    with suppress(SpecError):
+        if (text := formatted(document.text, document.file)) != document.text:
+            whole = Span(document.file, 1, 1, len(document.lines), len(document.lines[-1]) + 1)
+            return [types.TextEdit(document.range(whole), text)]
+    return []
+
+
+def _markup(blocks: list[Block]) -> types.MarkupContent | None:
+    return types.MarkupContent(types.MarkupKind.Markdown, as_markdown(blocks)) if blocks else None

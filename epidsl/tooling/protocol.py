@@ -1,0 +1,91 @@
+"""Says in plain words what a goal fits on which rows, and what it is tested on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from epidsl.ir.base import Node
+from epidsl.ir.expressions import Window
+from epidsl.ir.goals import Folds, Forecast, Groups, Last, ModelGoal, Random, Rolling, RowGoal
+from epidsl.ir.printing import Printer
+from epidsl.tooling.blocks import quoted
+
+_text = Printer().value
+
+
+def protocol(goal: ModelGoal) -> Iterator[str]:
+    yield f"The target is {quoted(map(_text, goal.target))}."
+    baselines = quoted(entrant.name for entrant in goal.baseline_entrants())
+    cycles = ", the second only if the data holds two seasonal cycles" * (goal.baselines == "auto" and goal.task == "forecast")
+    yield f"The models are {quoted(entrant.name for entrant in goal.models)}. Baselines: {baselines}{cycles}."
+    if isinstance(goal, Forecast):
+        yield from _forecast(goal)
+    elif isinstance(goal, RowGoal):
+        yield from _rows(goal)
+    if random := [entrant.name for entrant in goal.entrants() if any(model.random for model in entrant.model.family())]:
+        yield f"Chance enters {quoted(random)}: each fit is made {goal.repeats} times, from seed {goal.seed}, for the median."
+    for claim in goal.expect:
+        yield f"The run fails unless `{_text(claim)}` holds on the test."
+
+
+def _forecast(goal: Forecast) -> Iterator[str]:
+    ahead = _periods(goal.horizon)
+    match goal.test:
+        case Window() as window:
+            yield f"Test: each model is fitted on the rows before {_text(window.first)}, and forecasts {_span(window)} in one go."
+        case Last(count=count):
+            yield f"Test: each model is fitted without the newest {_periods(count)}, and forecasts them in one go."
+        case Rolling() as rolling:
+            yield f"Test: {_origins(rolling)}, each model is fitted afresh on the rows up to then, and forecasts {ahead}."
+        case "auto":
+            yield f"Test: at origins sized to the data, each model is refitted on the rows up to then, and forecasts {ahead}."
+        case None:
+            yield "There is no test, so nothing shows how accurate the forecast is."
+    yield f"Forecast: each model is fitted on all rows, and forecasts {ahead}. Intervals come from its errors at earlier origins."
+    if goal.known:
+        yield f"Fits see {quoted(map(_text, goal.known))} on the forecast dates, so the scores assume that it is known ahead."
+
+
+def _rows(goal: RowGoal) -> Iterator[str]:
+    match goal.test:
+        case Rolling() as rolling:
+            yield f"Test: {_origins(rolling)}, each model is fitted afresh on the rows up to then, and predicts those after."
+        case Folds(count=count):
+            yield f"Test: the rows are shuffled into {count} folds, and each fold is predicted by a fit on the others."
+        case "auto":
+            yield "Test: a series holds out its newest fifth. A plain table is shuffled into 5 folds, each held out in turn."
+        case None:
+            yield "There is no test, so the models are not evaluated."
+        case Window() as window:
+            yield f"Test: each model is fitted on the rows before {_text(window.first)}, and predicts {_span(window)}."
+        case held_out:
+            yield f"Test: each model is fitted without {_held_out(held_out)}, and then predicts them."
+    if goal.validate_:
+        yield f"Within each fit's rows, {_held_out(goal.validate_)} are used only to stop training and to tune."
+    if goal.apply:
+        yield f"Each model is then fitted on all rows, and applied to `{_text(goal.apply)}`."
+
+
+def _held_out(part: Node) -> str:
+    match part:
+        case Last(count=count):
+            return f"the rows of the last {_periods(count)} (in a plain table, the last {count} rows)"
+        case Random(share=share):
+            return f"a random {share * 100:g}% of the rows"
+        case Groups(share=share):
+            return f"a random {share * 100:g}% of the series"
+    assert isinstance(part, Window)
+    return f"those of {_span(part)}"
+
+
+def _origins(rolling: Rolling) -> str:
+    origins = f"origin from {_span(rolling.origins)}" if isinstance(rolling.origins, Window) else f"of {rolling.origins} origins"
+    return f"at each {origins}, {_periods(rolling.step)} apart"
+
+
+def _span(window: Window) -> str:
+    return f"{_text(window.first)} to {_text(window.last)}"
+
+
+def _periods(count: int) -> str:
+    return f"{count} period{'s' * (count != 1)}"

@@ -1,0 +1,59 @@
+"""Reads a spec, and the files that it uses, from the working tree or from a git revision."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+from epidsl.check import check_spec
+from epidsl.diagnostics import Code, SpecError, fault
+from epidsl.ir.spec import Spec
+from epidsl.load import load, require_spec_size, spec_text
+
+
+def spec_at(place: str) -> Spec:
+    """`place` is a path, or `REV:path`."""
+    revision, colon, path = place.partition(":")
+    if not colon or os.path.lexists(place) or Path(place).is_absolute():
+        return load(Path(place)).spec
+    stored = _Revision(revision)
+    checked = check_spec(stored.locate(path), stored.read)
+    if checked.errors:
+        raise SpecError(*(replace(d, span=d.span and replace(d.span, file=f"{revision}:{d.span.file}")) for d in checked.errors))
+    return checked.spec
+
+
+class _Revision:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        if (root := _git("rev-parse", "--show-cdup")) is None:
+            raise fault(Code.UNREADABLE_SPEC, f"cannot read revision `{name}` outside a git checkout", None, "give two files")
+        self._root = os.fsdecode(root).strip() or "."
+
+    def locate(self, path: str) -> Path:
+        """As in git, a path starts at the checkout's root. One that is not there starts at the working folder."""
+        from_root = Path(self._root, path)
+        return from_root if not path.startswith(("./", "../")) and self._cat("-s", from_root) else Path(path)
+
+    def read(self, path: Path) -> str:
+        if size := self._cat("-s", path):
+            require_spec_size(int(size))
+        if (content := self._cat("blob", path)) is None:
+            hint = "check the revision and the path; a shallow clone may need `git fetch` first"
+            raise fault(Code.UNREADABLE_SPEC, f"git has no file {path} at `{self._name}`", None, hint)
+        return spec_text(content, str(path))
+
+    def _cat(self, what: str, path: Path) -> bytes | None:
+        # An object's name that starts with a dash would be taken for an option.
+        name = f"{self._name}:{Path(os.path.relpath(path, self._root)).as_posix()}"
+        return None if name.startswith("-") else _git("cat-file", what, name)
+
+
+def _git(*arguments: str) -> bytes | None:
+    try:
+        done = subprocess.run(["git", *arguments], capture_output=True, stdin=subprocess.DEVNULL, check=False)
+    except OSError as error:
+        raise fault(Code.SYSTEM, f"cannot run git: {error.strerror}", None, "install git, or give two files") from None
+    return None if done.returncode else done.stdout

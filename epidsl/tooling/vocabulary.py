@@ -1,0 +1,88 @@
+"""The words that document operations and settings. They are the IR's own docstrings, so they cannot drift from it."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import itertools
+import sys
+from collections.abc import Iterator
+from functools import cache
+
+from epidsl.check.expectation import setting_expectation
+from epidsl.ir.base import Node, Tune, operations
+from epidsl.ir.expressions import FUNCTIONS, Input
+from epidsl.ir.kinds import Goal, Model, Step, Table, Transform
+from epidsl.ir.printing import Printer
+from epidsl.tooling.blocks import Block, Bullets, Heading, Listing, Paragraph, Setting, Settings, quoted
+
+_SECTIONS: dict[str, type[Node]] = {
+    "Tables": Table, "Table steps": Step, "Transforms": Transform, "Inputs": Input, "Models": Model, "Goals": Goal,
+}  # fmt: skip
+
+
+def summary(kind: type[Node]) -> str:
+    return " ".join((kind.__doc__ or "").split())
+
+
+def setting_meaning(kind: type[Node], field: str) -> str:
+    found = (_field_docs(base.__module__).get((base.__name__, field)) for base in kind.__mro__ if issubclass(base, Node))
+    return next(filter(None, found), "")
+
+
+@cache
+def _field_docs(module: str) -> dict[tuple[str, str], str]:
+    """Python discards the string under a field, and pydantic's own way to keep it would slow every start."""
+    classes = (node for node in ast.parse(inspect.getsource(sys.modules[module])).body if isinstance(node, ast.ClassDef))
+    docs = {}
+    for definition in classes:
+        for pair in itertools.pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=field)), ast.Expr(value=ast.Constant(value=str() as text)):
+                    docs[definition.name, field] = " ".join(text.split())
+    return docs
+
+
+def setting_reference(kind: type[Node], field: str) -> Setting:
+    info, meaning = kind.__pydantic_fields__[field], setting_meaning(kind, field)
+    if field == kind.open_setting:
+        return Setting("any name", "..", False, meaning)
+    if kind is not Tune:
+        meaning += f" Takes {setting_expectation(kind, field)}."
+    value = "required" if info.is_required() else Printer().setting(kind, field, info.default)
+    return Setting(field.rstrip("_"), value, not info.is_required(), meaning)
+
+
+def operation_reference(kind: type[Node]) -> Iterator[Block]:
+    yield Paragraph(summary(kind))
+    if issubclass(kind, Model):
+        yield Listing(kind.equation)
+        yield Paragraph(f"Works in {quoted(kind.tasks)}.")
+    if issubclass(kind, Transform):
+        places = {"target": "before a model", "inputs": "on `inputs`", "clean": "in `clean`"}
+        yield Paragraph(f"Works {' and '.join(places[use] for use in kind.uses)}.")
+    if fields := kind.setting_names():
+        yield Settings(tuple(setting_reference(kind, field) for field in fields))
+
+
+def signature(kind: type[Node]) -> str:
+    """The settings that may go without their names, in order."""
+    return f"{kind.op}({', '.join([*kind.positional, *['..'] * (len(kind.setting_names()) > len(kind.positional))])})"
+
+
+def reference() -> Iterator[Block]:
+    yield Heading(1, "Reference")
+    yield Paragraph("Every operation, setting and function. The settings in a heading may be given in order, without names.")
+    sections = {title: operations(kind) for title, kind in _SECTIONS.items()}
+    parts = {name: kind for name, kind in operations(Node).items() if not issubclass(kind, tuple(_SECTIONS.values()))}
+    for title, kinds in (sections | {"Values of settings": parts}).items():
+        yield Heading(2, title)
+        for _, kind in sorted(kinds.items()):
+            yield Heading(3, f"`{signature(kind)}`")
+            yield from operation_reference(kind)
+            if issubclass(kind, Goal):
+                yield Paragraph(f"Its tables: {quoted(kind.results)}.")
+    roles = {"row": "Functions of a row", "lookback": "Functions that look back, after `series`", "summary": "Summaries"}
+    for role, title in roles.items():
+        yield Heading(2, title)
+        yield Bullets(tuple(f"`{f.signature}`: {f.meaning}" for f in FUNCTIONS.values() if f.role == role))
