@@ -44,6 +44,8 @@ class View:
     """[S], false for series whose forecast will not be read, so that a costly model can skip them."""
     others: Mapping[str, View] = field(default_factory=dict)
     """Each `learn_from` or `reference` column, by its node's digest, cut at the origin's date."""
+    borrowed: bool = False
+    """This is one of another view's `others`."""
     own: bool = False
     """In one of `others`: it comes from the goal's own table, so an equal key is the same series."""
     ranges: Mapping[str, Mapping[str, tuple[float, float]]] = field(default_factory=dict)
@@ -119,7 +121,9 @@ class View:
         """A hash of everything in the view, the same in every process."""
         others = [(name, other.digest) for name, other in self.others.items()]
         facts = (self.task, self.targets, self.keys, list(self.inputs), sorted(self.known), self.ordered, self.start, self.period)
-        digest = hashlib.blake2b(repr((facts, self.horizon, self.own, self.ranges, others)).encode(), digest_size=16)
+        digest = hashlib.blake2b(
+            repr((facts, self.horizon, self.borrowed, self.own, self.ranges, others)).encode(), digest_size=16
+        )
         for values in (self.target, self.phase, self.validation, self.wanted, *self.inputs.values()):
             digest.update(b"-" if values is None else repr(values.shape).encode() + values.tobytes())
         return digest.hexdigest()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -34,6 +34,13 @@ class Draws:
         stream = hashlib.shake_128(repr((self.seed, series, int(origin))).encode())
         return np.frombuffer(stream.digest(4 * self.repeats), "<u4")
 
+    def first(self, view: View) -> int:
+        """The seed for what is done once for all repeats."""
+        return int(self.at_most(1).seeds(view)[0])
+
+    def at_most(self, repeats: int) -> Draws:
+        return Draws(self.seed, min(self.repeats, repeats))
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -51,6 +58,8 @@ class Curve:
     kind: str
     columns: dict[str, Any]
     series: int | None = None
+    part: str = ""
+    """Which member of a hybrid or an ensemble it is from, as in "correction."."""
 
 
 @dataclass
@@ -60,6 +69,23 @@ class Description:
     """Why each series that has no fit has none."""
     curves: list[Curve] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def add(self, other: Description, prefix: str = "") -> Description:
+        """Takes in a part's description, with `prefix` before its names."""
+        self.parameters += [replace(parameter, name=prefix + parameter.name) for parameter in other.parameters]
+        self.failures = other.failures | self.failures
+        self.curves += [replace(curve, part=prefix + curve.part) for curve in other.curves]
+        self.warnings += other.warnings
+        return self
+
+
+def facts(**values: Any) -> list[Parameter]:
+    """Parameters that hold for the whole view."""
+    return [Parameter(name, [value]) for name, value in values.items()]
+
+
+def for_each_series(view: View, **values: Array) -> list[Parameter]:
+    return [Parameter(name, np.asarray(value), np.arange(view.series)) for name, value in values.items()]
 
 
 class Model(Protocol):

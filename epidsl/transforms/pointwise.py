@@ -105,10 +105,9 @@ def _box_cox(logs: Array, exponent: Array) -> Array:
 @implements(ir.Per)
 class Per(Rule[ir.Per]):
     def _base(self, block: Block, first: int, steps: int) -> Array:
-        column = block.view.inputs.get(label(self.node.column))
-        if column is None:
-            # Only `learn_from` and `reference` series lack the column, and they pass unchanged.
+        if block.view.borrowed:
             return np.ones((1, 1, 1))
+        column = block.view.inputs[label(self.node.column)]
         column = (arrays.carried(column) if block.view.ordered else column)[:, first : first + steps, None]
         return namespace(column).where(column > 0, column / self.node.unit, np.nan)
 

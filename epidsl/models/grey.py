@@ -1,0 +1,147 @@
+"""Grey models, for all series at once.
+
+With X the running sum of x, and z[k] the mean of X[k-1] and X[k], each variant is one least-squares problem:
+
+    classic   x[k] = -a z[k] + b           x̂[k+1] = (b - a x[1]) (expm1(a) / a) exp(-a k)
+    discrete  X[k] = β1 X[k-1] + β2        x̂[k+1] = (β1 x[1] + β2 - x[1]) β1^(k-1)
+    verhulst  x[k] = -a z[k] + b z[k]²     X̂[k+1] = a x[1] / (b x[1] + (a - b x[1]) exp(a k))
+    GM(1,N)   x[k] = -a z[k] + Σ b[j] U[j][k], for the inputs' running sums U, solved for x[k] a step at a time
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from epidsl import arrays
+from epidsl.ir import models as ir
+from epidsl.models.base import Description, Draws, State, for_each_series
+from epidsl.view import Array, View
+
+_LEAST_POINTS = 4
+_FAILURES = (
+    "",
+    f"a grey model needs at least {_LEAST_POINTS} values",
+    "a grey model needs values that are not negative (`shift = auto` raises them)",
+    "an input has no values",
+    "the values do not determine its coefficients",
+    "its curve has the wrong sign, so the series is far from this shape (`shift = auto` may help)",
+)
+_GRADES = (("good", 0.35, 0.95), ("qualified", 0.5, 0.8), ("marginal", 0.65, 0.7))
+
+
+class Grey:
+    def __init__(self, node: ir.Grey) -> None:
+        self.node = node
+
+    def fit(self, view: View, draws: Draws) -> State:
+        first = np.isfinite(view.y).argmax(axis=1)
+        first = np.maximum(first, view.last + 1 - self.node.window) if self.node.window else first
+        count = view.last + 1 - first
+        # A gap takes the mean of its two ends.
+        x = _aligned((arrays.carried(view.y) + arrays.carried(view.y[:, ::-1])[:, ::-1]) / 2, first, count)
+        least_shift = _least_shift(x, count)
+        shift = least_shift if self.node.shift == "auto" else np.full((view.series, 1), float(self.node.shift))
+        x = x + shift
+        drivers = self._drivers(view, first, x.shape[1])
+        coefficients, singular = _least_squares(*self._equations(x, drivers))
+        state = {"first": view.start + first, "x1": x[:, :1], "shift": shift, "coefficients": coefficients}
+        state["constant"] = arrays.deviation(x, 1) == 0
+        fitted = self._curve(state, drivers) + 0 * x
+        wrong_sign = (np.isfinite(x) & ~(fitted >= 0)).any(axis=1) & (not view.inputs)
+        varies = ~state["constant"][:, 0]
+        reasons = [count < _LEAST_POINTS, varies & (x < 0).any(axis=1), varies & np.isnan(drivers[:, 0]).any(axis=1)]
+        state["failure"] = np.select([*reasons, varies & singular, varies & wrong_sign], range(1, len(_FAILURES)))
+        return state | _checks(x, fitted) | {"ratios_pass": (shift >= least_shift)[:, 0]}
+
+    def _drivers(self, view: View, first: Array, steps: int) -> Array:
+        """[S, steps, inputs]: each input's running sum from the first fitted step."""
+        sums = [
+            np.cumsum(_aligned(arrays.filled(values), first, np.full(view.series, steps)), axis=1)
+            for values in view.inputs.values()
+        ]
+        return np.stack(sums, axis=2) if sums else np.zeros((view.series, steps, 0))
+
+    def _equations(self, x: Array, drivers: Array) -> tuple[Array, Array]:
+        total = np.cumsum(x, axis=1)
+        z = (total[:, 1:] + total[:, :-1]) / 2
+        if drivers.shape[2]:
+            return np.concatenate([-z[..., None], drivers[:, 1:]], axis=2), x[:, 1:]
+        if self.node.variant == "discrete":
+            return np.stack([total[:, :-1], np.ones_like(z)], axis=2), total[:, 1:]
+        return np.stack([-z, z**2 if self.node.variant == "verhulst" else np.ones_like(z)], axis=2), x[:, 1:]
+
+    @np.errstate(all="ignore")
+    def _curve(self, state: State, drivers: Array) -> Array:
+        """[S, steps] from the first fitted step, before the shift is taken off."""
+        x1, a, b = state["x1"], state["coefficients"][:, :1], state["coefficients"][:, 1:]
+        k = np.arange(drivers.shape[1])
+        if drivers.shape[2]:
+            curve, total = np.einsum("stj,sj->st", drivers, b), x1[:, 0]
+            for step in k[1:]:
+                curve[:, step] = (curve[:, step] - a[:, 0] * total) / (1 + a[:, 0] / 2)
+                total = total + curve[:, step]
+        elif self.node.variant == "discrete":
+            curve = (a * x1 + b - x1) * a ** (k - 1.0)
+        elif self.node.variant == "verhulst":
+            curve = np.diff(np.where(x1 > 0, a * x1 / (b * x1 + (a - b * x1) * np.exp(a * k)), np.nan), prepend=0)
+        else:
+            curve = (b - a * x1) * np.where(a == 0, 1, np.expm1(a) / a) * np.exp(-a * k)
+        return np.where((k == 0) | state["constant"], x1, curve)
+
+    def _values(self, state: State, view: View, steps: Array) -> Array:
+        first = state["first"] - view.start
+        k = steps - first[:, None]
+        curve = self._curve(state, self._drivers(view, first, max(int(k.max()) + 1, 1))) - state["shift"]
+        usable = (k >= 0) & (state["failure"] == 0)[:, None]
+        return np.where(usable, np.take_along_axis(curve, np.maximum(k, 0), axis=1), np.nan)[None, :, :, None]
+
+    def predict(self, state: State, view: View) -> Array:
+        return self._values(state, view, np.arange(view.steps))
+
+    def forecast(self, state: State, view: View) -> Array:
+        return self._values(state, view, view.steps + np.arange(view.horizon))
+
+    def describe(self, state: State, view: View, curves: bool) -> Description:
+        names = (
+            ["beta1", "beta2"] if self.node.variant == "discrete" else ["a", *([f"b.{name}" for name in view.inputs] or ["b"])]
+        )
+        grade = np.select([(state["C"] < c) & (state["P"] > p) for _, c, p in _GRADES], [name for name, *_ in _GRADES], "poor")
+        values = dict(zip(names, state["coefficients"].T, strict=True)) | {"C": state["C"], "P": state["P"], "grade": grade}
+        values["level_ratios"] = np.where(state["ratios_pass"], "pass", "fail")
+        if self.node.shift:
+            values["shift"] = state["shift"][:, 0]
+        failures = {int(series): _FAILURES[state["failure"][series]] for series in np.flatnonzero(state["failure"])}
+        return Description(for_each_series(view, **values), failures)
+
+
+def _aligned(values: Array, first: Array, count: Array) -> Array:
+    """Each series' `count` values from `first`, moved to the start of its row."""
+    k = np.arange(max(int(count.max()), 2))
+    return np.where(
+        k < count[:, None], np.take_along_axis(values, np.clip(first[:, None] + k, 0, values.shape[1] - 1), axis=1), np.nan
+    )
+
+
+def _least_shift(x: Array, count: Array) -> Array:
+    """The least constant that brings every ratio of neighbours within exp(±2 / (n + 1))."""
+    most = np.exp(2 / (np.maximum(count, 1)[:, None] + 1))
+    larger, smaller = np.maximum(x[:, 1:], x[:, :-1]), np.minimum(x[:, 1:], x[:, :-1])
+    return np.fmax(arrays.highest((larger - most * smaller) / (most - 1), 1), 0)
+
+
+def _least_squares(design: Array, right: Array) -> tuple[Array, Array]:
+    """Each series' coefficients, and whether its system is singular."""
+    rows = np.isfinite(right) & np.isfinite(design).all(axis=2)
+    design, right = np.where(rows[..., None], design, 0), np.where(rows, right, 0)
+    length = arrays.or_one(np.linalg.norm(design, axis=1, keepdims=True))
+    left, sizes, basis = np.linalg.svd(design / length, full_matrices=False)
+    determined = sizes > 1e-10
+    projected = np.einsum("stj,st->sj", left, right) / np.where(determined, sizes, np.inf)
+    return np.einsum("sjc,sj->sc", basis, projected) / length[:, 0], determined.sum(axis=1) < design.shape[2]
+
+
+def _checks(x: Array, fitted: Array) -> State:
+    """The posterior-variance ratio C, and the share P of small errors. Both are in-sample."""
+    errors, spread = x - fitted, arrays.deviation(x, 1)
+    small = (np.abs(errors - arrays.mean(errors, 1)) < 0.6745 * spread) | (spread == 0)
+    return {"C": (arrays.deviation(errors, 1) / arrays.or_one(spread))[:, 0], "P": arrays.mean(small + 0 * x, 1)[:, 0]}

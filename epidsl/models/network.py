@@ -1,0 +1,172 @@
+"""`bp` and `lstm` as estimators: they scale their examples, start and train their weights, and predict."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from functools import partial
+
+import jax
+import numpy as np
+
+from epidsl import arrays
+from epidsl.arrays import namespace
+from epidsl.ir import models as ir
+from epidsl.ir.training import FirstOrder, Genetic, SecondOrder
+from epidsl.ir.transforms import MinMax
+from epidsl.models import training
+from epidsl.models.architectures import Architecture
+from epidsl.models.base import Curve, Description, FailedFit, State, facts
+from epidsl.models.examples import Examples
+from epidsl.models.linear import sigmoid
+from epidsl.models.recipe import Recipe, held_rows, recipe_for, schedule_for
+from epidsl.solvers.runtime import padded, program
+from epidsl.solvers.stopping import REASONS, Stop
+from epidsl.view import Array
+
+# Short of the ends, which a bounded unit only approaches.
+_OUTPUT_RANGES = {"tansig": (-0.9, 0.9), "logsig": (0.05, 0.95), "relu": (0.05, 1.0)}
+_REPEATS_WITH_HISTORY = 10
+_ROWS_AT_ONCE = 2**15
+
+
+class Network:
+    def __init__(self, node: ir.Network) -> None:
+        self.node = node
+
+    def fit(self, examples: Examples, seeds: Array) -> State:
+        recipe = recipe_for(self.node, examples)
+        x_scale, y_scale = self._scales(examples, recipe.architecture)
+        x, y = _scaled(examples.x, x_scale), _scaled(examples.y, y_scale)
+        held = held_rows(recipe.trainer, examples, recipe.architecture.window is not None)
+        weights, search = training.started(self.node.init, recipe, x[~held], y[~held], seeds)
+        state = {"architecture": asdict(recipe.architecture), "loss": recipe.loss, "x": x_scale, "y": y_scale, "weights": weights}
+        state["search"] = None if search is None else search[0]
+        return state | self._trained(recipe, x, y, held, examples.mask("borrowed"), weights, seeds)
+
+    def _scales(self, examples: Examples, architecture: Architecture) -> tuple[Array, Array]:
+        scale, rows = self.node.scale, ~examples.mask("held")
+        x, y = examples.x[rows], examples.y[rows]
+        bounds = (scale.low, scale.high) if isinstance(scale, MinMax) else None
+        y_bounds = _OUTPUT_RANGES.get(architecture.output) if scale == "auto" else bounds
+        y_scale = _unscaled(y) if scale is None or examples.binary else _scale(y, y_bounds)
+        if scale is None:
+            return _unscaled(x), y_scale
+        steps, channels = architecture.window or (0, 0)
+        # An LSTM's channel has one scale for all its steps.
+        window = np.tile(_scale(x[:, : steps * channels].reshape(len(x) * steps, channels), bounds), steps)
+        return np.concatenate([window, _scale(x[:, steps * channels :], bounds)], axis=1), y_scale
+
+    def _trained(self, recipe: Recipe, x: Array, y: Array, held: Array, borrowed: Array, start: Array, seeds: Array) -> State:
+        trainer, rows = recipe.trainer, int((~held).sum())
+        if isinstance(trainer, SecondOrder):
+            trained, epochs_per_check = training.by_levenberg(trainer, recipe, x, y, held, start), 1.0
+        elif isinstance(trainer, FirstOrder):
+            schedule = schedule_for(trainer, rows, recipe.architecture.window is not None)
+            own_rows = int((~held & ~borrowed).sum())
+            trained = training.by_descent(trainer, recipe, schedule, x, y, held, own_rows, start, seeds)
+            epochs_per_check = max(schedule.steps / (trained.history.shape[1] - 1), 1) / np.ceil(rows / schedule.batch)
+        else:
+            return {"trainer": None}
+        if (trained.stop == Stop.DIVERGED).any():
+            raise FailedFit(f"`{trainer.op}` diverged (a lower `rate`, or `scale = auto`, may help)")
+        last = np.where(np.isfinite(trained.history[..., 0]), np.arange(trained.history.shape[1]), 0).max(axis=1)
+        return {
+            "trainer": trainer.op,
+            "weights": trained.weights,
+            "stop": trained.stop,
+            "epochs": last * epochs_per_check,
+            "training_loss": trained.history[np.arange(len(last)), last, 0],
+            "history": trained.history[:_REPEATS_WITH_HISTORY, : last.max() + 1],
+            "epochs_per_check": float(epochs_per_check),
+        }
+
+    def outputs(self, state: State, x: Array) -> Array:
+        architecture, x, xp = _architecture(state), _scaled(x, state["x"]), namespace(x)
+        values = _forward(architecture, state["weights"], x if x.ndim == 3 else x[None])
+        values = values.reshape(*values.shape[:2], state["y"].shape[1], architecture.outputs // state["y"].shape[1])
+        if state["loss"] == "binary":
+            return sigmoid(values)
+        if state["loss"] == "quantile":
+            values = xp.sort(values + training.NORMAL_QUANTILES, axis=-1)
+        centre, unit, lands = state["y"][..., None]
+        return (values - lands) * unit + centre
+
+    def describe(self, state: State, inputs: list[str], outputs: list[str], curves: bool) -> Description:
+        architecture = _architecture(state)
+        units = "-".join(map(str, (*architecture.widths, architecture.outputs)))
+        description = Description(facts(network=units, weights=architecture.size))
+        if state["trainer"]:
+            reason = REASONS[Stop(np.bincount(state["stop"]).argmax())]
+            summary = {name: float(np.median(state[name])) for name in ("epochs", "training_loss")}
+            description.parameters += facts(trainer=state["trainer"], **summary, stopped=reason)
+        if curves:
+            description.curves = self._search_curves(state["search"]) + (_training_curves(state) if state["trainer"] else [])
+        return description
+
+    def _search_curves(self, history: Array) -> list[Curve]:
+        if history is None:
+            return []
+        if isinstance(self.node.init, Genetic):
+            return [Curve("ga", {"generation": np.arange(len(history)), "best": history[:, 0], "mean": history[:, 1]})]
+        rounds, group = np.indices(history.shape).reshape(2, -1)
+        kind = np.where(group < getattr(self.node.init, "superior", 0), "superior", "temporary")
+        return [Curve("mea", {"round": rounds, "group": group + 1, "kind": kind, "error": history.reshape(-1)})]
+
+
+def _training_curves(state: State) -> list[Curve]:
+    history = state["history"]
+    repeat, check = np.nonzero(np.isfinite(history[..., 0]))
+    reasons = [REASONS[Stop(stop)] for stop in state["stop"][repeat]]
+    columns = {"repeat": repeat + 1, "epoch": check * state["epochs_per_check"], "stopped": reasons}
+    return [Curve("training", columns | {"loss": history[repeat, check, 0], "held_out": history[repeat, check, 1]})]
+
+
+def _architecture(state: State) -> Architecture:
+    return Architecture(
+        **{name: tuple(value) if isinstance(value, list) else value for name, value in state["architecture"].items()}
+    )
+
+
+def _scale(values: Array, bounds: tuple[float, float] | None) -> Array:
+    """[3, columns]: the centre, the unit and where the centre lands. Without `bounds`, it standardizes."""
+    if bounds is None:
+        centre = arrays.mean(values, 0)
+        return np.concatenate([centre, arrays.deviation(values, 0), 0 * centre])
+    low, high = arrays.lowest(values, 0), arrays.highest(values, 0)
+    return np.concatenate([(low + high) / 2, (high - low) / (bounds[1] - bounds[0]), np.full(low.shape, sum(bounds) / 2)])
+
+
+def _unscaled(values: Array) -> Array:
+    return np.repeat([[0.0], [1.0], [0.0]], values.shape[1], axis=1)
+
+
+def _scaled(values: Array, scale: Array) -> Array:
+    """A column that was constant in training stays so, since its weights learned nothing."""
+    centre, unit, lands = scale
+    return (values - centre) * ((unit > 0) / arrays.or_one(unit)) + lands
+
+
+@partial(program, static=("architecture",))
+def _recurrent_forward(weights: Array, x: Array, architecture: Architecture) -> Array:
+    return architecture.forward(weights, x)
+
+
+def _forward(architecture: Architecture, weights: Array, x: Array) -> Array:
+    """[R, N, outputs] from x of [R or 1, N, D]."""
+    repeats, rows = len(weights), x.shape[1]
+    if not isinstance(x, np.ndarray):
+        each = jax.numpy.broadcast_to(x, (repeats, *x.shape[1:]))
+        return jax.vmap(architecture.forward)(weights.astype(x.dtype), each)
+    x, outputs = np.broadcast_to(x, (repeats, *x.shape[1:])), np.empty((repeats, rows, architecture.outputs))
+    if architecture.window is None:
+        stride = max(1, _ROWS_AT_ONCE // repeats)
+        for first in range(0, rows, stride):
+            outputs[:, first : first + stride] = architecture.forward(weights.astype(float), x[:, first : first + stride])
+        return outputs
+    stride = 16 if rows <= 64 else 256
+    for repeat in range(repeats):
+        for first in range(0, rows, stride):
+            part = x[repeat, first : first + stride].astype(np.float32)
+            whole = _recurrent_forward(weights[repeat].astype(np.float32), padded(part, stride), architecture=architecture)
+            outputs[repeat, first : first + stride] = whole[: len(part)]
+    return outputs

@@ -1,0 +1,79 @@
+"""A model that sees its target through transforms. Nothing else inverts one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from epidsl.ir.kinds import Transform
+from epidsl.models.base import Description, Draws, Model, Parameter, State
+from epidsl.transforms import Block, Rule, rules
+from epidsl.view import Array, View
+
+_NEEDS = {
+    "log": "values above minus its offset",
+    "boxcox": "values above minus its offset",
+    "per": "a positive value in its column",
+    "deseason": "two whole cycles",
+    "diff": "more values than its lag",
+}
+
+
+class Piped:
+    def __init__(self, transform: Transform, model: Model) -> None:
+        self.rules, self.model = rules(transform), model
+
+    def _blocks(self, view: View, states: list[State]) -> list[Block]:
+        """The target before each transform and after the last. Missing `states` are fitted and added."""
+        blocks = [Block(view.target, view.targets, view)]
+        for position, rule in enumerate(self.rules):
+            if position == len(states):
+                states.append(rule.fit(blocks[-1], 0))
+            after = rule.apply(states[position], blocks[-1])
+            blocks.append(after.holding(np.where(_undefined(rule, blocks[-1], after)[:, None, None], np.nan, after.values)))
+        return blocks
+
+    def _inner(self, view: View, blocks: list[Block], states: list[State]) -> View:
+        def transformed(other: View) -> View:
+            # In `forecast` every series has a fit of its own, and so has each borrowed one.
+            return other.but(target=self._blocks(other, [] if view.task == "forecast" else states)[-1].values)
+
+        return view.but(target=blocks[-1].values, others={name: transformed(other) for name, other in view.others.items()})
+
+    def fit(self, view: View, draws: Draws) -> State:
+        states: list[State] = []
+        return {"transforms": states, "model": self.model.fit(self._inner(view, self._blocks(view, states), states), draws)}
+
+    def _inverted(self, state: State, view: View, ahead: bool) -> Array:
+        states, blocks = state["transforms"], self._blocks(view, state["transforms"])
+        predicted = (self.model.forecast if ahead else self.model.predict)(state["model"], self._inner(view, blocks, states))
+        for rule, own, before in reversed(list(zip(self.rules, states, blocks, strict=False))):
+            with np.errstate(over="ignore", invalid="ignore"):
+                predicted = rule.invert(own, predicted, before, view.steps if ahead else 0)
+        return predicted
+
+    def predict(self, state: State, view: View) -> Array:
+        return self._inverted(state, view, ahead=False)
+
+    def forecast(self, state: State, view: View) -> Array:
+        return self._inverted(state, view, ahead=True)
+
+    def describe(self, state: State, view: View, curves: bool) -> Description:
+        states, blocks = state["transforms"], self._blocks(view, state["transforms"])
+        description = Description()
+        for rule, own, before, after in zip(self.rules, states, blocks, blocks[1:], strict=False):
+            lost = np.isfinite(before.values).any(axis=(1, 2)) & np.isnan(after.values).all(axis=(1, 2))
+            reason = f"`{rule.node.op}` needs {_NEEDS.get(rule.node.op, 'values')}"
+            description.failures |= dict.fromkeys(np.flatnonzero(lost).tolist(), reason)
+            for name, values in rule.describe(own).items():
+                description.parameters.append(
+                    Parameter(name, values, np.arange(view.series) if view.task == "forecast" else None)
+                )
+        return description.add(self.model.describe(state["model"], self._inner(view, blocks, states), curves))
+
+
+def _undefined(rule: Rule[Any], before: Block, after: Block) -> Array:
+    """The series in which a value is outside the transform's domain. Leaving such values out would bias the fit."""
+    lost = (np.isfinite(before.values) & np.isnan(after.values)).any(axis=(1, 2))
+    return lost & (rule.node.op in ("log", "boxcox"))

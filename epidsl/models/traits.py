@@ -1,0 +1,73 @@
+"""What a model's node says about how it must be fitted."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from epidsl import limits
+from epidsl.ir import models as ir
+from epidsl.ir.base import Node, Tune, options
+from epidsl.ir.inputs import PanelMean
+from epidsl.ir.kinds import Model, Table
+from epidsl.ir.printing import Printer
+from epidsl.ir.warp import Warp
+
+
+def is_costly(node: Model) -> bool:
+    """Whether a fit is worth remembering, and worth avoiding."""
+    return any(isinstance(model, ir.Network | ir.Arima | ir.Ets | Warp) for model in node.family())
+
+
+def is_random(node: Model) -> bool:
+    return any(node.walk(ir.Network, Table))
+
+
+def is_separable(node: Model) -> bool:
+    """Whether each series' fit needs no other series of the panel."""
+    pooled = any(True in options(getattr(model, "pool", False)) or isinstance(model, Warp) for model in node.family())
+    return not pooled and not any(node.walk(PanelMean, Table))
+
+
+def candidates(node: Model) -> list[tuple[dict[str, str], Model]]:
+    """Each distinct way to settle the model's own `tune`s, with the values chosen by setting."""
+    tunes = node.own_tunes()
+    limits.require_within(
+        math.prod(len(tune.options) for tune in tunes), limits.TUNE_COMBINATIONS, "`tune` combinations", node.place
+    )
+    found: dict[Model, dict[str, str]] = {}
+    for values in itertools.product(*(tune.options for tune in tunes)):
+        settings: dict[str, str] = {}
+        variant = _settled(node, {id(tune): value for tune, value in zip(tunes, values, strict=True)}, settings)
+        found.setdefault(variant, settings)
+    return [(settings, variant) for variant, settings in found.items()]
+
+
+def variants(node: Model) -> Iterator[Model]:
+    """Every model without `tune` that this one may fit, its members included."""
+    for _, variant in candidates(node):
+        yield variant
+        for member in variant.members():
+            yield from variants(member)
+
+
+def _settled(value: Any, picks: dict[int, Any], settings: dict[str, str], owner: Node | None = None, name: str = "") -> Any:
+    if isinstance(value, Tune) and id(value) in picks and owner is not None:
+        chosen = _settled(picks[id(value)], picks, settings, owner, name)
+        unique = name if name not in settings else f"{owner.op}.{name}"
+        settings[unique] = _text(owner, name, chosen)
+        return chosen
+    if isinstance(value, tuple):
+        return tuple(_settled(item, picks, settings, owner, name) for item in value)
+    if isinstance(value, Node) and any(id(tune) in picks for tune in value.walk(Tune, Table)):
+        return value.replaced(
+            **{field: _settled(item, picks, settings, value, field) for field, item in value.settings().items()}
+        )
+    return value
+
+
+def _text(owner: Node, name: str, value: Any) -> str:
+    counted = isinstance(value, ir.Lags) and value.steps == tuple(range(1, len(value.steps) + 1))
+    return str(len(value.steps)) if counted else Printer().setting(owner, name, value)

@@ -1,0 +1,27 @@
+"""The versions that a result depends on."""
+
+from __future__ import annotations
+
+import hashlib
+import platform
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from epidsl import __version__
+
+_LIBRARIES = ("jax", "jaxlib", "numpy", "optax", "pandas", "pyvrp", "scikit-learn", "scipy", "statsmodels")
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {"epidsl": __version__, "python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+@cache
+def build_digest() -> str:
+    """Changes with any version, and with any edit to epidsl's own source."""
+    digest = hashlib.blake2b(repr((versions(), platform.machine())).encode(), digest_size=16)
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
