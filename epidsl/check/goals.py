@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from epidsl.check.lineage import leaks, static_horizon
 from epidsl.check.tuning import variants
 from epidsl.diagnostics import Code, Diagnostic, suggest
 from epidsl.ir.base import Node, options
@@ -31,6 +32,7 @@ def goal_errors(goal: Goal, spec: Spec) -> Iterator[Diagnostic]:
             yield from _fit_for_task(variant, goal)
     if isinstance(goal, Forecast):
         yield from _known(goal)
+    yield from leaks(goal, static_horizon(goal, spec.goals), goals=spec.goals)
 
 
 def _targets(goal: ModelGoal) -> Iterator[Diagnostic]:
