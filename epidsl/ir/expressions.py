@@ -120,7 +120,12 @@ FUNCTIONS = {
         Function("is_missing(x)", 1, 1, "Whether the cell is empty."),
         Function("extract(text, pattern)", 2, 2, "The first group of a regular expression, or its whole match."),
         Function("number(text)", 1, 1, "Text read as a number; missing where it is not one."),
-        Function("date(year, month, day)", 1, 3, "A date. Month and day are optional, and the month may be a name."),
+        Function(
+            "date(year, month, day)",
+            1,
+            3,
+            "A date. Month and day are optional, and the month may be a name. Also takes one 202003, 20200311 or Excel day number.",
+        ),
         Function("isoweek(year, week)", 1, 2, 'The Monday of an ISO week. Also takes one 202053 or "2020-W53".'),
         Function("mmwrweek(year, week)", 1, 2, 'The Saturday of an MMWR week. Also takes one 202053 or "2020-W53".'),
         Function("year(date)", 1, 1, "A date's year."),

@@ -106,7 +106,7 @@ class Tables:
             if fixed:
                 source = ir.Pipeline(table=source, steps=tuple(chain[:fixed]))
             chain, timing = chain[fixed:], None if timing is None else timing - fixed
-        table = self.table(source, as_of, ahead if timing == -1 and source is node.table else 0)
+        table = self.table(source, as_of, ahead if timing is not None and timing < 0 else 0)
         if as_of is not None or ahead:
             table = table.but(record=Record())
         for place, step in enumerate(chain):

@@ -20,6 +20,7 @@ Kind = Literal["numbers", "dates", "flags", "text"]
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 MISSING_TEXTS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>", "NaT")
 """Missing among numbers, dates and flags. Among text they are text, since NA is also Namibia."""
+TOTAL_LABELS = ("total", "totals", "grandtotal", "sum", "gesamt", "insgesamt", "summe", "合计", "总计", "合計", "總計")
 DATES_HINT = 'add `dates = "%d/%m/%Y"` or `dates = "%m/%d/%Y"` to `read`, with %y for a two-digit year'
 _FLAG_TEXTS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 
@@ -161,12 +162,17 @@ def as_dates(values: pd.Series, subject: Subject) -> Array:
     return spread_out(dates, codes, "NaT")
 
 
+def mostly_numbers(values: pd.Series) -> bool:
+    """Also for counts that are text because of a leading zero, or a stray cell such as "<5"."""
+    if kind_of(values) != "text":
+        return kind_of(values) == "numbers"
+    numbers = plain_numbers(distinct(values)[1])
+    return bool(0 < len(numbers) >= 2 * np.isnan(numbers).sum())
+
+
 def as_times(values: pd.Series, subject: Subject) -> Array:
     """Dates or numbers, whichever most cells are."""
-    if kind_of(values) == "text":
-        numeric = np.isnan(plain_numbers(distinct(values)[1])).sum() * 2 < values.nunique()
-        return as_numbers(values, subject) if numeric else as_dates(values, subject)
-    return as_dates(values, subject) if kind_of(values) == "dates" else as_numbers(values, subject)
+    return (as_numbers if mostly_numbers(values) or kind_of(values) == "flags" else as_dates)(values, subject)
 
 
 def settled(texts: pd.Series) -> pd.Series:

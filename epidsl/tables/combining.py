@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, Span, fault, listing
+from epidsl.diagnostics import Code, Record, Span, fault, listing
 from epidsl.ir import tables as ir
 from epidsl.ir.expressions import Column
 from epidsl.tables import cells
@@ -83,13 +83,17 @@ def stack(table: Table, other: Table, step: ir.Stack) -> Table:
     return stacked([table, other], "the stacked tables", step.place)
 
 
-def stacked(parts: Sequence[Table], what: str, span: Span | None) -> Table:
-    names = list(dict.fromkeys(name for part in parts for name in part.frame.columns))
-    length = sum(map(len, parts))
-    require_room(length, len(names), span)
-    if partial := [name for name in names if any(name not in part.frame.columns for part in parts)]:
+def stacked_names(parts: Sequence[Collection[str]], what: str, record: Record, span: Span | None) -> list[str]:
+    names = list(dict.fromkeys(name for part in parts for name in part))
+    if partial := [name for name in names if any(name not in part for part in parts)]:
         message = f"not all of {what} have {listing(f'`{name}`' for name in partial)}; those cells are missing"
-        parts[0].warn(message, span, "if one column has two names, `rename` it first")
+        record.add(Code.DATA_WARNING, message, span, "if one column has two names, `rename` it first")
+    return names
+
+
+def stacked(parts: Sequence[Table], what: str, span: Span | None) -> Table:
+    names = stacked_names([part.frame.columns for part in parts], what, parts[0].record, span)
+    require_room(length := sum(map(len, parts)), len(names), span)
     columns = {
         name: cells.end_to_end([part.frame.get(name, pd.Series(np.full(len(part), np.nan))) for part in parts]) for name in names
     }

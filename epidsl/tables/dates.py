@@ -40,7 +40,7 @@ _CLOCK = (
     r"\s*(?P<half>[AaPp][Mm])?\s*(?:Z|UTC|GMT|(?P<zone>[+-]\d\d):?(?P<zone_minute>\d\d)?)?)?"
 )
 _WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
-_NAME = r"(?P<name>\pL{3,10})\.?"
+_NAME = r"(?P<name>[A-Za-zÀ-ÿ]{3,10})\.?"
 _YEAR = r"(?P<year>(?:1[6-9]|2[01])\d\d)"
 _ANY_YEAR = r"(?P<year>\d{4}|\d\d)"
 _FORMS = (
@@ -108,7 +108,7 @@ def parse_dates(texts: pa.Array) -> ParsedDates:
         remarks.append("month first" if only_month.any() else "day first")
     clock, zone = _clock(fields)
     # Midnights stay on their own day across summer time; other times need one zone to stay evenly spaced.
-    if np.ptp(zone) and np.nansum(clock):
+    if (zone != zone[:1]).any() and np.nansum(clock):
         clock = clock - zone
         remarks.append("times of several zones as UTC")
     return ParsedDates(days + (clock * 1e6).round().astype("timedelta64[us]"), doubt, tuple(remarks))
@@ -121,8 +121,10 @@ def _year_may_lead(first: Array, middle: Array, last: Array) -> bool:
 
 def _fields(texts: pa.Array) -> dict[str, Array]:
     fields = {name: np.full(len(texts), np.nan) for name in (*_FIELDS, "half")}
-    pending = np.arange(len(texts))
+    pending = np.flatnonzero(pc.match_substring_regex(texts, r"^.{0,30}\d\d").fill_null(False).to_numpy(zero_copy_only=False))
     for form in _FORMS:
+        if not len(pending):
+            break
         found = pc.extract_regex(texts.take(pending), f"^{form}$")
         matched = found.is_valid().to_numpy(zero_copy_only=False)
         rows, found = pending[matched], found.drop_null()
@@ -134,8 +136,7 @@ def _fields(texts: pa.Array) -> dict[str, Array]:
                 fields["half"][rows] = pc.index_in(pc.utf8_lower(text), pa.array(["am", "pm"])).to_numpy(zero_copy_only=False)
             else:
                 fields[part.name][rows] = pc.if_else(pc.equal(text, ""), None, text).cast("float64").to_numpy(False)
-        if not len(pending := pending[~matched]):
-            break
+        pending = pending[~matched]
     return fields
 
 

@@ -117,8 +117,9 @@ def _date(on: Evaluator, call: Apply) -> pd.Series:
         times = cells.as_times(*first)
         if times.dtype == DATES:
             return pd.Series(times.astype("datetime64[D]").astype(DATES))
-        years, months = assemble(times, 1, 1), from_digits(times * 100 + 1)
-        return _valid(on, call, np.where(times < 10**4, years, np.where(times < 10**6, months, from_digits(times))), [times])
+        serial = np.datetime64("1899-12-30", "us") + np.clip(np.floor(times), 0, 10**5).astype("timedelta64[D]")
+        readings = [assemble(times, 1, 1), serial, from_digits(times * 100 + 1)]
+        return _valid(on, call, np.select([times < 10**4, times < 10**5, times < 10**6], readings, from_digits(times)), [times])
     month = on.operand(call.arguments[1])
     if kind_of(month) == "text":
         codes, names = cells.distinct(month)

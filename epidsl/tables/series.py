@@ -11,9 +11,9 @@ from epidsl.diagnostics import Code, Span, fault, listing
 from epidsl.ir import tables as ir
 from epidsl.ir.expressions import Column, Duration
 from epidsl.tables import cells
-from epidsl.tables.calendars import Calendar, Irregular, Monthly, months_of
+from epidsl.tables.calendars import Calendar, Irregular
 from epidsl.tables.cells import counted, kind_of
-from epidsl.tables.dates import DAY, literal_bounds, seconds
+from epidsl.tables.dates import literal_bounds, seconds
 from epidsl.tables.evaluation import Evaluator
 from epidsl.tables.spacing import place_on_calendar, time_positions
 from epidsl.tables.steps import require_room
@@ -37,6 +37,12 @@ def series(table: Table, step: ir.Series, as_of: Origin) -> Table:
         raise fault(Code.UNUSABLE_DATA, "this table has no rows to make a series of", step.place, "check the filters before it")
     positions, dated = time_positions(values, subject, digits_are_dates=not isinstance(step.step, int))
     calendar, index = place_on_calendar(positions, dated, step, subject)
+    if not dated and np.isin(positions[[0, -1]] // 10**4, (3, 4, 5)).all():
+        table.warn(
+            f"`{subject.name}` is taken as a count of steps",
+            step.time.place,
+            f"if it holds Excel's day numbers, write `date({subject.name})`",
+        )
     groups, key_frame = table.groups(keys)
     period = calendar.period if step.period == "auto" else step.period
     layout = Layout(time, tuple(key_frame.columns), calendar, period, index, groups, key_frame)
@@ -90,24 +96,15 @@ def _latest(table: Table, layout: Layout, step: ir.Series, as_of: Origin) -> Arr
 
 
 def _last_version(calendar: Calendar, as_of: int | pd.Timestamp, step: ir.Series, dated: bool) -> int:
-    """The position of the last moment whose versions a forecast from this origin may see."""
+    """The position of the newest version that a forecast from this origin may see. A year means its end."""
     if isinstance(as_of, pd.Timestamp | np.datetime64):
         origin = int(seconds(pd.Timestamp(as_of).to_datetime64())) if calendar.dated else pd.Timestamp(as_of).year - 1
     else:
         origin = literal_bounds(int(as_of))[1] - 1 if calendar.dated else int(as_of)
     steps, wait = (0, int(step.delay.seconds)) if isinstance(step.delay, Duration) else (step.delay, 0)
     current = calendar.floor(np.int64(origin))
-    moment = max(origin, int(calendar.positions(current + steps)))
-    if not calendar.dated:
-        return literal_bounds(moment)[1] - 1 + wait if dated else moment
-    if isinstance(calendar, Monthly):
-        # A month has to be over before it can be an origin. `as_of` may come from a finer calendar, and then ends with its day.
-        if origin == calendar.positions(current):
-            months = 1 if calendar.day == 31 or calendar.offset else calendar.size
-            return int(Monthly(1).positions(months_of(moment) + months)) - 1 + wait
-    elif calendar.length < DAY:
-        return moment + wait
-    return moment - moment % DAY + DAY - 1 + wait
+    moment = origin + int(calendar.positions(current + steps) - calendar.positions(current))
+    return wait + (literal_bounds(moment)[1] - 1 if dated and not calendar.dated else moment)
 
 
 def _without_gaps(table: Table, layout: Layout, step: ir.Series, strict: bool) -> Table:
@@ -166,9 +163,7 @@ def _on_grid(table: Table, grid: Layout, sources: Array, gaps: str) -> Table:
 
 def _zero(values: pd.Series) -> object:
     if kind_of(values) == "text":
-        # Counts with a stray cell, such as "<5", are text until the spec deals with it.
-        numbers = cells.plain_numbers(cells.distinct(values)[1])
-        return "0" if np.isnan(numbers).sum() * 2 < len(numbers) else None
+        return "0" if cells.mostly_numbers(values) else None
     return {"numbers": 0.0, "flags": False}.get(kind_of(values))
 
 

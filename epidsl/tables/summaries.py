@@ -13,8 +13,7 @@ from epidsl.ir import tables as ir
 from epidsl.ir.base import Node, Source
 from epidsl.ir.expressions import Apply, Assignment, Column
 from epidsl.ir.kinds import Transform
-from epidsl.ir.printing import label
-from epidsl.ir.transforms import Impute, Neighbors
+from epidsl.ir.printing import label, name_text
 from epidsl.tables import cells
 from epidsl.tables.calendars import MONDAY, MONTHS, SATURDAY, SECONDS, WEEK, Calendar, Even, Irregular, Monthly
 from epidsl.tables.cells import counted, kind_of
@@ -30,9 +29,27 @@ Ranges = Mapping[str, Mapping[str, tuple[float, float]]]
 def summarize(table: Table, step: ir.Summarize, ranges: Ranges) -> Table:
     groups, keys = table.groups(table.columns(step.by))
     summaries = _summaries(table, step, list(keys.columns))
+    _warn_of_totals(table, step, summaries, list(keys.columns))
     if step.clean:
         table = _cleaned(table, step.clean, summaries, groups, keys, ranges)
     return _aggregate(table, step, summaries, groups, keys)
+
+
+def _warn_of_totals(table: Table, step: ir.Summarize, summaries: list[Assignment], keys: list[str]) -> None:
+    """Published tables often list a total beside its parts."""
+    if not any(call.function == "sum" for summary in summaries for call in summary.walk(Apply)):
+        return
+    spellings = [spelling for word in cells.TOTAL_LABELS for spelling in (word, word.title(), word.upper())]
+    tested = {column.name for summary in summaries for column in summary.walk(Column)}
+    for name, values in table.frame.items():
+        if (
+            kind_of(values) == "text"
+            and name not in (*keys, *tested)
+            and 0 < (totals := values.isin(spellings)).sum() < len(table)
+        ):
+            word = values[totals].iloc[0]
+            message = f'`{name}` is "{word}" in {counted(totals.sum(), "row")}, which `sum` adds to the other rows'
+            table.warn(message, step.place, f'if they are totals, add `filter({name_text(name)} != "{word}")` first')
 
 
 def _summaries(table: Table, step: ir.Summarize | ir.Resample, keys: list[str]) -> list[Assignment]:
@@ -68,7 +85,7 @@ def _aggregate(table: Table, step: Node, summaries: list[Assignment], groups: Ar
     by_group = Table.of(totals, len(keys), table.record)
     columns = {**dict(keys.items()), **{name: by_group.values(expression) for name, expression in expressions.items()}}
     if skipped:
-        shown = listing((f"{count:,} in `{name}`" for name, count in skipped.items()), 10)
+        shown = listing((f"{count:,} in {name}" for name, count in skipped.items()), 10)
         table.note(f"`{step.op}` skipped {counted(sum(skipped.values()), 'missing cell')}: {shown}", step.place)
     result = Table.of(columns, len(keys), table.record)
     return result.but(filled=np.bincount(groups, ~table.filled, len(keys)) == 0) if table.filled.any() else result
@@ -94,8 +111,9 @@ def _cleaned(
     from epidsl.transforms.cleaning import clean
 
     used = {column.name: column for summary in summaries for column in summary.walk(Column) if column.name not in keys}
-    dirty = {name: table.numbers(column) for name, column in used.items() if kind_of(table.column(column)) == "numbers"}
-    times = _clock(table, transform)
+    dirty = {name: table.numbers(column) for name, column in used.items() if cells.mostly_numbers(table.column(column))}
+    layout = table.layout
+    times = seconds(layout.calendar.times(layout.index)).astype(float) if layout and layout.calendar.dated else None
     cleaned = {name: np.full(len(table), np.nan) for name in dirty}
     dropped: Counter[str] = Counter()
     order = np.argsort(groups, kind="stable") if times is None else np.lexsort((times, groups))
@@ -117,16 +135,6 @@ def _cleaned(
             shown = listing((f"{count:,} in `{name}`" for name, count in changes.items() if count), 10)
             table.note(f"`clean` {verb} {counted(total, 'cell')}: {shown}", transform.place)
     return table.with_columns({name: pd.Series(values) for name, values in cleaned.items()})
-
-
-def _clock(table: Table, transform: Transform) -> Array:
-    if table.layout and table.layout.calendar.dated:
-        return seconds(table.layout.calendar.times(table.layout.index)).astype(float)
-    for link in transform.chain():
-        if isinstance(link, Impute) and isinstance(link.by, Neighbors) and not isinstance(link.by.within, int):
-            hint = "put `series(time = ..)` before `summarize`, or give a number of rows"
-            raise fault(Code.NOT_A_SERIES, "`neighbors` with a duration needs rows with dates", link.by.place, hint)
-    return None
 
 
 def resample(table: Table, step: ir.Resample) -> Table:

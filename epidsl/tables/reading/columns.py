@@ -1,0 +1,246 @@
+"""Decides what each column of text holds. A column that is not wholly of one kind stays text, and loses nothing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from epidsl.diagnostics import Code, listing
+from epidsl.tables import cells
+from epidsl.tables.cells import DATES_HINT, MISSING_TEXTS, mask, spread_out
+from epidsl.tables.dates import DATES, iso_text, parse_dates
+from epidsl.tables.reading.numerals import Numerals, unguarded
+from epidsl.tables.reading.source import Source
+from epidsl.view import Array
+
+_CODE = r"^[+-]?(?:0\d|\d{16,}$)"
+"""Leading zeros, or more digits than a number can hold."""
+_GLANCE = 200
+
+
+@dataclass
+class _Column:
+    name: str
+    codes: Array
+    """Each cell's place among `texts`, or -1."""
+    texts: pa.Array
+
+    def without(self, unwanted: Array) -> _Column:
+        places = np.where(unwanted, -1, np.cumsum(~unwanted) - 1)
+        return _Column(self.name, spread_out(places, self.codes, -1), self.texts.filter(~unwanted)) if unwanted.any() else self
+
+    def as_text(self, texts: pa.Array) -> pd.Series:
+        return cells.text_column(texts.cast(pa.large_string()).take(pa.array(self.codes, mask=self.codes < 0)))
+
+
+def typed(
+    raw: dict[str, pa.ChunkedArray], source: Source, delimiter: str | None = None, stored_numbers: Collection[str] = ()
+) -> dict[str, pd.Series]:
+    """Empties `raw` as it goes, so that a large file is not held twice."""
+    return _Typing(source, delimiter, stored_numbers).columns(raw)
+
+
+class _Typing:
+    def __init__(self, source: Source, delimiter: str | None, stored_numbers: Collection[str]) -> None:
+        self._source, self._settings = source, source.settings
+        self._delimiter, self._stored = delimiter, stored_numbers
+        self._marks: set[str] = set()
+        """The decimal marks that the file's columns prove."""
+        self._remarks: dict[str, list[str]] = {}
+        self._pattern_used = False
+        missing = source.settings.missing
+        self._missing_texts = pa.array([item.strip() for item in missing if isinstance(item, str)], pa.string())
+        self._missing_numbers = [
+            *(item for item in missing if not isinstance(item, str)),
+            *cells.plain_numbers(self._missing_texts),
+        ]
+
+    def columns(self, raw: dict[str, pa.ChunkedArray]) -> dict[str, pd.Series]:
+        read = {name: self._column(name, raw.pop(name)) for name in list(raw)}
+        # Numbers come last, since one column may settle the decimal mark of another.
+        columns = {name: self._numbers(*found) if isinstance(found, tuple) else found for name, found in read.items()}
+        if self._settings.dates is not None:
+            columns = self._with_dated_headings(columns)
+        for remark, names in self._remarks.items():
+            self._source.note(f"{remark}, in {listing(f'`{name}`' for name in names)}")
+        return columns
+
+    def _remark(self, remark: str, name: str) -> None:
+        self._remarks.setdefault(remark, []).append(name)
+
+    def _column(self, name: str, raw: pa.ChunkedArray) -> pd.Series | tuple[_Column, Numerals]:
+        if (numbers := self._plain_numbers(name, raw)) is not None:
+            return self._without_missing(name, numbers)
+        encoded = raw.dictionary_encode().combine_chunks()
+        column = _Column(name, encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary)
+        if (listed := mask(pc.is_in(column.texts, self._missing_texts))).any():
+            self._remark("cells listed in `missing` read as missing", name)
+            column = column.without(listed)
+        present = column.without(mask(pc.is_in(column.texts, pa.array(MISSING_TEXTS))))
+        if not len(present.texts):
+            wanted = name in self._source.mentions.keys or self._source.mentions.texts.intersection(column.texts.to_pylist())
+            return column.as_text(column.texts) if wanted and len(column.texts) else pd.Series(np.full(len(raw), np.nan))
+        for attempt in (self._flags, self._patterned_dates, self._dates):
+            if (values := attempt(present)) is not None:
+                if present is not column:
+                    self._remark("NA and the like read as missing", name)
+                return values
+        if Numerals.of(present.texts[:_GLANCE], self._stored).numeric.mean() >= 0.2:
+            numerals = Numerals.of(column.texts, self._stored)
+            if name not in self._source.mentions.keys and numerals.numeric.mean() >= 0.5:
+                self._marks |= numerals.proven
+            return column, numerals
+        if present is not column:
+            self._remark('NA and the like kept as text, unless you add `missing = ["NA"]`', name)
+        return column.as_text(unguarded(pc.utf8_normalize(column.texts, "NFC")))
+
+    def _plain_numbers(self, name: str, raw: pa.ChunkedArray) -> Array | None:
+        """The quick way, for the many columns that hold numbers and raise no doubt."""
+        glance = raw.slice(0, _GLANCE).combine_chunks().drop_null()
+        if name in self._source.mentions.keys or not len(glance) or self._by_pattern(glance[0].as_py()):
+            return None
+        try:
+            glance.cast("float64")
+            numbers = raw.cast("float64").to_numpy()
+        except pa.ArrowInvalid:
+            return None
+        if np.isfinite(numbers).sum() + raw.null_count < len(raw) or np.nanmax(np.abs(numbers)) >= 1e15 or _has_leading_zero(raw):
+            return None
+        pointed = mask(pc.match_substring(glance, ".")) & ~mask(pc.match_substring_regex(glance, r"^[+-]?[1-9]\d{0,2}\.\d{3}$"))
+        if not pointed.any() or self._settings.decimal == ",":
+            return None if pc.any(pc.match_substring(raw, ".")).as_py() else numbers
+        if not self._stored:
+            self._marks.add(".")
+        return numbers
+
+    def _without_missing(self, name: str, numbers: Array) -> pd.Series:
+        if self._missing_numbers and (listed := np.isin(numbers, self._missing_numbers)).any():
+            self._remark("cells listed in `missing` read as missing", name)
+            numbers = np.where(listed, np.nan, numbers)
+        return pd.Series(numbers, copy=False)
+
+    def _flags(self, column: _Column) -> pd.Series | None:
+        words = [text.lower() for text in column.texts[:7].to_pylist()]
+        if len(words) > 6 or not set(words) <= {"true", "false"}:
+            return None
+        return cells.flag_column(spread_out(np.array([word == "true" for word in words], float), column.codes))
+
+    def _by_pattern(self, text: str) -> datetime | None:
+        if (pattern := self._settings.dates) is None:
+            return None
+        # One pattern serves a column whose cells also have a time of day.
+        for form in (pattern, *(f"{pattern} {clock}" for clock in ("%H:%M", "%H:%M:%S") if "%H" not in pattern)):
+            try:
+                moment = datetime.strptime(text, form).replace(tzinfo=None)
+            except (ValueError, re.error):
+                continue
+            # Without separators, %m and %d would also take one digit, and turn a count such as 202011 into a date.
+            return None if text.isdigit() and (moment.strftime(form) != text or not 1600 <= moment.year < 2200) else moment
+        return None
+
+    def _patterned_dates(self, column: _Column) -> pd.Series | None:
+        glance = column.texts[:20].to_pylist()
+        if sum(self._by_pattern(text) is not None for text in glance) * 2 < len(glance):
+            return None
+        dates = np.array([self._by_pattern(text) for text in column.texts.to_pylist()], DATES)
+        unread = np.isnat(dates)
+        if unread.any() and glance[0].isdigit() and unread.mean() > 0.1:
+            return None
+        self._pattern_used = True
+        if not unread.any():
+            return pd.Series(spread_out(dates, column.codes, "NaT"))
+        # Left as they are, cells in the other order would later be read by a rule that the user has ruled out.
+        if (rival := unread & ~np.isnat(parse_dates(column.texts).values) & ~_year_first(column.texts)).any():
+            message = f'"{column.texts[int(rival.argmax())]}" in `{column.name}` does not fit the pattern of the other dates'
+            raise self._source.refuse(message, "correct the cell or the pattern", "dates", Code.BAD_TIME)
+        return column.as_text(pc.if_else(pa.array(unread), column.texts, pa.array(iso_text(dates), pa.string())))
+
+    def _dates(self, column: _Column) -> pd.Series | None:
+        if np.isnat(parse_dates(column.texts[:1]).values[0]):
+            return None
+        parsed = parse_dates(column.texts)
+        if np.isnat(parsed.values).any() or _are_seasons(column.texts, parsed.values):
+            return None
+        if parsed.doubt:
+            self._source.warn(f'kept `{column.name}` as text, since the order in "{parsed.doubt}" is unclear', DATES_HINT)
+            return None
+        if parsed.remarks:
+            self._remark(f"dates read with {' and '.join(parsed.remarks)}", column.name)
+        return pd.Series(spread_out(parsed.values, column.codes, "NaT"), copy=False)
+
+    def _with_dated_headings(self, columns: dict[str, pd.Series]) -> dict[str, pd.Series]:
+        """`dates` also settles the dates that head a wide table."""
+        moments = {name: moment for name in columns if (moment := self._by_pattern(name))}
+        if len(moments) > 1 and len(set(moments.values())) == len(moments):
+            names = dict(zip(moments, iso_text(np.array(list(moments.values()), DATES)).tolist(), strict=True))
+            self._source.note(f"{len(names):,} columns named by dates now have names such as `{next(iter(names.values()))}`")
+            return {names.get(name, name): values for name, values in columns.items()}
+        if not self._pattern_used and any(len(values) for values in columns.values()):
+            hint = 'write it as strftime does: "%d/%m/%Y" for 31/12/2020, with %y for a two-digit year'
+            if not any(cells.kind_of(values) == "dates" and self._delimiter is None for values in columns.values()):
+                raise self._source.refuse(f'no column fits `dates = "{self._settings.dates}"`', hint, "dates", Code.BAD_TIME)
+        return columns
+
+    def _numbers(self, column: _Column, numerals: Numerals) -> pd.Series:
+        name, texts = column.name, column.texts
+        numbers = numerals.read(self._mark(name, numerals))
+        listed = np.isin(numbers, self._missing_numbers)
+        if listed.any():
+            self._remark("cells listed in `missing` read as missing", name)
+        marker = mask(pc.is_in(texts, pa.array(MISSING_TEXTS)))
+        plain = cells.plain_numbers(texts) == numbers
+        rewritten = numerals.numeric & ~plain
+        if name in self._source.mentions.keys:
+            as_typed = mask(pc.equal(cells.number_text(numbers).cast(pa.string()), texts)) | numerals.stored | listed
+            if not as_typed.all():
+                self._remark("keys kept as text, since not all are plain numbers", name)
+                return column.as_text(pc.if_else(pa.array(listed), None, texts))
+        percent = mask(pc.match_substring_regex(texts, "[%％]"))
+        if (percent & numerals.numeric).any() and (~percent & numerals.numeric & (numbers != 0)).any():
+            # 5 beside 4% may be 5% or 500%, so the cells with the sign are left for the spec to deal with.
+            numbers, rewritten = np.where(percent, np.nan, numbers), rewritten & ~percent
+        if rewritten.any():
+            example = int(rewritten.argmax())
+            self._remark(f'"{texts[example]}" read as {numbers[example]:.15g}, and others likewise', name)
+        if marker.any():
+            self._remark("NA and the like read as missing", name)
+        if (marker | listed | (~np.isnan(numbers) & ~mask(pc.match_substring_regex(texts, _CODE)))).all():
+            return pd.Series(spread_out(np.where(listed, np.nan, numbers), column.codes), copy=False)
+        canonical = pc.if_else(pa.array(rewritten), cells.number_text(numbers).cast(pa.string()), texts)
+        return column.as_text(pc.if_else(pa.array(marker | listed), None, canonical))
+
+    def _mark(self, name: str, numerals: Numerals) -> str:
+        if self._settings.decimal or not numerals.doubtful.any():
+            return self._settings.decimal or "."
+        marks = numerals.proven or self._marks
+        if mark := next(iter(marks)) if len(marks) == 1 else None if numerals.proven else numerals.customary(self._delimiter):
+            return mark
+        place = int(numerals.doubtful.argmax())
+        point, comma = numerals.point[place], numerals.comma[place]
+        message = f'"{numerals.texts[place]}" in `{name}` may be {point:.15g} or {comma:.15g}, and no other cell settles it'
+        hint = f'add `decimal = "."` to `read` for {point:.15g}, or `decimal = ","` for {comma:.15g}'
+        raise self._source.refuse(message, hint, code=Code.AMBIGUOUS_DATA)
+
+
+def _has_leading_zero(raw: pa.ChunkedArray) -> bool:
+    zeros = raw.filter(pc.and_(pc.starts_with(raw, "0"), pc.greater(pc.binary_length(raw), 1)))
+    return not pc.all(pc.starts_with(zeros, "0."), min_count=0).as_py()
+
+
+def _year_first(texts: pa.Array) -> Array:
+    return mask(pc.match_substring_regex(texts, r"^\d{4}\D"))
+
+
+def _are_seasons(texts: pa.Array, dates: Array) -> bool:
+    """2009-10, 2010-11, ...: each is a winter, not a month."""
+    years, months = np.divmod(dates.astype("datetime64[M]").astype(np.int64), 12)
+    return len(texts) > 1 and bool(
+        (months == (years + 1970) % 100).all() and pc.all(pc.match_substring_regex(texts, r"^\d{4}[-/]\d\d$")).as_py()
+    )
