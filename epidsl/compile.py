@@ -53,7 +53,7 @@ def compile_model(node: ModelNode, task: Task, memory: Memory) -> Model:
         case ir.Mean():
             return baselines.Mean(node)
         case ir.Grey() if not node.inputs:
-            return Grey(node)
+            return Featured((), Grey(node))
     leaf = _leaf(node, task)
     model = Cached(node, leaf, memory, node.random or isinstance(node, Warp)) if is_costly(node) else leaf
     return model if isinstance(node, Warp) else _on_panel(node, model, task, memory)

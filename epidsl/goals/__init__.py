@@ -7,12 +7,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from epidsl.goals.base import Context, GoalResult
+    from epidsl.goals.modelling import Saved
     from epidsl.ir.kinds import Goal
 
 
 def check_goal(goal: Goal, context: Context) -> int:
     """Raises every fault that shows without fitting or searching, never imports JAX, and returns the number of fits."""
     return import_module(f"{__name__}.{goal.op}").check(goal, context)
+
+
+def reuse_goal(goal: Goal, context: Context, saved: Saved) -> GoalResult:
+    """Predicts with a run's saved models. Only goals that fit models have any."""
+    return import_module(f"{__name__}.{goal.op}").reuse(goal, context, saved)
 
 
 def run_goal(goal: Goal, context: Context) -> GoalResult:

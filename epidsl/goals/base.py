@@ -51,3 +51,7 @@ class Context:
     results: dict[str, GoalResult]
     """Of the goals run so far."""
     runner: Runner
+    renewed: frozenset[str] = frozenset()
+    """In `predict`, the `data` declarations that read a new file."""
+    weights: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Each goal's networks and their numbers of weights, noted as the goal is checked."""

@@ -42,9 +42,12 @@ class EachSeries:
                 return {"failure": str(failure)}
 
         wanted = [series for series in range(view.series) if view.wanted is None or view.wanted[series]]
-        return {"keys": [view.keys[series] for series in wanted], "series": spread(one, wanted)}
+        return {"keys": [view.keys[series] for series in wanted], "series": spread(one, wanted), "panel": view.series > 1}
 
     def _states(self, state: State, view: View) -> list[State]:
+        if not state["panel"]:
+            # A model of the only series may be applied to any others.
+            return state["series"] * view.series or [{}]
         by_key = dict(zip(state["keys"], state["series"], strict=True))
         return [by_key.get(key, {}) for key in view.keys]
 

@@ -24,7 +24,7 @@ def is_calendar(name: str) -> bool:
     return name.startswith(("season().", "trend()"))
 
 
-def _calendar(node: Season | Trend, view: View) -> dict[str, Array]:
+def calendar_terms(node: Season | Trend, view: View) -> dict[str, Array]:
     shape = (view.series, view.steps + view.horizon)
     if isinstance(node, Trend):
         return {"trend()": np.broadcast_to(view.start + np.arange(shape[1], dtype=float), shape)}
@@ -60,7 +60,7 @@ class _Pass:
 
     def _entry(self, entry: Input) -> Iterator[tuple[str, Array]]:
         if isinstance(entry, Season | Trend):
-            terms = _calendar(entry, self.view)
+            terms = calendar_terms(entry, self.view)
             self.known |= terms.keys()
             yield from terms.items()
         elif not isinstance(entry, Transformed):
@@ -92,7 +92,7 @@ class Featured:
     def _inner(self, view: View, states: list[State], seed: int = 0) -> View:
         evaluation = _Pass(view, states, seed)
         columns = evaluation.columns(self.inputs)
-        return view.but(inputs=columns, known=frozenset(evaluation.known & columns.keys()), others={}, ranges={})
+        return view.but(inputs=columns, known=frozenset(evaluation.known & columns.keys()), others={}, ranges={}, wanted=None)
 
     def _borrowed(self, other: View, view: View, states: list[State]) -> View:
         """Borrowed series keep the same columns as the target's, and in `forecast` have scales of their own."""

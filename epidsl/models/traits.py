@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from epidsl import limits
+from epidsl.check.tuning import variants
 from epidsl.ir import models as ir
-from epidsl.ir.base import Node, Tune, options
+from epidsl.ir.base import Node, options
 from epidsl.ir.inputs import PanelMean
 from epidsl.ir.kinds import Model, Table
 from epidsl.ir.printing import Printer
@@ -37,35 +38,23 @@ def candidates(node: Model) -> list[tuple[dict[str, str], Model]]:
     limits.require_within(
         math.prod(len(tune.options) for tune in tunes), limits.TUNE_COMBINATIONS, "`tune` combinations", node.place
     )
+    places = {id(value): (owner, name) for owner in node.walk(Node, Table) for name, value in owner.settings().items()}
     found: dict[Model, dict[str, str]] = {}
-    for values in itertools.product(*(tune.options for tune in tunes)):
+    for values, variant in zip(itertools.product(*(tune.options for tune in tunes)), variants(node), strict=True):
         settings: dict[str, str] = {}
-        variant = _settled(node, {id(tune): value for tune, value in zip(tunes, values, strict=True)}, settings)
+        for tune, value in zip(tunes, values, strict=True):
+            owner, name = places.get(id(tune), (tune, "options"))
+            settings[f"{owner.op}.{name}" if name in settings else name] = _text(owner, name, value)
         found.setdefault(variant, settings)
     return [(settings, variant) for variant, settings in found.items()]
 
 
-def variants(node: Model) -> Iterator[Model]:
+def settled(node: Model) -> Iterator[Model]:
     """Every model without `tune` that this one may fit, its members included."""
     for _, variant in candidates(node):
         yield variant
         for member in variant.members():
-            yield from variants(member)
-
-
-def _settled(value: Any, picks: dict[int, Any], settings: dict[str, str], owner: Node | None = None, name: str = "") -> Any:
-    if isinstance(value, Tune) and id(value) in picks and owner is not None:
-        chosen = _settled(picks[id(value)], picks, settings, owner, name)
-        unique = name if name not in settings else f"{owner.op}.{name}"
-        settings[unique] = _text(owner, name, chosen)
-        return chosen
-    if isinstance(value, tuple):
-        return tuple(_settled(item, picks, settings, owner, name) for item in value)
-    if isinstance(value, Node) and any(id(tune) in picks for tune in value.walk(Tune, Table)):
-        return value.replaced(
-            **{field: _settled(item, picks, settings, value, field) for field, item in value.settings().items()}
-        )
-    return value
+            yield from settled(member)
 
 
 def _text(owner: Node, name: str, value: Any) -> str:

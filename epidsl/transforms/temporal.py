@@ -6,17 +6,8 @@ import numpy as np
 
 from epidsl import arrays
 from epidsl.arrays import Array, namespace
-from epidsl.diagnostics import Code, fault
 from epidsl.ir import transforms as ir
-from epidsl.ir.kinds import Transform
 from epidsl.transforms.base import Block, Rule, State, implements
-
-
-def _require_time(node: Transform, block: Block) -> None:
-    if not block.view.ordered:
-        raise fault(
-            Code.NOT_A_SERIES, f"`{node.op}` needs rows in time order", node.place, "add `|> series(time = ..)` to the table"
-        )
 
 
 def _running_sum(values: Array) -> Array:
@@ -28,7 +19,6 @@ def _running_sum(values: Array) -> Array:
 @implements(ir.Ago)
 class Ago(Rule[ir.Ago]):
     def apply(self, state: State, block: Block) -> Block:
-        _require_time(self.node, block)
         return block.holding(_running_sum(block.values) + 0 * block.values)
 
     def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
@@ -41,7 +31,6 @@ class Ago(Rule[ir.Ago]):
 @implements(ir.Diff)
 class Diff(Rule[ir.Diff]):
     def apply(self, state: State, block: Block) -> Block:
-        _require_time(self.node, block)
         return block.holding(block.values - self._earlier(block.values)[:, : block.values.shape[1]])
 
     def _earlier(self, values: Array) -> Array:
@@ -60,11 +49,7 @@ class Diff(Rule[ir.Diff]):
 class Deseason(Rule[ir.Deseason]):
     def fit(self, block: Block, seed: int) -> State:
         period = block.view.period if self.node.period == "auto" else self.node.period
-        _require_time(self.node, block)
-        if period is None:
-            raise fault(
-                Code.UNUSABLE_DATA, "this series has no seasonal period", self.node.place, "write `deseason(period = ..)`"
-            )
+        assert period is not None
         values = block.training
         around = values - _centred_mean(values, period)
         position = self._position(block, period, 0, values.shape[1])

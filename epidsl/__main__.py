@@ -1,0 +1,3 @@
+from epidsl.cli import script
+
+script()

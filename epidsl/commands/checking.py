@@ -1,0 +1,57 @@
+"""The `check` command."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from epidsl.commands import Status, WrongUsage, assignments, show
+from epidsl.diagnostics import Diagnostic
+from epidsl.load import check_file
+from epidsl.tooling.rendering import FORMATS, harmless
+
+
+def check(
+    *specs: Path,
+    no_data: Annotated[bool, Parameter(negative=())] = False,
+    format: Literal["text", "json", "sarif", "github"] = "text",
+    set: Annotated[list[str] | None, Parameter(negative=())] = None,
+) -> int:
+    """Report every error and warning, and the number of fits, without fitting.
+
+    Parameters
+    ----------
+    specs
+        The specs to check.
+    no_data
+        Check the spec alone, without reading its data.
+    format
+        How to write the diagnostics. All but text go to standard output.
+    set
+        Override a param, as name=value.
+    """
+    if not specs:
+        raise WrongUsage("name at least one spec")
+    found: list[Diagnostic] = []
+    for path in specs:
+        checked = check_file(path, assignments(set, "--set"))
+        diagnostics, size = checked.diagnostics, ""
+        if not (checked.errors or no_data):
+            from epidsl.driver import check_data
+
+            facts = check_data(checked.spec)
+            diagnostics = [*diagnostics, *(entry for entry in facts.diagnostics if entry.severity != "note")]
+            later = [name for name in checked.spec.goals_to_run() if name not in facts.fits]
+            size = f", {sum(facts.fits.values()):,} fits" + (
+                f"; {', '.join(later)} can be checked against data only in a run" * bool(later)
+            )
+        found += diagnostics
+        if format == "text":
+            show(diagnostics)
+            if not any(entry.severity == "error" for entry in diagnostics):
+                print(harmless(f"{path}: no errors{size}"))
+    if format != "text":
+        print(FORMATS[format](found).rstrip("\n"))
+    return Status.FAULT if any(entry.severity == "error" for entry in found) else Status.DONE

@@ -1,0 +1,153 @@
+"""The driver: checks a spec's goals against their data, then runs them in the order of their needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from epidsl.device import Device, device
+from epidsl.diagnostics import Diagnostic, Record, SpecError
+from epidsl.goals import check_goal, reuse_goal, run_goal
+from epidsl.goals.base import Context, GoalResult
+from epidsl.goals.modelling import Saved
+from epidsl.ir.kinds import Goal
+from epidsl.ir.spec import Spec
+from epidsl.jobs import Progress, Runner
+from epidsl.tables import NeedsResults, Table, Tables
+from epidsl.threads import cores, threads
+from epidsl.versions import versions
+
+
+@dataclass(frozen=True)
+class Options:
+    goals: Sequence[str] = ()
+    """By default, those of the main file."""
+    seed: int | None = None
+    """Replaces every goal's own."""
+    jobs: int | None = None
+    cache: bool = True
+    cluster: str | None = None
+    device: Device = "cpu"
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    """The `--set` values that the spec was loaded with, for the record."""
+
+
+@dataclass(frozen=True)
+class DataCheck:
+    fits: dict[str, int]
+    """By goal. One that needs another's results cannot be checked before that has run, and is left out."""
+    weights: dict[str, dict[str, int]]
+    diagnostics: list[Diagnostic]
+
+
+@dataclass(frozen=True)
+class Run:
+    spec: Spec
+    options: Options
+    results: dict[str, GoalResult]
+    data: dict[str, Table]
+    """The `data` declarations that were used."""
+    files: dict[str, str]
+    """Each data file's SHA-256."""
+    diagnostics: list[Diagnostic]
+    facts: DataCheck
+    recalled: int = 0
+    """How many fits came from the cache."""
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return versions()
+
+    @property
+    def claims_hold(self) -> bool:
+        return all(verdict.holds for result in self.results.values() for verdict in result.verdicts)
+
+
+def _goals(spec: Spec, options: Options) -> dict[str, Goal]:
+    goals = spec.goals_to_run(list(options.goals))
+    seeded = options.seed is not None
+    return {
+        name: goal.replaced(seed=options.seed) if seeded and "seed" in goal.setting_names() else goal
+        for name, goal in goals.items()
+    }
+
+
+def _check(goals: Mapping[str, Goal], context: Context) -> DataCheck:
+    fits, errors = {}, []
+    for name, goal in goals.items():
+        try:
+            with suppress(NeedsResults):
+                fits[name] = check_goal(goal, context)
+        except SpecError as error:
+            errors += error.diagnostics
+    return DataCheck(fits, context.weights, [*dict.fromkeys(errors), *context.record.entries])
+
+
+def check_data(spec: Spec) -> DataCheck:
+    """Everything that the data shows without fitting."""
+    record = Record()
+    context = Context(spec, Tables(spec, record), record, {}, Runner())
+    checked = _check(spec.goals_to_run(), context)
+    if spec.goals:
+        return checked
+    try:
+        for node in (entry.node for entry in spec.declarations.values() if entry.kind == "data"):
+            with suppress(NeedsResults):
+                context.tables.table(node)  # type: ignore[arg-type]
+    except SpecError as error:
+        return DataCheck({}, {}, [*error.diagnostics, *record.entries])
+    return DataCheck({}, {}, record.entries)
+
+
+@contextmanager
+def _runner(options: Options, progress: Progress | None) -> Iterator[Runner]:
+    token = device.set(options.device)
+    # Threads go to whole fits. One BLAS thread also keeps sums in one order, and so results the same.
+    with threads(options.jobs or cores()), threadpool_limits(1):
+        try:
+            if options.cluster is None:
+                yield Runner(options.cache, options.device, progress)
+            else:
+                from epidsl.cluster import cluster_runner
+
+                with cluster_runner(options.cluster, options.cache, options.device, progress) as runner:
+                    yield runner
+        finally:
+            device.reset(token)
+
+
+def execute(spec: Spec, options: Options, warnings: Sequence[Diagnostic] = (), progress: Progress | None = None) -> Run:
+    """`warnings` are the checker's, to be kept with the run's own."""
+    record, goals = Record(), _goals(spec, options)
+    with _runner(options, progress) as runner:
+        context = Context(spec, Tables(spec, record), record, {}, runner)
+        # A fault in the last goal should not wait for the first one's fits.
+        facts = _check(goals, context)
+        if errors := [diagnostic for diagnostic in facts.diagnostics if diagnostic.severity == "error"]:
+            raise SpecError(*errors)
+        for name, goal in goals.items():
+            runner.progress.goal(name)
+            context.results[name] = run_goal(goal, context)
+            context.tables.publish(name, context.results[name].tables)
+    diagnostics = [*warnings, *record.entries]
+    return Run(
+        spec, options, context.results, context.tables.loaded(), dict(context.tables.files), diagnostics, facts, runner.recalled
+    )
+
+
+def predict(spec: Spec, saved: Mapping[str, Saved], data: Mapping[str, Path], progress: Progress | None = None) -> Run:
+    """The saved models of each goal, on new files for some `data` declarations."""
+    record, options = Record(), Options(cache=False)
+    with _runner(options, progress) as runner:
+        context = Context(spec, Tables(spec, record, data), record, {}, runner, frozenset(data))
+        for name, goal in spec.goals_to_run(list(saved)).items():
+            runner.progress.goal(name)
+            context.results[name] = reuse_goal(goal, context, saved[name]) if name in saved else run_goal(goal, context)
+            context.tables.publish(name, context.results[name].tables)
+    return Run(
+        spec, options, context.results, context.tables.loaded(), dict(context.tables.files), record.entries, DataCheck({}, {}, [])
+    )

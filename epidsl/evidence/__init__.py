@@ -1,0 +1,1 @@
+"""From predictions to what a reviewer reads: intervals, scores, comparisons and findings."""

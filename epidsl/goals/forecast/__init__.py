@@ -1,0 +1,121 @@
+"""The `forecast` goal: backtests, calibrates intervals, then forecasts from all the data."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from functools import partial
+
+import numpy as np
+
+from epidsl.diagnostics import Code, fault, listing
+from epidsl.evidence.frames import Described
+from epidsl.evidence.intervals import Calibration
+from epidsl.goals import modelling
+from epidsl.goals.base import Context, GoalResult
+from epidsl.goals.fitted import Fitted
+from epidsl.goals.forecast.finishing import Finisher, Origin
+from epidsl.goals.forecast.hub import hub_files, require_exportable
+from epidsl.goals.forecast.sheets import ahead_sheet, train_sheet
+from epidsl.ir.goals import Forecast
+from epidsl.ir.kinds import Model, Table
+from epidsl.ir.models import Lstm
+from epidsl.jobs import Job, Role
+from epidsl.models.base import Draws
+from epidsl.plan.forecast import ForecastPlan
+from epidsl.plan.grid import key_names
+from epidsl.plan.sizing import fits_of
+
+
+def check(goal: Forecast, context: Context) -> int:
+    return _inspect(ForecastPlan(goal, context.tables), context)
+
+
+def _inspect(plan: ForecastPlan, context: Context) -> int:
+    goal, series = plan.goal, len(plan.grid.keys)
+    require_exportable(plan)
+    fits = sum(
+        fits_of(model, series, goal.repeats) * (len(plan.test.origins) + 1)
+        + fits_of(model, series, _draws(goal, model, "calibration").repeats) * len(plan.calibrating[name])
+        for name, model in ((entrant.name, entrant.model) for entrant in plan.entrants)
+    )
+    modelling.inspect(plan, plan.view(plan.end, goal.horizon), plan.reach, fits, context)
+    if problem := plan.unknown_future():
+        hint = "add rows for those dates, with the known values and no target"
+        if not plan.test.origins:
+            raise fault(Code.UNUSABLE_DATA, problem, goal.place_of("known"), hint)
+        context.record.add(
+            Code.FIT_WARNING, f"{problem}, so models that use it are tested but do not forecast", goal.place_of("known"), hint
+        )
+    return fits
+
+
+def _draws(goal: Forecast, model: Model, role: Role) -> Draws:
+    """Calibration takes fewer repeats, which can only make its errors larger."""
+    draws = Draws(goal.seed, goal.repeats)
+    return draws.at_most(1 if any(model.walk(Lstm, Table)) else 3) if role == "calibration" else draws
+
+
+def _job(plan: ForecastPlan, steps: int, role: Role, names: list[str], saved: modelling.Saved | None = None) -> Job:
+    horizon = {"calibration": plan.reach, "test": plan.test.horizon, "final": plan.goal.horizon}[role]
+    models = {e.name: (e.model, _draws(plan.goal, e.model, role)) for e in plan.entrants if e.name in names}
+    states = saved and {name: entry["state"] for name, entry in saved.items()}
+    return Job(models, plan.view(steps, horizon), role, plan.ended if role == "final" else None, states=states)
+
+
+def run(goal: Forecast, context: Context) -> GoalResult:
+    plan = ForecastPlan(goal, context.tables)
+    _inspect(plan, context)
+    everyone = [entrant.name for entrant in plan.entrants]
+    schedule: list[tuple[int, Role, list[str]]] = [(plan.end, "final", everyone)]
+    schedule += [(steps, "test", everyone) for steps in reversed(plan.test.origins)]
+    for steps in sorted({steps for some in plan.calibrating.values() for steps in some}, reverse=True):
+        schedule.append((steps, "calibration", [name for name in everyone if steps in plan.calibrating[name]]))
+    outcomes = context.runner.run([partial(_job, plan, *entry) for entry in schedule], sum(len(names) for *_, names in schedule))
+    origins = [Origin(steps, role, models) for (steps, role, _), models in zip(schedule, outcomes, strict=True)][::-1]
+    finisher = Finisher(plan, context, origins)
+    *tests, final = finisher.finish()
+    sheets = [ahead_sheet(plan, "test", tests)] if tests else []
+    sheets += [train_sheet(plan, final), ahead_sheet(plan, "future", [final])]
+    fits = [
+        Described(done.steps - 1, {name: outcome.description for name, outcome in done.outcomes.items()})
+        for done in (*tests, final)
+    ]
+    result = modelling.result(plan, sheets, fits, finisher.levels, context)
+    if plan.known:
+        result.findings.append(
+            f"The test used the true future values of {listing(sorted(plan.known))}, which the spec declares known."
+        )
+    result.files = hub_files(plan, [*tests, final], finisher.levels, context.record)
+    view = plan.view(plan.end, goal.horizon)
+    for entrant in plan.entrants:
+        calibration = asdict(final.calibrations[entrant.name])
+        result.fitted[entrant.name] = Fitted(entrant.model, final.outcomes[entrant.name].state, view, final.low, calibration)
+    return result
+
+
+def reuse(goal: Forecast, context: Context, saved: modelling.Saved) -> GoalResult:
+    """Forecasts from the end of the data with saved fits and their intervals."""
+    first = next(iter(saved.values()))
+    plan = ForecastPlan(goal.replaced(test=None), context.tables, first["keys"])
+    plan.entrants = [entrant for entrant in plan.goal.entrants() if entrant.name in saved]
+    modelling.require_same_inputs(plan, saved)
+    if plan.grid.layout and plan.grid.layout.period != first["period"]:
+        raise fault(
+            Code.UNUSABLE_DATA, "the new data has another step or season than the models were trained on", goal.place_of("target")
+        )
+    if problem := plan.unknown_future():
+        raise fault(
+            Code.UNUSABLE_DATA, problem, goal.place_of("known"), "add rows for those dates, with the known values and no target"
+        )
+    if new := np.setdiff1d(key_names(plan.grid.table), plan.grid.keys).tolist():
+        message = (
+            f"the saved models have never seen {listing(name.replace(chr(31), ', ') for name in new)}, which get no forecast"
+        )
+        context.record.add(Code.FIT_WARNING, message, goal.place, "run the spec again to fit them")
+    (outcomes,) = context.runner.run([partial(_job, plan, plan.end, "final", list(saved), saved)], len(saved))
+    calibrations = {name: Calibration(**entry["calibration"]) for name, entry in saved.items()}
+    finisher = Finisher(plan, context, [Origin(plan.end, "final", outcomes)], calibrations)
+    final = finisher.finish()
+    result = modelling.result(plan, [ahead_sheet(plan, "future", final)], [], finisher.levels, context)
+    result.files = hub_files(plan, final, finisher.levels, context.record)
+    return result

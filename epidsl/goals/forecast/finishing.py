@@ -1,0 +1,156 @@
+"""Turns raw forecasts into reported ones: within bounds, with intervals, and with a stand-in where a fit failed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from epidsl import arrays
+from epidsl.diagnostics import Code
+from epidsl.evidence.intervals import LEAST_ERRORS, Backcast, Calibration, Ruler, calibrate
+from epidsl.evidence.metrics import COVERAGES, Levels
+from epidsl.evidence.sheet import Answers
+from epidsl.goals.base import Context
+from epidsl.goals.modelling import Failures
+from epidsl.ir.expressions import Interval
+from epidsl.ir.goals import Entrant
+from epidsl.jobs import Outcome, Role
+from epidsl.models.base import LEVELS
+from epidsl.models.combining import point
+from epidsl.plan.forecast import ForecastPlan
+from epidsl.plan.study import expressions
+from epidsl.threads import spread
+from epidsl.view import Array
+
+
+@dataclass
+class Origin:
+    """The forecasts from one origin. Arrays are [S, horizon], with quantiles last and repeats first."""
+
+    steps: int
+    role: Role
+    outcomes: dict[str, Outcome]
+    low: Array = None
+    wanted: Array = None
+    own_origin: Array = None
+    """[S]: the last step that each series is forecast from."""
+    scale: Array = None
+    answers: dict[str, Answers] = field(default_factory=dict)
+    calibrations: dict[str, Calibration] = field(default_factory=dict)
+
+
+class Finisher:
+    def __init__(
+        self, plan: ForecastPlan, context: Context, origins: Sequence[Origin], saved: Mapping[str, Calibration] | None = None
+    ) -> None:
+        self.plan, self.goal, self.record, self.saved = plan, plan.goal, context.record, saved
+        self.origins = sorted(origins, key=lambda origin: (origin.steps, origin.role == "final"))
+        self.failures = Failures(plan, context, plan.goal.on_failure)
+        reported = np.sort(np.array(plan.goal.quantiles, float))
+        self.levels = Levels(
+            np.unique([*reported, *np.ravel(list(COVERAGES.values())), *(LEVELS if plan.goal.export else [])]), reported
+        )
+        self._backcasts: dict[str, dict[int, Backcast]] = {entrant.name: {} for entrant in plan.entrants}
+        self._without_known = (
+            {e.name for e in plan.entrants if plan.known & expressions([e.model]).keys()} if plan.unknown_future() else set()
+        )
+
+    def finish(self) -> list[Origin]:
+        """The test origins, and last the final one."""
+        for origin in self.origins:
+            self._note(origin)
+        reported = [origin for origin in self.origins if origin.role != "calibration"]
+        spread(self._add_intervals, reported)
+        for origin in reported:
+            self._stand_in(origin)
+        self.failures.report()
+        self._warn_of_empty_intervals(reported)
+        return reported
+
+    def _bounded(self, values: Array, history: Array, low: Array) -> Array:
+        """`values` is [.., S, horizon, any]."""
+        bounds = self.goal.bounds
+        if self.goal.cumulative:
+            values = np.maximum.accumulate(np.maximum(values, arrays.carried(history)[:, -1:, None]), axis=-2)
+        return np.clip(values, low[:, None, None], bounds.high if isinstance(bounds, Interval) else np.inf)
+
+    def _note(self, origin: Origin) -> None:
+        """Bounds the raw forecasts, and keeps them to calibrate later origins."""
+        history, bounds = self.plan.history(origin.steps)[0], self.goal.bounds
+        never_negative = ~(history < 0).any(axis=1) & (bounds == "auto")
+        origin.low = np.where(never_negative, 0, bounds.low if isinstance(bounds, Interval) else -np.inf)
+        for name, outcome in origin.outcomes.items():
+            outcome.predicted = self._bounded(outcome.predicted, history, origin.low)
+            if outcome.repeats is not None:
+                outcome.repeats = self._bounded(outcome.repeats, history, origin.low)
+            if origin.role != "final":
+                self._backcasts[name][origin.steps] = _backcast(origin.steps, outcome)
+
+    def _add_intervals(self, origin: Origin) -> None:
+        plan, steps = self.plan, origin.steps
+        history, real = plan.history(steps)
+        ruler = Ruler(history, plan.grid.layout.period if plan.grid.layout else None)
+        last = np.where(np.isfinite(history), np.arange(steps), -1).max(axis=1)
+        origin.wanted = plan.wanted(last, steps)
+        origin.own_origin = np.where(plan.ended & (origin.role == "final"), last, steps - 1)
+        origin.scale = arrays.mean(np.abs(np.diff(history, axis=1)), 1)[:, 0]
+        for name, outcome in origin.outcomes.items():
+            earlier = [past for past in self._backcasts[name].values() if past.steps < steps]
+            calibration = (
+                self.saved[name]
+                if self.saved
+                else calibrate(earlier, ruler, real, outcome.predicted.shape[1], self.levels.computed)
+            )
+            with np.errstate(over="ignore", invalid="ignore"):
+                quantiles = calibration.quantiles(_backcast(steps, outcome), ruler, self.levels.computed)
+            predicted, repeats = point(outcome.predicted)[..., 0], None if outcome.repeats is None else outcome.repeats[..., 0]
+            origin.calibrations[name] = calibration
+            origin.answers[name] = Answers(
+                predicted, np.zeros(predicted.shape, bool), self._bounded(quantiles, history, origin.low), repeats
+            )
+
+    def _stand_in(self, origin: Origin) -> None:
+        for entrant in self.plan.entrants:
+            answers = origin.answers[entrant.name]
+            if origin.role == "final" and entrant.name in self._without_known:
+                answers.predicted[:], answers.quantiles[:] = np.nan, np.nan
+                continue
+            failed = origin.wanted & np.isnan(answers.predicted).any(axis=1)
+            self.failures.add(
+                entrant, _reasons(origin.outcomes[entrant.name], failed), f" up to {self.plan.grid.time(origin.steps - 1)}"
+            )
+            origin.answers[entrant.name] = self._replaced(entrant, answers, failed, origin) if failed.any() else answers
+
+    def _replaced(self, entrant: Entrant, answers: Answers, failed: Array, origin: Origin) -> Answers:
+        skip = self.goal.on_failure == "skip" and self.plan.study.listed(entrant)
+        baseline, rows = origin.answers[self.plan.baselines[0].name], failed[:, None]
+
+        def merged(own: Array, other: Array, mask: Array) -> Array:
+            return None if own is None else np.where(mask, np.nan if skip else other, own)
+
+        predicted = merged(answers.predicted, baseline.predicted, rows)
+        quantiles = merged(answers.quantiles, baseline.quantiles, rows[..., None])
+        return Answers(predicted, rows & np.isfinite(predicted), quantiles, merged(answers.repeats, baseline.predicted, rows))
+
+    def _warn_of_empty_intervals(self, reported: Sequence[Origin]) -> None:
+        for origin, part in ((reported[-1], "forecast"), (reported[0], "test"))[: len(reported)]:
+            empty = {name: np.isfinite(a.predicted) & np.isnan(a.quantiles[..., 0]) for name, a in origin.answers.items()}
+            if names := [f"`{name}`" for name, cells in empty.items() if cells.any()]:
+                first = min(int(cells.any(axis=0).argmax()) for cells in empty.values() if cells.any()) + 1
+                message = f"the {part} lacks intervals from horizon {first} for {', '.join(names)}: under {LEAST_ERRORS} earlier errors are known"
+                self.record.add(Code.FIT_WARNING, message, self.goal.place, "a longer series or a shorter horizon gives more")
+
+
+def _backcast(steps: int, outcome: Outcome) -> Backcast:
+    unsure = np.zeros(len(outcome.predicted), bool)
+    for parameter in outcome.description.parameters:
+        if parameter.name.rpartition(".")[2] == "peaked" and parameter.series is not None:
+            unsure[parameter.series] |= np.asarray(parameter.values) == 0
+    return Backcast(steps, outcome.predicted, unsure)
+
+
+def _reasons(outcome: Outcome, failed: Array) -> dict[int, str]:
+    unexplained = "its forecast is not a finite number, as when an input is missing throughout"
+    return {series: outcome.description.failures.get(series, unexplained) for series in np.flatnonzero(failed).tolist()}

@@ -1,0 +1,105 @@
+"""What `forecast`, `regress` and `classify` share: their checks, their notes on fits, and their result."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from epidsl import limits
+from epidsl.check.lineage import leaks
+from epidsl.diagnostics import Code, SpecError, fault, listing
+from epidsl.evidence import frames
+from epidsl.evidence.findings import findings, verdicts
+from epidsl.evidence.frames import Described
+from epidsl.evidence.metrics import Levels
+from epidsl.evidence.scoring import Scoring
+from epidsl.evidence.sheet import Sheet
+from epidsl.goals.base import Context, GoalResult
+from epidsl.ir.goals import Entrant, ModelGoal
+from epidsl.plan.forecast import ForecastPlan
+from epidsl.plan.rows import RowPlan
+from epidsl.plan.sizing import inspect_model
+from epidsl.plan.study import expressions
+from epidsl.view import View
+
+Plan = ForecastPlan | RowPlan
+Saved = Mapping[str, Mapping[str, Any]]
+"""Each model's `Fitted.stored()`."""
+
+
+def inspect(plan: Plan, view: View, horizon: int, fits: int, context: Context) -> int:
+    goal = plan.goal
+    limits.require_within(fits, limits.FITS, "fits", goal.place, "lower `repeats`, the number of origins, or what `tune` lists")
+    if errors := list(leaks(goal, horizon, lambda node: list(context.tables.table(node).frame.columns), context.spec.goals)):
+        raise SpecError(*errors)
+    weights = {entrant.name: inspect_model(entrant.model, view, context.record) for entrant in plan.entrants}
+    context.weights[goal.source.name or ""] = {name: count for name, count in weights.items() if count}
+    return fits
+
+
+def require_same_inputs(plan: Plan, saved: Saved) -> None:
+    for entrant in (entrant for entrant in plan.entrants if entrant.name in saved):
+        if (now := list(expressions([entrant.model]))) != (then := saved[entrant.name]["inputs"]):
+            message = f"`{entrant.name}` was trained on other columns: {listing(sorted(set(now) ^ set(then)) or ['their order has changed'])}"
+            raise fault(Code.UNUSABLE_DATA, message, entrant.place, "give the new data the columns of the old")
+
+
+class Failures:
+    """The series that each model could not fit, and what became of them."""
+
+    def __init__(self, plan: Plan, context: Context, policy: str = "baseline") -> None:
+        self.plan, self.record, self.policy = plan, context.record, policy
+        self._found: dict[Entrant, list[tuple[int, str]]] = {}
+
+    def add(self, entrant: Entrant, reasons: Mapping[int, str], when: str) -> None:
+        grid = self.plan.grid
+        if reasons and self.plan.study.listed(entrant) and (len(grid.keys) == 1 or self.policy == "error"):
+            series, reason = next(iter(reasons.items()))
+            which = f" to {grid.name(series)}" if len(grid.keys) > 1 else ""
+            hint = "change the model or the test, or leave it out" + (", or set `on_failure = baseline`" if which else "")
+            raise fault(
+                Code.FAILED_FIT,
+                f"`{entrant.name}` could not be fitted{which}{when}: {reason}",
+                entrant.model.place or entrant.place,
+                hint,
+            )
+        self._found.setdefault(entrant, []).extend(reasons.items())
+
+    def report(self) -> None:
+        for entrant, found in self._found.items():
+            for reason, count in Counter(reason for _, reason in found).items():
+                names = listing(
+                    dict.fromkeys(self.plan.grid.name(series) or "the series" for series, why in found if why == reason)
+                )
+                outcome = "they have no prediction" if self.policy == "skip" else "a baseline stands in for them"
+                message = f"`{entrant.name}` failed in {count:,} fit{'s' * (count > 1)} ({names}), and {outcome}: {reason}"
+                self.record.add(Code.FIT_WARNING, message, entrant.place or self.plan.goal.place)
+
+
+def result(plan: Plan, sheets: Sequence[Sheet], fits: Sequence[Described], levels: Levels | None, context: Context) -> GoalResult:
+    goal: ModelGoal = plan.goal
+    targets, baselines = [target.column.name for target in goal.target], [entrant.name for entrant in plan.baselines]
+    predictions, scores = frames.split_scores(frames.predictions(sheets, targets, levels))
+    keys = tuple(predictions.columns[1 : predictions.columns.get_loc("target")])
+    if not fits:
+        return GoalResult(goal, {"predictions": predictions}, ["Predicted with the saved models, without training."], keys=keys)
+    scoring = Scoring(goal, sheets, baselines[0], levels)
+    metrics, comparisons = scoring.metrics(), scoring.comparisons()
+    for entrant in plan.entrants:
+        for warning in dict.fromkeys(fits[-1].models[entrant.name].warnings):
+            context.record.add(Code.FIT_WARNING, f"`{entrant.name}`: {warning}", entrant.place)
+    undefined = metrics[metrics["reason"] != ""].drop(columns=["value", "n"]).reset_index(drop=True)
+    for row in undefined[undefined["part"] == "test"].drop_duplicates(["metric", "reason"]).itertuples():
+        context.record.add(Code.FIT_NOTE, f"test `{row.metric}` is empty: {row.reason}", goal.place)
+    tables = {"predictions": predictions, "scores": scores, "metrics": metrics.drop(columns="reason")}
+    tables |= {"parameters": frames.parameters(plan.grid, fits), "comparisons": comparisons, "seeds": scoring.seeds()}
+    roles = pd.DataFrame(
+        [(e.name, e.name in baselines, e.name == baselines[0]) for e in plan.entrants], columns=["model", "baseline", "yardstick"]
+    )
+    details = frames.curves(plan.grid, fits[-1].models) | {"undefined": undefined, "models": roles}
+    return GoalResult(
+        goal, tables, findings(goal, metrics, comparisons, baselines), details, keys=keys, verdicts=list(verdicts(goal, metrics))
+    )

@@ -1,0 +1,102 @@
+"""The plan of a `forecast` goal: its origins, and what each of them may see."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from epidsl import arrays
+from epidsl.diagnostics import Code, fault, listing
+from epidsl.ir.goals import Forecast
+from epidsl.models.traits import is_costly
+from epidsl.plan.grid import Grid
+from epidsl.plan.origins import backtest, calibration_origins
+from epidsl.plan.study import Study, as_of, known_inputs, with_ranges_expanded
+from epidsl.tables import Tables
+from epidsl.view import Array, View
+
+
+class ForecastPlan:
+    def __init__(self, goal: Forecast, tables: Tables, keys: Sequence[str] | None = None) -> None:
+        table, place = tables.table(goal.table), goal.place_of("target")
+        if table.layout is None:
+            raise fault(Code.NOT_A_SERIES, "`forecast` needs a series", place, "add `|> series(time = ..)` to the table")
+        self.goal = goal = with_ranges_expanded(goal, table)
+        self.study, self.grid, self.calendar = Study(goal, tables, table), Grid(table, keys), table.layout.calendar
+        self.truth = self.grid.numbers(self.study.targets[0])
+        """[S, steps] in the newest version, with filled values."""
+        seen = np.flatnonzero(np.isfinite(self.truth).any(axis=0))
+        if not len(seen):
+            raise fault(
+                Code.UNUSABLE_DATA,
+                f"`{self.study.targets[0].name}` has no values to forecast from",
+                place,
+                "check the table's filters",
+            )
+        self.end = int(seen[-1]) + 1
+        self.test = backtest(goal.test, self.grid, self.end, goal.horizon, goal.place_of("test"))
+        self.reach = max(goal.horizon, self.test.horizon)
+        self.known = known_inputs(self.study.inputs, table.columns(goal.known))
+        first = min([self.end, *self.test.origins[:1]])
+        seasonal = bool(table.layout.period and np.isfinite(self.truth[:, :first]).sum(axis=1).max() >= 2 * table.layout.period)
+        self.entrants, self.baselines = goal.entrants(seasonal), goal.baseline_entrants(seasonal)
+        self._last_row = np.where(self.grid.rows >= 0, np.arange(self.grid.steps), -1).max(axis=1)
+
+    def calibration(self, costly: bool) -> list[int]:
+        return calibration_origins([*self.test.origins, self.end], self.reach, self.grid, costly)
+
+    @cached_property
+    def calibrating(self) -> dict[str, list[int]]:
+        """Each model's origins that serve only to size its intervals."""
+        origins = {costly: self.calibration(costly) for costly in (False, True)}
+        return {entrant.name: origins[is_costly(entrant.model)] for entrant in self.entrants}
+
+    @cached_property
+    def _newest(self) -> Grid:
+        return self._lined_up(None) if self.known else self.grid
+
+    def _lined_up(self, steps: int | None) -> Grid:
+        table = self.study.tables.table(
+            self.goal.table, None if steps is None else as_of(self.grid, steps), self.reach * bool(self.known)
+        )
+        return Grid(table, self.grid.keys, self.grid.start)
+
+    def grid_at(self, steps: int) -> Grid:
+        """The table as it was known at an origin. The final forecast has the newest version."""
+        return self._lined_up(steps) if steps < self.end and self.study.tables.is_versioned(self.goal.table) else self._newest
+
+    def view(self, steps: int, horizon: int) -> View:
+        view = self.grid_at(steps).view("forecast", self.study.targets, self.study.inputs, steps, horizon, self.known)
+        wanted = self.wanted(view.last, steps)
+        return view.but(
+            wanted=None if wanted.all() else wanted, others=self.study.others(self.grid, steps), ranges=self.study.ranges
+        )
+
+    def wanted(self, last: Array, steps: int) -> Array:
+        """[S]: the series that have begun by an origin, and in a backtest, that go on after it."""
+        return (last >= 0) & ((self._last_row >= steps) | (steps == self.end))
+
+    def history(self, steps: int) -> tuple[Array, Array]:
+        """[S, steps]: the target as it was known at an origin, and which of its values were not filled in."""
+        grid = self.grid_at(steps)
+        more = max(steps - grid.steps, 0)
+        return arrays.extended(grid.numbers(self.study.targets[0]), more)[:, :steps], np.pad(grid.real, ((0, 0), (0, more)))[
+            :, :steps
+        ]
+
+    @cached_property
+    def ended(self) -> Array:
+        """[S]: the series whose rows stop before the others', and so are forecast from their own end."""
+        return (self._last_row < self.end - 1) & (self.goal.export is None)
+
+    def unknown_future(self) -> str | None:
+        """What is wrong, if `known` inputs have no values for the forecast dates."""
+        view = self.view(self.end, self.goal.horizon)
+        current = (view.last >= 0) & ~self.ended
+        lacking = [name for name in sorted(self.known) if np.isnan(view.inputs[name][current, self.end :]).any()]
+        if not lacking:
+            return None
+        dates = f"{self.grid.time(self.end)} to {self.grid.time(self.end + self.goal.horizon - 1)}"
+        return f"{listing(f'`{name}`' for name in lacking)} is `known`, but lacks values for the forecast from {dates}"
