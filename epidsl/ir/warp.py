@@ -74,15 +74,15 @@ class Warp(Model):
     h: Scale | Affine = Scale.model_construct()
     """How height is warped. It stays linear, or it would fit the data by itself."""
     penalty: NotNegative | Literal["auto"] = "auto"
-    """The weight on distortion, against the error."""
+    """The weight on distortion, against the mean squared error. `auto` follows the error, so a close fit is left alone."""
     finished: Annotated[float, Field(gt=0, le=1)] | Literal["auto"] = "auto"
-    """Keep the references that have fallen below this share of their peak."""
+    """Keep the references that have fallen below this share of their peak. `auto` is 50%, or every one if none has."""
     choose: Literal["average", "best_fit"] | ByInputs = "average"
     """How the library's warps become one forecast."""
     starts: Annotated[Count, Field(le=1000)] = 8
     """Starting points for each warp."""
-    over: tuple[Column, ...] = ()
-    """In `regress`, the coordinates of a surface."""
+    over: Annotated[tuple[Column, ...], Field(max_length=3)] = ()
+    """In `regress`, the coordinates of a surface, up to three."""
 
     def problems(self) -> Iterator[Problem]:
         for setting in ("inputs", "lags", "pool", "learn_from", "strategy", "loss"):

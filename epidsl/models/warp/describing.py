@@ -1,0 +1,94 @@
+"""A fitted warp in the terms of its equation, y = height * f((t - shift) / stretch) + offset."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from epidsl.ir.warp import Warp
+from epidsl.models.base import Curve, Description, Parameter, State
+from epidsl.models.warp.fits import Warps, evaluated, maps_of
+from epidsl.models.warp.library import FINISHED, MOST_REFERENCES, remaining
+from epidsl.models.warp.maps import HEIGHT, OFFSET
+from epidsl.models.warp.shapes import Shapes
+from epidsl.view import Array, View
+
+PEAKED = 0.9
+"""A series has peaked once it is below this share of its highest level."""
+NAMED_REFERENCES = 3
+SERIES_WITH_CURVES = 12
+
+
+def described(node: Warp, state: State, view: View, curves: bool) -> Description:
+    """Of a random `f`, the first repeat."""
+    position = {key: series for series, key in enumerate(view.keys)}
+    description = Description(failures={position[key]: reason for key, reason in state["failures"].items()})
+    if not state["keys"]:
+        return description
+    series = np.array([position[key] for key in state["keys"]])
+    shapes, warps = Shapes(**state["repeats"][0]["shapes"]), Warps(**state["repeats"][0]["warps"])
+    values = {"references": (warps.weights > 0).sum(axis=1), **_best_warp(node, shapes, warps)}
+    if state["available"] > MOST_REFERENCES:
+        kept = f"{MOST_REFERENCES} of the {state['available']:,} references are used, evenly spaced by size"
+        description.warnings.append(f"{kept}: filter the library to choose them yourself")
+    if not node.over:
+        values["peaked"] = np.array([int(remaining(view.y[one]) < PEAKED) for one in series])
+        values["finished"] = state["finished"][warps.references[:, 0]].astype(int)
+        description.warnings += _warnings(values["peaked"], values["finished"], view)
+        if curves:
+            description.curves = [_curve(node, state, view, shapes, warps, row, one) for row, one in _shown(view, series)]
+    names = np.array([key or node.reference.column.name for key in state["references"]], object)
+    for rank in range(min(NAMED_REFERENCES, warps.weights.shape[1])):
+        used, suffix = warps.weights[:, rank] > 0, str(rank + 1) if rank else ""
+        for name, column in (("reference", names[warps.references[:, rank]]), ("weight", warps.weights[:, rank])):
+            description.parameters += [Parameter(name + suffix, column[used].tolist(), series[used])] if used.any() else []
+    description.parameters += [Parameter(name, column, series) for name, column in values.items()]
+    return description
+
+
+def _best_warp(node: Warp, shapes: Shapes, warps: Warps) -> dict[str, Array]:
+    maps, parameters, best = maps_of(node), warps.parameters[:, 0].astype(float), warps.references[:, 0]
+    values = {}
+    for axis, suffix in enumerate([f"[{column.name}]" for column in node.over] or [""]):
+        # A bent g is summed up by its chord over the reach before the anchor.
+        before, at = maps.warped(parameters, axis, np.array([[-1.0, 0.0]]))[0].T
+        stretch = warps.reach[:, axis] / (at - before)
+        values[f"shift{suffix}"] = warps.anchor[:, axis] - (shapes.low[best, axis] + at) * stretch
+        values[f"stretch{suffix}"] = stretch
+    values["height"] = np.exp(parameters[:, HEIGHT]) * warps.level / shapes.peak[best]
+    return values | ({"offset": parameters[:, OFFSET] * warps.level} if maps.offset else {})
+
+
+def _warnings(peaked: Array, finished: Array, view: View) -> list[str]:
+    def subject(flags: Array) -> str:
+        return "the series" if view.series == 1 else f"{len(flags) - flags.sum():,} of {len(flags):,} series"
+
+    warnings = []
+    if not peaked.all():
+        warnings.append(
+            f"{subject(peaked)} had not peaked: before a peak, its height and its timing cannot be told apart, "
+            "so the forecast rests on the references' shapes"
+        )
+    if not finished.all():
+        warnings.append(
+            f"no reference had fallen below {FINISHED:.0%} of its peak for {subject(finished)}, so unfinished ones were used"
+        )
+    return warnings
+
+
+def _shown(view: View, series: Array) -> list[tuple[int, int]]:
+    """The rows and positions of the largest series."""
+    largest = np.argsort(-np.nansum(np.abs(view.y[series]), axis=1), kind="stable")[:SERIES_WITH_CURVES]
+    return [(int(row), int(series[row])) for row in np.sort(largest)]
+
+
+def _curve(node: Warp, state: State, view: View, shapes: Shapes, warps: Warps, row: int, series: int) -> Curve:
+    first = state["first"][row] - view.start
+    steps = np.arange(first, view.steps + view.horizon)
+    ages, best = 1.0 * (steps - first)[None], warps.references[row, :1]
+    columns = {
+        "step": steps,
+        "observed": np.append(view.y[series, first:], np.full(view.horizon, np.nan)),
+        "warped": evaluated(maps_of(node), shapes, warps[[row]], [ages])[0],
+        "reference": shapes.at(best, [ages - shapes.low[best]])[0][0] * shapes.peak[best],
+    }
+    return Curve("warp", columns, series)

@@ -1,0 +1,92 @@
+"""Which references a warp may use, and how likely each is for a series before its values are seen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from epidsl import arrays
+from epidsl.ir.warp import ByInputs, Warp
+from epidsl.models.base import FailedFit
+from epidsl.models.warp.points import is_signed, levels
+from epidsl.view import Array, View
+
+FINISHED = 0.5
+"""What `finished = auto` asks for."""
+FEWEST_VALUES = 5
+MOST_REFERENCES = 500
+"""Every series is compared with every reference, so without a limit a panel's cost would grow with its square."""
+
+
+@dataclass(frozen=True)
+class Library:
+    view: View
+    """The usable references, in the order of their keys."""
+    finished: Array
+    """[R]."""
+    lack: str
+    """Why a series that is the only reference has none."""
+    available: int
+    """How many there were before `MOST_REFERENCES` applied."""
+
+    @classmethod
+    def of(cls, node: Warp, view: View) -> Library:
+        whole = view.others[node.reference.digest]
+        values = np.where(located(whole, node), whole.y, np.nan)
+        varied = (arrays.highest(values, 1) > arrays.lowest(values, 1))[:, 0]
+        rows = np.flatnonzero(varied & (np.isfinite(values).sum(axis=1) >= FEWEST_VALUES))
+        if not len(rows):
+            raise FailedFit(f"no reference has {FEWEST_VALUES} values that vary" + ("" if node.over else " up to the origin"))
+        rows = np.array(sorted(rows, key=lambda row: whole.keys[row]))
+        share = FINISHED if node.finished == "auto" else node.finished
+        finished = np.array([bool(node.over) or remaining(values[row]) < share or share == 1 for row in rows])
+        strict = node.finished != "auto"
+        if strict and not finished.any():
+            raise FailedFit(f"no reference has fallen below {share:.0%} of its peak by the origin")
+        # A curve is no reference for itself, so the only finished one of a panel needs the others.
+        if strict or finished.sum() > whole.own:
+            rows, finished = rows[finished], finished[finished]
+        by_size = np.lexsort([np.nansum(np.abs(values[rows]), axis=1), finished])
+        kept = np.sort(by_size[np.linspace(0, len(rows) - 1, min(len(rows), MOST_REFERENCES)).round().astype(int)])
+        lack = f"no other series has fallen below {share:.0%} of its peak" if strict else "a series is no reference for itself"
+        return cls(whole.only(rows[kept].tolist()), finished[kept], lack, len(rows))
+
+    def allowed(self, view: View) -> Array:
+        """[S, R]: never the series itself, and an unfinished reference only when no finished one is left."""
+        other = ~(self.view.own & (np.array(view.keys, object)[:, None] == np.array(self.view.keys, object)))
+        return other & (self.finished | ~(other & self.finished).any(axis=1, keepdims=True))
+
+    def log_prior(self, node: Warp, view: View) -> Array:
+        """[S, R]. Under `by_inputs`, a kernel classifier on the covariates' ranks among the references."""
+        prior = np.where(self.allowed(view), 0.0, -np.inf)
+        if isinstance(node.choose, ByInputs):
+            names = [column.name for column in node.choose.columns]
+            bandwidth = 0.15 * self.view.series ** (-1 / (len(names) + 4))
+            for name in names:
+                theirs, ours = (arrays.mean(side.inputs[name][:, : side.steps], 1)[:, 0] for side in (self.view, view))
+                if np.isnan(theirs).all():
+                    raise FailedFit(f"no reference has a value of `{name}`")
+                distances = (_rank(ours, theirs)[:, None] - _rank(theirs, theirs)) / bandwidth
+                # A missing covariate is at a typical distance.
+                prior -= np.where(np.isnan(distances), 1 / 6 / bandwidth**2, distances**2) / 2
+        return prior
+
+
+def located(view: View, node: Warp) -> Array:
+    """[S, T]: the rows that have all of a surface's coordinates."""
+    rows = np.ones(view.y.shape, bool)
+    for column in node.over:
+        rows &= np.isfinite(view.inputs[column.name][:, : view.steps])
+    return rows
+
+
+def _rank(values: Array, among: Array) -> Array:
+    levels, counts = np.unique(among[np.isfinite(among)], return_counts=True)
+    return np.where(np.isnan(values), np.nan, np.interp(values, levels, (np.cumsum(counts) - counts / 2) / counts.sum()))
+
+
+def remaining(values: Array) -> float:
+    """The newest level as a share of the peak."""
+    means = levels(values - np.nanmin(values) if is_signed(values) else np.maximum(values, 0))
+    return float(means[-1] / means.max()) if means.max() else 0.0

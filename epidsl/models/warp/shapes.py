@@ -1,0 +1,78 @@
+"""The frozen f. However it was smoothed, each reference becomes a fine table, so that one quick kernel warps them all."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from epidsl.arrays import Array, namespace
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """R references on regular grids in D dimensions, straight between the nodes and flat beyond them."""
+
+    table: Array
+    """[R, N, .., N], as shares of each reference's `peak`."""
+    peak: Array
+    """[R]: the largest absolute value."""
+    low: Array
+    """[R, D]: the first node. A curve's coordinate counts steps from its first value."""
+    high: Array
+    """[R, D]: the last node."""
+
+    @classmethod
+    def of(cls, tables: Array, low: Array, high: Array) -> Shapes:
+        peak = np.array([np.abs(table).max() or 1.0 for table in tables])
+        return cls(np.array([table / top for table, top in zip(tables, peak, strict=True)], np.float32), peak, low, high)
+
+    def at(self, references: Array, places: list[Array]) -> tuple[Array, list[Array]]:
+        """The values at `places`, which are [M, W] for each dimension, in `references` [M], and the slopes along each.
+
+        Places are measured from the first node, so that single precision is enough for any coordinates.
+        """
+        xp = namespace(*places)
+        nodes, dimensions = self.table.shape[1], len(places)
+        strides = [nodes**power for power in reversed(range(dimensions))]
+        index, shares, rates = references[:, None] * nodes**dimensions, [], []
+        for axis, (place, stride) in enumerate(zip(places, strides, strict=True)):
+            rate = ((nodes - 1) / (self.high - self.low)[references, axis, None]).astype(place.dtype)
+            node = place * rate
+            inside = xp.clip(node, 0, nodes - 1)
+            below = xp.minimum(xp.floor(inside), nodes - 2)
+            index = index + below.astype(int) * stride
+            shares.append(inside - below)
+            rates.append((inside == node) * rate)
+        flat = xp.asarray(self.table.ravel())
+        offsets = itertools.product(*((0, stride) for stride in strides))
+        # Each corner holds its value, then its slopes along the axes that are already interpolated.
+        corners = [[xp.take(flat[sum(offset) :], index)] for offset in offsets]
+        for share, rate in zip(reversed(shares), reversed(rates), strict=True):
+            pairs, corners = zip(corners[::2], corners[1::2], strict=True), []
+            for first, second in pairs:
+                rises = [end - start for start, end in zip(first, second, strict=True)]
+                value, *slopes = (start + share * rise for start, rise in zip(first, rises, strict=True))
+                corners.append([value, rises[0] * rate, *slopes])
+        return corners[0][0], corners[0][1:]
+
+    @cached_property
+    def nodes(self) -> Array:
+        """[R, N]: the places of a curve's nodes."""
+        return np.linspace(0, (self.high - self.low)[:, 0], self.table.shape[1], axis=1)
+
+    @cached_property
+    def width(self) -> Array:
+        """[R]: the steps that each curve's highest wave spends above half its height."""
+        floor, top = self.table.min(axis=1, keepdims=True), self.table.max(axis=1, keepdims=True)
+        wave = np.cumsum(self.table < (floor + top) / 2, axis=1)
+        same = wave == np.take_along_axis(wave, self.table.argmax(axis=1)[:, None], axis=1)
+        return np.maximum(same.mean(axis=1) * (self.high - self.low)[:, 0], 1)
+
+
+def grid(low: Array, high: Array, nodes: int) -> Array:
+    """[nodes^D, D]: a table's places, in its own order."""
+    axes = np.meshgrid(*np.linspace(low, high, nodes).T, indexing="ij")
+    return np.stack(axes, axis=-1).reshape(-1, len(low))
