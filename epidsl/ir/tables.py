@@ -91,6 +91,11 @@ class Steps(Step):
     steps: tuple[Step, ...]
 
 
+def flattened(steps: tuple[Step, ...]) -> Iterator[Step]:
+    for step in steps:
+        yield from flattened(step.steps) if isinstance(step, Steps) else (step,)
+
+
 class TableColumn(Node):
     noun = "a table's column, written `table.column`"
     table: Table

@@ -12,7 +12,7 @@ from epidsl.models.examples import Estimator, Examples
 from epidsl.models.featured import is_calendar
 from epidsl.view import Array, View
 
-_LSTM_WINDOW = 8
+LSTM_WINDOW = 8
 
 
 class RowLearner:
@@ -24,7 +24,7 @@ class RowLearner:
         """Oldest first, ending with the row itself."""
         if isinstance(self.chosen_lags, ir.Lags):
             return [*sorted(self.chosen_lags.steps, reverse=True), 0]
-        return list(range(_LSTM_WINDOW if self.chosen_lags == "auto" and self.reads_window and view.ordered else 0, -1, -1))
+        return list(range(LSTM_WINDOW if self.chosen_lags == "auto" and self.reads_window and view.ordered else 0, -1, -1))
 
     def _columns(self, view: View) -> list[tuple[str, int]]:
         channels = [name for name in view.inputs if not is_calendar(name)]

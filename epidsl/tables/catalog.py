@@ -97,7 +97,7 @@ class Tables:
         if not isinstance(node, ir.Pipeline):
             with _within_memory(node):
                 return self._source(node)
-        chain, timing = list(_flattened(node.steps)), _last_timing(node)
+        chain, timing = list(ir.flattened(node.steps)), _last_timing(node)
         source = node.table
         if as_of is not None or ahead:
             # The steps before the first that depends on the origin are done once for all origins.
@@ -160,16 +160,11 @@ class Tables:
         return series(table, step, as_of)
 
 
-def _flattened(chain: tuple[Step, ...]) -> Iterator[Step]:
-    for step in chain:
-        yield from _flattened(step.steps) if isinstance(step, ir.Steps) else (step,)
-
-
 def _last_timing(node: TableNode) -> int | None:
     """The place of the step that gives a pipeline its calendar: -1 if its source has one already."""
     if not isinstance(node, ir.Pipeline):
         return None
-    places = [place for place, step in enumerate(_flattened(node.steps)) if isinstance(step, ir.Series | ir.Resample)]
+    places = [place for place, step in enumerate(ir.flattened(node.steps)) if isinstance(step, ir.Series | ir.Resample)]
     return places[-1] if places else None if _last_timing(node.table) is None else -1
 
 

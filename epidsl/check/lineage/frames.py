@@ -86,7 +86,7 @@ class Frame:
                 steps = parts[-1].plain[1] if function == "lag" and isinstance(parts[-1], Literal) else 0
                 return Formula(function, parts, lag=int(steps), written=expression)
         plain = _plain(expression)
-        return Literal(repr(plain), plain=plain)
+        return Literal(repr(plain), plain=plain, written=expression)
 
 
 def _plain(literal: e.Expr) -> Plain:
@@ -117,11 +117,6 @@ def _opaque(source: str, names: Iterable[str] = ()) -> Frame:
     cell = partial(Cell, source=source)
     columns: dict[str, Value] = {name: cell(name) for name in names}
     return Frame(columns, cell, frozenset({Origin(source, frozenset())}), open=not columns)
-
-
-def _steps(steps: Iterable[Step]) -> Iterator[Step]:
-    for step in steps:
-        yield from _steps(step.steps) if isinstance(step, t.Steps) else [step]
 
 
 class Tracer:
@@ -155,7 +150,7 @@ class Tracer:
             case t.GoalTable():
                 return self._result(table)
         assert isinstance(table, t.Pipeline)
-        frame, steps = self.frame(table.table).copy(), tuple(_steps(table.steps))
+        frame, steps = self.frame(table.table).copy(), tuple(t.flattened(table.steps))
 
         def after(count: int) -> Table:
             return table.replaced(steps=steps[:count]) if count else table.table

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from epidsl.ir.base import Node
+from epidsl.ir.expressions import Expr
 from epidsl.ir.tables import GoalTable
 
 Plain = tuple[str, bool | float | str]
@@ -83,6 +84,7 @@ class Cell(Value):
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Literal(Value):
     plain: Plain
+    written: Expr
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
