@@ -124,7 +124,7 @@ FUNCTIONS = {
             "date(year, month, day)",
             1,
             3,
-            "A date. Month and day are optional, and the month may be a name. Also takes one 202003, 20200311 or Excel day number.",
+            "A date; month (or its name) and day are optional. Also takes one 202003, 20200311 or Excel day number.",
         ),
         Function("isoweek(year, week)", 1, 2, 'The Monday of an ISO week. Also takes one 202053 or "2020-W53".'),
         Function("mmwrweek(year, week)", 1, 2, 'The Saturday of an MMWR week. Also takes one 202053 or "2020-W53".'),

@@ -56,12 +56,12 @@ def kind_of(values: pd.Series) -> Kind:
 
 
 def text_column(texts: pa.Array | pa.ChunkedArray | Sequence[str | None]) -> pd.Series:
-    return pd.Series(pd.array(texts, dtype="str"))
+    return pd.Series(pd.array(texts, dtype="str"), copy=False)
 
 
 def flag_column(flags: Array) -> pd.Series:
     """From 1, 0 and NaN."""
-    return pd.Series(pd.arrays.BooleanArray(flags == 1, np.isnan(flags)))
+    return pd.Series(pd.arrays.BooleanArray(flags == 1, np.isnan(flags)), copy=False)
 
 
 def arrow_text(values: pd.Series) -> pa.Array:
@@ -91,7 +91,7 @@ def plain_numbers(texts: pa.Array) -> Array:
 
 def number_text(numbers: Array) -> pa.Array:
     """The shortest text that reads back the same. Whole numbers have no point and no exponent."""
-    whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 1e16)
+    whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)
     integers = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole).cast(pa.large_string())
     if whole.all():
         return integers
@@ -129,6 +129,8 @@ def as_numbers(values: pd.Series, subject: Subject) -> Array:
 
 
 def as_flags(values: pd.Series, subject: Subject) -> Array:
+    if kind_of(values) == "flags":
+        return as_numbers(values, subject)
     if kind_of(values) == "text":
         codes, texts = distinct(values)
         known = np.array([_FLAG_TEXTS.get(text.casefold(), np.nan) for text in texts.to_pylist()], float)
@@ -230,8 +232,13 @@ def group_numbers(columns: Sequence[pd.Series], length: int) -> tuple[Array, Arr
     groups, count = np.zeros(length, np.int64), min(length, 1)
     for position, column in enumerate(columns):
         codes, levels = pd.factorize(column, sort=True, use_na_sentinel=False)
-        groups, levels = pd.factorize(groups * len(levels) + codes, sort=True) if position else (codes, levels)
-        count = len(levels)
+        groups, count = (groups * len(levels) + codes, count * len(levels)) if position else (codes, len(levels))
+        if position and count <= length:
+            present = np.bincount(groups) > 0
+            groups, count = (np.cumsum(present) - 1)[groups], present.sum()
+        elif position:
+            groups, levels = pd.factorize(groups, sort=True)
+            count = len(levels)
     firsts = np.full(count, length)
     np.minimum.at(firsts, groups, np.arange(length))
     return groups.astype(np.int64, copy=False), firsts

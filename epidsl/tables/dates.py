@@ -111,6 +111,8 @@ def parse_dates(texts: pa.Array) -> ParsedDates:
     if (zone != zone[:1]).any() and np.nansum(clock):
         clock = clock - zone
         remarks.append("times of several zones as UTC")
+    elif zone.any():
+        remarks.append("local times, without their zone")
     return ParsedDates(days + (clock * 1e6).round().astype("timedelta64[us]"), doubt, tuple(remarks))
 
 

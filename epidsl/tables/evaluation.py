@@ -37,7 +37,7 @@ def literal(value: object, length: int) -> pd.Series:
             return cells.text_column(pa.repeat(pa.scalar(value, pa.large_string()), length))
         case Date(text=text):
             return pd.Series(np.full(length, np.datetime64(text), DATES))
-    return pd.Series(np.full(length, np.nan if value is None else value, float))
+    return pd.Series(np.full(length, np.nan if value is None else value, float), copy=False)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from epidsl.tables.steps import require_room
 from epidsl.tables.table import Layout, Table
 from epidsl.view import Array
 
-Origin = int | pd.Timestamp | None
+Origin: TypeAlias = int | pd.Timestamp | None
 
 
 def series(table: Table, step: ir.Series, as_of: Origin) -> Table:
@@ -37,12 +38,6 @@ def series(table: Table, step: ir.Series, as_of: Origin) -> Table:
         raise fault(Code.UNUSABLE_DATA, "this table has no rows to make a series of", step.place, "check the filters before it")
     positions, dated = time_positions(values, subject, digits_are_dates=not isinstance(step.step, int))
     calendar, index = place_on_calendar(positions, dated, step, subject)
-    if not dated and np.isin(positions[[0, -1]] // 10**4, (3, 4, 5)).all():
-        table.warn(
-            f"`{subject.name}` is taken as a count of steps",
-            step.time.place,
-            f"if it holds Excel's day numbers, write `date({subject.name})`",
-        )
     groups, key_frame = table.groups(keys)
     period = calendar.period if step.period == "auto" else step.period
     layout = Layout(time, tuple(key_frame.columns), calendar, period, index, groups, key_frame)

@@ -13,9 +13,6 @@ from epidsl.tables.cells import Subject, as_times
 from epidsl.tables.dates import DATES, DAY, from_digits, seconds
 from epidsl.view import Array
 
-_ENOUGH_TIMES = 5
-"""With fewer, even spacing may be chance: 2001 and 2003 are more likely a gap than a two-year step."""
-
 
 def whole_seconds(duration: Duration) -> int:
     if duration.seconds < 1 or abs(duration.seconds - round(duration.seconds)) > 1e-6:
@@ -79,12 +76,16 @@ def _numbered(known: Array, years: bool, step: ir.Series, subject: Subject) -> E
         name = subject.name
         hint = f"write `isoweek({name})` or `mmwrweek({name})` for weeks, `date({name})` for months, or `step = 1` for a count"
         raise subject.refuse(Code.AMBIGUOUS_DATA, f"has numbers such as {known[0]}, which may be weeks or months", hint)
+    if known[0] > 25_000 and known[-1] < 60_000:
+        hint = f"write `date({subject.name})` if they are, or `step = 1` for a count"
+        raise subject.refuse(Code.AMBIGUOUS_DATA, f"has numbers such as {known[0]}, which may be Excel's dates", hint)
     return _even(known, _stride(known, step, (1,)), dated=False, years=years)
 
 
 def _stride(known: Array, step: ir.Series, units: tuple[int, ...]) -> int:
-    stride = int(np.gcd.reduce(np.diff(known))) or 1
-    if step.gaps != "error" and len(known) < _ENOUGH_TIMES:
+    stride = int(np.gcd.reduce(gaps := np.diff(known))) or 1
+    # Where gaps are expected, a common divisor may be chance: 2001 and 2003 are more likely a gap than a two-year step.
+    if step.gaps != "error" and (gaps == stride).sum() < max(len(gaps) / 2, 3):
         return next(unit for unit in units if stride % unit == 0)
     return stride
 
@@ -114,7 +115,7 @@ def _monthly(known: Array, size: int) -> Monthly:
 
 def _require_regular(known: Array, calendar: Calendar, subject: Subject) -> None:
     """One misdated week must not turn a weekly series into a daily one, of which `gaps` would fill six parts in seven."""
-    if len(known) < _ENOUGH_TIMES:
+    if len(known) < 5:
         return
     gaps = np.diff(known)
     usual, share = _commonest(gaps)

@@ -33,9 +33,8 @@ def losing(table: Table, names: Collection[str], step: Node) -> Table:
 
 def filter_rows(table: Table, step: ir.Filter) -> Table:
     holds = table.flags(step.condition)
-    kept = np.flatnonzero(holds == 1)
-    if len(kept) < len(table):
-        table.note(f"`filter` kept {len(kept):,} of {counted(len(table), 'row')}", step.place)
+    if not (kept := holds == 1).all():
+        table.note(f"`filter` kept {kept.sum():,} of {counted(len(table), 'row')}", step.place)
     if (unknown := np.isnan(holds)).any():
         message = (
             f"`filter` left out {counted(unknown.sum(), 'row')} where a cell it tests is missing: {listing(table.rows[unknown])}"

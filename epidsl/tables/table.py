@@ -15,6 +15,7 @@ from epidsl.ir.expressions import Column, ColumnRange, Expr
 from epidsl.tables.calendars import Calendar, Irregular
 from epidsl.tables.cells import Subject, group_numbers, key_texts, text_column
 from epidsl.tables.evaluation import Evaluator
+from epidsl.threads import spread
 from epidsl.view import Array
 
 
@@ -71,9 +72,11 @@ class Table:
         return replace(self, **changes)
 
     def only(self, rows: Array) -> Table:
-        """The rows at these positions."""
-        frame = self.frame.take(rows).reset_index(drop=True)
-        return Table(frame, self.layout and self.layout.only(rows), self.rows[rows], self.filled[rows], self.record)
+        """The rows at these positions, or where a mask is true."""
+        numbers = self.rows[rows]
+        columns = spread(lambda values: pd.Series(values.array[rows], copy=False), (values for _, values in self.frame.items()))
+        frame = pd.DataFrame(dict(zip(self.frame.columns, columns, strict=True)), pd.RangeIndex(len(numbers)), copy=False)
+        return Table(frame, self.layout and self.layout.only(rows), numbers, self.filled[rows], self.record)
 
     def with_columns(self, columns: Mapping[str, pd.Series]) -> Table:
         return self.but(frame=pd.DataFrame({**dict(self.frame.items()), **columns}, index=self.frame.index, copy=False))

@@ -17,12 +17,12 @@ from epidsl.tables import cells
 from epidsl.tables.cells import DATES_HINT, MISSING_TEXTS, mask, spread_out
 from epidsl.tables.dates import DATES, iso_text, parse_dates
 from epidsl.tables.reading.numerals import Numerals, unguarded
-from epidsl.tables.reading.source import Source
+from epidsl.tables.reading.source import Source, raw_bytes
+from epidsl.threads import spread
 from epidsl.view import Array
 
-_CODE = r"^[+-]?(?:0\d|\d{16,}$)"
-"""Leading zeros, or more digits than a number can hold."""
 _GLANCE = 200
+_UNCLEAR = "dates whose order is unclear"
 
 
 @dataclass
@@ -54,6 +54,7 @@ class _Typing:
         self._marks: set[str] = set()
         """The decimal marks that the file's columns prove."""
         self._remarks: dict[str, list[str]] = {}
+        """By column, so that their order does not depend on threads."""
         self._pattern_used = False
         missing = source.settings.missing
         self._missing_texts = pa.array([item.strip() for item in missing if isinstance(item, str)], pa.string())
@@ -63,17 +64,25 @@ class _Typing:
         ]
 
     def columns(self, raw: dict[str, pa.ChunkedArray]) -> dict[str, pd.Series]:
-        read = {name: self._column(name, raw.pop(name)) for name in list(raw)}
+        self._remarks = {name: [] for name in raw}
+        read = dict(zip(self._remarks, spread(lambda name: self._column(name, raw.pop(name)), self._remarks), strict=True))
         # Numbers come last, since one column may settle the decimal mark of another.
         columns = {name: self._numbers(*found) if isinstance(found, tuple) else found for name, found in read.items()}
         if self._settings.dates is not None:
             columns = self._with_dated_headings(columns)
-        for remark, names in self._remarks.items():
-            self._source.note(f"{remark}, in {listing(f'`{name}`' for name in names)}")
+        by_remark: dict[str, list[str]] = {}
+        for name, remarks in self._remarks.items():
+            for remark in remarks:
+                by_remark.setdefault(remark, []).append(f"`{name}`")
+        for remark, names in by_remark.items():
+            if remark.startswith(_UNCLEAR):
+                self._source.warn(f"{remark}, in {listing(names)}", DATES_HINT)
+            else:
+                self._source.note(f"{remark}, in {listing(names)}")
         return columns
 
     def _remark(self, remark: str, name: str) -> None:
-        self._remarks.setdefault(remark, []).append(name)
+        self._remarks[name].append(remark)
 
     def _column(self, name: str, raw: pa.ChunkedArray) -> pd.Series | tuple[_Column, Numerals]:
         if (numbers := self._plain_numbers(name, raw)) is not None:
@@ -99,7 +108,7 @@ class _Typing:
             return column, numerals
         if present is not column:
             self._remark('NA and the like kept as text, unless you add `missing = ["NA"]`', name)
-        return column.as_text(unguarded(pc.utf8_normalize(column.texts, "NFC")))
+        return column.as_text(unguarded(pc.replace_substring(pc.utf8_normalize(column.texts, "NFC"), "\xa0", " ")))
 
     def _plain_numbers(self, name: str, raw: pa.ChunkedArray) -> Array | None:
         """The quick way, for the many columns that hold numbers and raise no doubt."""
@@ -111,11 +120,13 @@ class _Typing:
             numbers = raw.cast("float64").to_numpy()
         except pa.ArrowInvalid:
             return None
-        if np.isfinite(numbers).sum() + raw.null_count < len(raw) or np.nanmax(np.abs(numbers)) >= 1e15 or _has_leading_zero(raw):
+        if np.isfinite(numbers).sum() + raw.null_count < len(raw) or max(np.nanmax(numbers), -np.nanmin(numbers)) >= 2**53:
+            return None
+        if any(map(_has_leading_zero, raw.chunks)):
             return None
         pointed = mask(pc.match_substring(glance, ".")) & ~mask(pc.match_substring_regex(glance, r"^[+-]?[1-9]\d{0,2}\.\d{3}$"))
         if not pointed.any() or self._settings.decimal == ",":
-            return None if pc.any(pc.match_substring(raw, ".")).as_py() else numbers
+            return None if any((raw_bytes(chunk)[0] == ord(".")).any() for chunk in raw.chunks) else numbers
         if not self._stored:
             self._marks.add(".")
         return numbers
@@ -169,7 +180,7 @@ class _Typing:
         if np.isnat(parsed.values).any() or _are_seasons(column.texts, parsed.values):
             return None
         if parsed.doubt:
-            self._source.warn(f'kept `{column.name}` as text, since the order in "{parsed.doubt}" is unclear', DATES_HINT)
+            self._remark(f'{_UNCLEAR}, as in "{parsed.doubt}", were kept as text', column.name)
             return None
         if parsed.remarks:
             self._remark(f"dates read with {' and '.join(parsed.remarks)}", column.name)
@@ -211,7 +222,9 @@ class _Typing:
             self._remark(f'"{texts[example]}" read as {numbers[example]:.15g}, and others likewise', name)
         if marker.any():
             self._remark("NA and the like read as missing", name)
-        if (marker | listed | (~np.isnan(numbers) & ~mask(pc.match_substring_regex(texts, _CODE)))).all():
+        # Leading zeros, or more digits than a number can hold, make a code.
+        code = mask(pc.match_substring_regex(texts, r"^[+-]?0\d")) | (mask(pc.ascii_is_decimal(texts)) & (numbers >= 2**53))
+        if (marker | listed | (~np.isnan(numbers) & ~code)).all():
             return pd.Series(spread_out(np.where(listed, np.nan, numbers), column.codes), copy=False)
         canonical = pc.if_else(pa.array(rewritten), cells.number_text(numbers).cast(pa.string()), texts)
         return column.as_text(pc.if_else(pa.array(marker | listed), None, canonical))
@@ -229,9 +242,10 @@ class _Typing:
         raise self._source.refuse(message, hint, code=Code.AMBIGUOUS_DATA)
 
 
-def _has_leading_zero(raw: pa.ChunkedArray) -> bool:
-    zeros = raw.filter(pc.and_(pc.starts_with(raw, "0"), pc.greater(pc.binary_length(raw), 1)))
-    return not pc.all(pc.starts_with(zeros, "0."), min_count=0).as_py()
+def _has_leading_zero(chunk: pa.StringArray) -> bool:
+    content, starts = raw_bytes(chunk)
+    long = starts[:-1][np.diff(starts) > 1]
+    return bool((content[long[content[long] == ord("0")] + 1] != ord(".")).any())
 
 
 def _year_first(texts: pa.Array) -> Array:

@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from epidsl import limits
 from epidsl.diagnostics import Code
 from epidsl.tables.cells import mask
-from epidsl.tables.reading.source import Grid, Source, trimmed
+from epidsl.tables.reading.source import Grid, Source, raw_bytes, trimmed
 from epidsl.tables.steps import require_room
 from epidsl.text import decode
 from epidsl.view import Array
@@ -39,7 +40,9 @@ def as_utf8(content: bytes, source: Source) -> bytes:
             raise source.refuse(
                 f"it is not {encoding} text: {error}", "remove `encoding` to have it detected", "encoding"
             ) from None
-    if (decoded := decode(content)) is None:
+    if content.isascii() and b"\0" not in content[:1000]:
+        return content
+    if (decoded := decode(content)) is None or decoded[0].count("\0", 0, 1000) * 10 > len(decoded[0][:1000]):
         hint = 'save it as CSV UTF-8, or name its encoding, as in `encoding = "cp1251"`'
         raise source.refuse("it is neither a workbook, nor Parquet, nor text in a usual encoding", hint)
     text, encoding = decoded
@@ -60,7 +63,7 @@ def split(content: bytes, source: Source) -> Grid:
     stated = [line for line in (settings.header, settings.rows and settings.rows.first) if isinstance(line, int)]
     skipped = min(stated) - 1 if stated and settings.header != "auto" else int(bool(declared))
     ends = [end.end() for end in islice(re.finditer(_LINE_END.encode(), content), skipped)]
-    content = content[ends[-1] :] if ends else content
+    content = (content[ends[-1] :] if ends else content) or b"\n"
     delimiter = _stated_delimiter(source) or (declared[1].decode() if declared else _likeliest_delimiter(content))
     if delimiter == " ":
         content = re.sub(rb'(?m)("[^"]*")|^[ \t]+|[ \t]+(?=[ \r\n])', rb"\1", content)
@@ -113,7 +116,8 @@ def _columns(content: bytes, delimiter: str, source: Source) -> tuple[list[pa.Ch
     sampled = _sample_widths(content, delimiter)
     width = max(sampled, key=lambda width: (width * sampled[width], width), default=1)
     _require_width(width, source)
-    require_room(content.count(b"\n"), width, source.settings.place)
+    if len(content) * width > limits.TABLE_CELLS:
+        require_room(content.count(b"\n"), width, source.settings.place)
     ragged: dict[int, str] = {}
 
     def set_aside(row: pa.csv.InvalidRow) -> str:
@@ -156,10 +160,13 @@ def _require_width(width: int, source: Source) -> None:
 
 def _lines(columns: list[pa.ChunkedArray], content: bytes, delimiter: str, first: int, source: Source) -> Array:
     """The line on which each row starts, allowing for line breaks inside quotes."""
-    lines = first + np.arange(len(columns[0]))
+    lines = np.arange(first, first + len(columns[0]))
     if b'"' not in content:
         return lines
-    broken = [(column, np.flatnonzero(mask(pc.match_substring_regex(column, "[\r\n]")))) for column in columns]
+    columns_with_breaks = (
+        column for column in columns if any((raw_bytes(chunk)[0] <= ord("\r")).any() for chunk in column.chunks if len(chunk))
+    )
+    broken = [(column, np.flatnonzero(mask(pc.match_substring_regex(column, "[\r\n]")))) for column in columns_with_breaks]
     breaks = np.zeros(len(lines), np.int64)
     suspects: list[int] = []
     unpaired = content.count(b'"') % 2
@@ -170,7 +177,7 @@ def _lines(columns: list[pa.ChunkedArray], content: bytes, delimiter: str, first
             # An unclosed quote swallows the rows below it, up to the next quote or the end of the file.
             whole_rows = sum(part.count(delimiter) == len(columns) - 1 for part in parts if part)
             if (whole_rows and unpaired) or (len(columns) > 2 and 0 < whole_rows >= max(len(parts) - 1, 2)):
-                suspects.append(row)
+                suspects.append(int(row))
     lines += np.cumsum(breaks) - breaks
     if suspects:
         message = f"a double quote on line {lines[min(suspects)]} is never closed, and swallows the rows below it"

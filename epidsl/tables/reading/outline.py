@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from epidsl.diagnostics import Code, listing
 from epidsl.tables.cells import TOTAL_LABELS, counted, mask, more
 from epidsl.tables.reading.header import NUMBER, TEXT, Sample, find_header, is_units, merged_names, tidy
-from epidsl.tables.reading.numerals import unguarded, under_mark
+from epidsl.tables.reading.numerals import under_mark, unguarded
 from epidsl.tables.reading.source import Grid, Source, taken
 from epidsl.view import Array
 
@@ -34,9 +34,10 @@ def table_in(grid: Grid, source: Source) -> dict[str, pa.ChunkedArray]:
     if settings.rows:
         body = _stated_rows(grid, occupied, header, source)
     else:
-        if above := occupied[occupied < start if header is None else (occupied < start) & (occupied != header)].tolist():
+        before, body = np.split(occupied, [np.searchsorted(occupied, start)])
+        if above := [row for row in before if row != header]:
             source.note(f"skipped {_shown(grid, np.array(above), source)} above the data")
-        body = _without_interruptions(grid, occupied[occupied >= start], header, filled, source)
+        body = _without_interruptions(grid, body, header, filled, source)
         body = _without_total(grid, _without_notes(grid, body, filled, source), source)
     if len(body) and (blank := int((filled[body[0] : body[-1]] == 0).sum())):
         source.note(f"skipped {counted(blank, 'empty row')}")
@@ -149,6 +150,8 @@ def _is_plainly_note(tail: Sample, row: int, usual: int) -> bool:
         return True
     prose = bool(re.search(r"[:：。]|(?:\S+\s+){5}", text[:200]))
     apart = tail.positions[row] - tail.positions[row - 1] > 1 and not (np.diff(tail.positions[:row]) > 1).sum() > row / 2
+    if tail.column_kinds[place] != TEXT and len(text.split()) > 2:
+        return True
     if usual == 1:
         return bool(tail.column_kinds[place] != TEXT and prose)
     if tail.present[row].sum() > 1:
@@ -163,13 +166,17 @@ def _without_total(grid: Grid, body: Array, source: Source) -> Array:
         return body
     tail = Sample(grid, body[-_SAMPLE_ROWS:], source)
     place, label = _first_cell(tail, -1)
-    if label.rstrip(":：").replace(" ", "").casefold() not in TOTAL_LABELS or label in source.mentions.texts:
-        return body
-    if pc.sum(pc.equal(taken(grid.columns[place], body), label)).as_py() > 1:
-        return body
+    unlabelled = len(body) > 2 and not (tail.kinds[-1] == TEXT).any() and tail.present[:-1, :place].all(axis=0).any()
+    if not unlabelled:
+        if label.rstrip(":：").replace(" ", "").casefold() not in TOTAL_LABELS or label in source.mentions.texts:
+            return body
+        if pc.sum(pc.equal(taken(grid.columns[place], body), label)).as_py() > 1:
+            return body
     amounts = [taken(grid.columns[column], body).combine_chunks() for column in np.flatnonzero(tail.kinds[-1] == NUMBER)]
-    readings = (under_mark(column, mark) for column in amounts for mark in ".,")
-    if tail.column_kinds[place] == TEXT and not any(np.isclose(np.nansum(cells[:-1]), cells[-1], 1e-3) for cells in readings):
+    adding_up = [any(_adds_up(under_mark(column, mark)) for mark in ".,") for column in amounts]
+    if unlabelled and not (adding_up and all(adding_up)):
+        return body
+    if not unlabelled and tail.column_kinds[place] == TEXT and not any(adding_up):
         source.warn(
             f"kept {tail.shown(-1)}, which does not add up the rows above it", f'if it is a total, `filter` out "{label}"'
         )
@@ -178,9 +185,13 @@ def _without_total(grid: Grid, body: Array, source: Source) -> Array:
     return body[:-1]
 
 
+def _adds_up(numbers: Array) -> bool:
+    return bool(np.count_nonzero(np.nan_to_num(numbers[:-1])) > 1 and np.isclose(np.nansum(numbers[:-1]), numbers[-1], 1e-3))
+
+
 def _check_widths(grid: Grid, body: Array, header: int | None, columns: list[pa.ChunkedArray], source: Source) -> None:
     """A row with too many cells has had some pushed into the wrong columns."""
-    if grid.widths is None or not len(body):
+    if grid.widths is None or not len(body) or grid.widths.min() == grid.widths.max():
         return
     widths = grid.widths[body]
     usual = int(np.bincount(widths).argmax())
@@ -188,8 +199,9 @@ def _check_widths(grid: Grid, body: Array, header: int | None, columns: list[pa.
     long = np.zeros(len(body), bool)
     for column in columns[expected:]:
         long |= mask(column.is_valid())
-    # Its last cell may be empty, and still one too many.
-    long |= widths > max(expected, usual) if columns[expected - 1].null_count > len(body) / 2 else False
+    # Empty cells at the end are padding if many rows have them. In an odd row they are what a shift pushed out.
+    if (padded := widths > max(expected, usual)).sum() <= max(len(body) / 10, 1):
+        long |= padded
     if long.any():
         message = f"{_shown(grid, body[long][:1], source)} has {widths[long][0]} cells, but there are {expected} columns"
         hint = "put double quotes around a cell that holds the delimiter, or set `delimiter`, `header` or `rows`"

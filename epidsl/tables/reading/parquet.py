@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from epidsl.tables import cells
+from epidsl.tables.reading.columns import typed
 from epidsl.tables.reading.outline import column_names
 from epidsl.tables.reading.source import Source, trimmed
-from epidsl.tables.reading.columns import typed
 from epidsl.tables.steps import require_room
 from epidsl.tables.table import Table
 

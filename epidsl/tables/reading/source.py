@@ -100,7 +100,23 @@ def taken(column: pa.ChunkedArray, positions: Array) -> pa.ChunkedArray:
     return stretch if len(stretch) == len(positions) else stretch.take(positions - positions[0])
 
 
+def raw_bytes(chunk: pa.StringArray) -> tuple[Array, Array]:
+    """A chunk's bytes, and where each cell starts among them. A glance at these is many times quicker than a text search."""
+    _, offsets, content = chunk.buffers()
+    starts = np.frombuffer(offsets, np.int32)[chunk.offset : chunk.offset + len(chunk) + 1]
+    return np.frombuffer(content or b"", np.uint8)[starts[0] : starts[-1]], starts - starts[0]
+
+
 def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = pc.utf8_trim(column, _PADDING)
-    empty = pc.equal(cells, "")
-    return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
+    return pa.chunked_array([_trimmed(chunk) for chunk in column.chunks if len(chunk)], pa.string())
+
+
+def _trimmed(chunk: pa.StringArray) -> pa.StringArray:
+    content, starts = raw_bytes(chunk)
+    if len(content) and np.count_nonzero(np.diff(starts)) + chunk.null_count == len(chunk):
+        # As signed numbers, the bytes of other scripts are below a space too.
+        signed = content.view(np.int8)
+        if signed.min() > 32 or min(signed.take(starts, mode="clip").min(), signed[starts - 1].min()) > 32:
+            return chunk
+    cells = pc.utf8_trim(chunk, _PADDING)
+    return pc.if_else(pc.equal(cells, ""), None, cells)

@@ -1,0 +1,35 @@
+"""Reading and summarizing a large CSV file, beside plain pandas. The data are invented."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from epidsl.tables import write_csv
+
+SPEC = """
+data weekly = read("large.csv")
+  |> filter(age >= 18)
+  |> summarize(by = [county, day], cases = sum(cases), rate = mean(rate))
+
+goal totals = save(weekly)
+"""
+
+
+def write(path: Path, rows: int) -> None:
+    draw = np.random.default_rng(0)
+    columns = {
+        "day": pd.Categorical.from_codes(draw.integers(100, size=rows), pd.date_range("2020-01-06", periods=100, freq="7D")),
+        "county": pd.Categorical.from_codes(draw.integers(500, size=rows), [f"County {number}" for number in range(500)]),
+        "age": draw.integers(100, size=rows),
+        "cases": draw.poisson(20, rows),
+        "rate": draw.gamma(2, 5, rows).round(4),
+    }
+    write_csv(pd.DataFrame(columns), path)
+
+
+def peer(path: Path) -> pd.DataFrame:
+    frame = pd.read_csv(path)
+    return frame[frame.age >= 18].groupby(["county", "day"], as_index=False).agg(cases=("cases", "sum"), rate=("rate", "mean"))
