@@ -8,19 +8,27 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 from cyclopts import App, CycloptsError
 
 from epidsl import __version__, store
 from epidsl.check.scope import UnknownParam
-from epidsl.commands import Status, WrongUsage, checking, running, show
+from epidsl.commands import Status, WrongUsage, checking, review, running, show, writing
 from epidsl.diagnostics import Code, Diagnostic, SpecError
 from epidsl.tooling.rendering import harmless
 
 app = App("epidsl", "A language and compiler for disease-forecasting studies.", version=__version__, result_action="return_value")
-for command in (running.run, checking.check, running.predict):
+for command in (running.run, checking.check, running.predict, review.explain, review.diff, review.lock, review.verify):
     app.command(command)
+for command in (writing.init, writing.fmt, writing.lsp):
+    app.command(command)
+
+
+@app.command
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print a script that makes a shell complete epidsl's commands and options."""
+    print(app.generate_completion(shell=shell))
 
 
 def main(arguments: Sequence[str]) -> int:

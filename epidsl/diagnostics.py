@@ -137,6 +137,6 @@ def listing(items: Iterable[object], most: int = 6) -> str:
 def suggest(word: str, choices: Iterable[str]) -> str | None:
     """A hint for an unknown word: the nearest choice, or else the choices."""
     by_folded = {choice.casefold(): choice for choice in choices}
-    if nearest := difflib.get_close_matches(word[:200].casefold(), by_folded, n=1):
+    if nearest := difflib.get_close_matches(word[:200].casefold(), by_folded, n=1, cutoff=0.6 if len(word) > 2 else 0.5):
         return f"did you mean `{by_folded[nearest[0]]}`?"
     return f"choose from {listing(by_folded.values(), 16)}" if by_folded else None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from epidsl import limits
 from epidsl.check import Checked, check_spec
-from epidsl.diagnostics import Code, SpecError, fault, suggest
+from epidsl.diagnostics import Code, SpecError, fault, listing
 from epidsl.text import decode
 
 
@@ -15,20 +15,26 @@ def require_spec_size(size: int) -> None:
     limits.require_within(size, limits.SPEC_BYTES, "bytes in a spec (1 MB)", None, "keep data in a file, and `read` it")
 
 
-def spec_text(content: bytes, name: str) -> str:
+def decode_spec(content: bytes, name: str) -> tuple[str, str]:
+    """The text and its encoding."""
     require_spec_size(len(content))
     if (decoded := decode(content)) is None:
         raise fault(Code.UNREADABLE_SPEC, f"{name} is not a text file", None, "save the spec as UTF-8")
-    return decoded[0]
+    return decoded
 
 
 def read_spec(path: Path) -> str:
+    return read_encoded(path)[0]
+
+
+def read_encoded(path: Path) -> tuple[str, str]:
     try:
         if not path.is_file():
-            hint = suggest(path.name, (other.name for other in path.parent.glob("*.epi"))) or "check the path"
+            nearby = listing(sorted(other.name for other in path.parent.glob("*.epi") if other.is_file()))
+            hint = f"that folder has {nearby}" if nearby else "check the path"
             raise fault(Code.UNREADABLE_SPEC, f"there is no file {path}", None, hint)
         with path.open("rb") as file:
-            return spec_text(file.read(limits.SPEC_BYTES + 1), str(path))
+            return decode_spec(file.read(limits.SPEC_BYTES + 1), str(path))
     except OSError as error:
         raise fault(
             Code.UNREADABLE_SPEC, f"cannot read {path}: {error.strerror}", None, "check the path and its permissions"

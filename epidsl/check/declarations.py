@@ -298,9 +298,10 @@ def _require_sound(node: Node, declaration: tree.Declaration) -> None:
     span = declaration.name.span
     if isinstance(node, Tune):
         raise fault(Code.BAD_VALUE, "`tune` stands for a setting", node.place, "write `lags = tune(1..6)`")
-    depth, size = node.extent
+    depth, size, calls = node.extent
     limits.require_within(depth - _HIDDEN_LEVELS, limits.NESTING, "levels of nesting", span)
     limits.require_within(size, limits.EXPANDED_NODES, "parts once every name is written out", span)
+    limits.require_within(calls, limits.EXPANDED_OPERATIONS, "operations once every name is written out", span)
     for model in node.walk(Model):
         combinations = math.prod(len(tune.options) for tune in model.own_tunes())
         limits.require_within(combinations, limits.TUNE_COMBINATIONS, "`tune` combinations", model.place)

@@ -121,10 +121,10 @@ class Node(BaseModel):
         return hashlib.blake2b(repr(meaning).encode(), digest_size=16).hexdigest()
 
     @cached_property
-    def extent(self) -> tuple[int, int]:
-        """Depth and number of nodes, with every declaration written out."""
-        below = [child.extent for child in self.children()]
-        return 1 + max((depth for depth, _ in below), default=0), 1 + sum(size for _, size in below)
+    def extent(self) -> tuple[int, int, int]:
+        """Depth, number of nodes and number of operations, with every declaration written out."""
+        depths, sizes, calls = zip((0, 0, 0), *(child.extent for child in self.children()), strict=True)
+        return 1 + max(depths), 1 + sum(sizes), bool(self.op) + sum(calls)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.digest == other.digest

@@ -108,6 +108,9 @@ class _Layout:
     def _has_comment(self, span: Span) -> bool:
         return bool(self._comments) and _start(self._comments[0].span) < (span.end_line, span.end_column)
 
+    def _encloses_comment(self, span: Span) -> bool:
+        return self._has_comment(span) and _start(self._comments[0].span) > _start(span)
+
     def _fits(self, text: str) -> bool:
         return len(self._lines[-1]) + len(text) <= WIDTH
 
@@ -135,9 +138,9 @@ class _Layout:
             case tree.Member(owner=owner, name=name):
                 self._expression(owner, indent)
                 self._write(f".{tree.one_line(name)}")
-            case tree.Items(items=items) if items or self._has_comment(expression.span):
+            case tree.Items(items=items) if items or self._encloses_comment(expression.span):
                 self._bracketed("[]", items, expression.span, indent, fill=all(map(_is_simple, items)))
-            case tree.Call(arguments=arguments) if arguments or self._has_comment(expression.span):
+            case tree.Call(arguments=arguments) if arguments or self._encloses_comment(expression.span):
                 self._call(expression, indent)
             case _:
                 self._write(line)

@@ -48,11 +48,11 @@ def unclosed_bracket(bracket: Token, span: Span) -> SpecError:
 
 
 def unexpected_token(token: Token, previous: Token | None, span: Span | None) -> SpecError:
-    if token.type in ("$END", "_NL"):
-        return fault(Code.SYNTAX, "the line ends too early", span, "a declaration is `KIND NAME = EXPRESSION`")
     after = previous.type if previous else "_NL"
-    if ("DOT" in (token.type, after) and "NUMBER" in (token.type, after)) or token.type == "DOT":
-        hint = "a decimal point has digits on both sides, as in 0.5"
+    if "DOT" in (token.type, after):
+        hint = "a decimal point has digits on both sides, as in 0.5; a table's column is `table.column`"
+    elif token.type in ("$END", "_NL"):
+        hint = "a declaration is `KIND NAME = EXPRESSION`"
     elif token.type == "EQUAL":
         hint = "a declaration is `KIND NAME = EXPRESSION`, and a comparison is `==`"
     elif token.type == after == "STAR":
@@ -65,7 +65,8 @@ def unexpected_token(token: Token, previous: Token | None, span: Span | None) ->
         hint = "is a comma or an operator missing? A name with spaces goes in backticks"
     else:
         hint = "check the brackets and commas before it"
-    return fault(Code.SYNTAX, f"unexpected `{token[:40]}`", span, hint)
+    message = "the line ends too early" if token.type in ("$END", "_NL") else f"unexpected `{token[:40]}`"
+    return fault(Code.SYNTAX, message, span, hint)
 
 
 def refuse_invalid_date(constant: tree.Constant) -> None:

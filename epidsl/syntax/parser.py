@@ -18,7 +18,7 @@ from epidsl import limits
 from epidsl.diagnostics import Code, Diagnostic, Span, SpecError, fault, suggest
 from epidsl.syntax import mistakes, tree
 
-DECLARATION_START = re.compile(rf"\s*(?:(?:{'|'.join(tree.KINDS)})\s+(?!in\b|and\b|or\b)`?(\w+)`?\s*=(?!=)|use\s+\")")
+_DECLARATION_START = re.compile(rf"\s*(?:(?:{'|'.join(tree.KINDS)})\s+(?!in\b|and\b|or\b)`?(\w+)`?\s*=(?!=)|use\s+\")")
 _COMMENT_OR_QUOTED = re.compile(r'"[^"]*"|`[^`]*`|(#.*)')
 _CONTINUING = frozenset({"PIPE", "AND", "OR"})
 _OPENING, _CLOSING = frozenset({"LPAR", "LSQB", "LBRACE"}), frozenset({"RPAR", "RSQB", "RBRACE"})
@@ -63,13 +63,13 @@ def parse(text: str, file: str) -> tuple[tree.File, list[Diagnostic]]:
     statements: list[tree.Declaration | tree.Use] = []
     errors: list[Diagnostic] = []
     unparsed = set()
-    starts = sorted({0, *(number for number, line in enumerate(lines) if DECLARATION_START.match(line))})
+    starts = sorted({0, *(number for number, line in enumerate(lines) if _DECLARATION_START.match(line))})
     for first, last in zip(starts, [*starts[1:], len(lines)], strict=True):
         try:
             statements += _Piece(file, lines[first:last], first).parse("start")
         except SpecError as error:
             errors += error.diagnostics
-            unparsed.update(re.findall(r"^\s*\w+\s+`?(\w+)", "\n".join(lines[first:last]), re.MULTILINE))
+            unparsed.update(re.findall(r"^[ \t]*\w+[ \t]+`?(\w+)", "\n".join(lines[first:last]), re.MULTILINE))
     own_line = {c.span.line: c.text for c in comments if not c.span.source_line[: c.span.column - 1].strip()}
     described = tuple(_described(statement, own_line) for statement in statements)
     return tree.File(file, described, comments, frozenset(unparsed)), errors
@@ -108,11 +108,13 @@ class _Piece(Transformer[Token, Any]):
     def parse(self, start: str) -> Any:
         parser = _lark().parse_interactive("\n".join(self._lines), start)
         unclosed: list[Token] = []
-        previous = None
+        previous, unbroken = None, 0
         try:
             for token in parser.lexer_thread.lex(parser.parser_state):
                 parser.feed_token(token)
-                previous = token
+                previous, unbroken = token, 0 if token.type in ("COMMA", "_NL") else unbroken + 1
+                if unbroken > limits.EXPRESSION_PARTS:
+                    limits.require_within(unbroken, limits.EXPRESSION_PARTS, "parts in one expression", self.span(token))
                 if token.type in _OPENING:
                     unclosed.append(token)
                     limits.require_within(len(unclosed), limits.NESTING, "levels of nesting", self.span(token))

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from epidsl.tooling.rendering import harmless
 
 _WIDTH = 100
-_MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?!\w)|^[#+=-]|(?<=^\d)[.)](?= )|#$")
+_MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?!\w)|^[#+=-]|#$")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 # What GitHub would turn into a mention or a link.
 _LINK_LIKE = re.compile(r"(?<!\S)(\S*(?:@|://|www\.|#\d)\S*)")
 
@@ -116,7 +117,8 @@ def _markdown(block: Block) -> str:
 
 
 def _inline(prose: str) -> str:
-    return "".join(_code(piece) if is_code else _escaped(piece) for piece, is_code in pieces(prose))
+    text = "".join(_code(piece) if is_code else _escaped(piece) for piece, is_code in pieces(prose))
+    return _LIST_NUMBER.sub(r"\1\\\2", text)
 
 
 def _escaped(text: str) -> str:

@@ -16,13 +16,13 @@ from epidsl.ir.kinds import DECLARED, Goal, Model, Step, Table, Transform
 from epidsl.ir.printing import name_text
 from epidsl.ir.tables import Cells, Renaming, TableColumn
 from epidsl.syntax import tree
-from epidsl.syntax.parser import DECLARATION_START
 from epidsl.tooling.blocks import Block, Listing, Paragraph
 from epidsl.tooling.vocabulary import operation_reference, setting_reference, signature
 
 WORD = re.compile(r"`[^`\n]+`|[^\W\d]\w*")
+_STATEMENT = re.compile(rf"\s*(?:{'|'.join(tree.KINDS)})\s+(?:$|[\w`])")
 _CALL = re.compile(r"\s*[({]")
-_TOKEN = re.compile(rf'#.*|"[^"\n]*"?|\d\w*|{WORD.pattern}|\|>|[=!<>]=|\.\.|\n(?!\s*(?:#.*\s*)*\|>)|\S')
+_TOKEN = re.compile(rf'#.*|"[^"\n]*"?|\d\w*|{WORD.pattern}|\|>|[=!<>]=|\.\.|\n(?!(?:\s*#.*\n)*\s*\|>)|\S')
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Cursor:
         """`before` is the text up to the start of the word at the cursor."""
         self._checked, self._scope = checked, checked.scope
         lines = before.split("\n")
-        start = next((number for number in reversed(range(len(lines))) if DECLARATION_START.match(lines[number])), 0)
+        start = next((number for number in reversed(range(len(lines))) if _STATEMENT.match(lines[number])), 0)
         tokens = _TOKEN.findall("\n".join(lines[start:]))
         last = tokens[-1] if tokens and before.endswith(tokens[-1]) else ""
         self._in_prose = last.startswith("#") or last.count('"') == 1

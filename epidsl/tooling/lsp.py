@@ -6,6 +6,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
@@ -73,7 +74,7 @@ class _Document:
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
 @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
 @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
-def publish(params: object) -> None:
+def publish(params: Any) -> None:
     """For every open file, since any of them may `use` the one that changed."""
     for open_file in server.workspace.text_documents.values():
         document = _Document(open_file.uri)

@@ -16,7 +16,7 @@ _COLORS = {"error": "1;31", "warning": "1;33", "note": "1;36", "margin": "34", "
 # Controls, invisible formatting (which can reorder a line), lone surrogates, and line and paragraph separators.
 _UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
 _JOINERS = "\u200c\u200d"
-_CONTEXT = 60
+_CONTEXT = 100
 
 
 def harmless(text: str) -> str:

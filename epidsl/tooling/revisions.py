@@ -10,7 +10,7 @@ from pathlib import Path
 from epidsl.check import check_spec
 from epidsl.diagnostics import Code, SpecError, fault
 from epidsl.ir.spec import Spec
-from epidsl.load import load, require_spec_size, spec_text
+from epidsl.load import decode_spec, load, require_spec_size
 
 
 def spec_at(place: str) -> Spec:
@@ -43,7 +43,7 @@ class _Revision:
         if (content := self._cat("blob", path)) is None:
             hint = "check the revision and the path; a shallow clone may need `git fetch` first"
             raise fault(Code.UNREADABLE_SPEC, f"git has no file {path} at `{self._name}`", None, hint)
-        return spec_text(content, str(path))
+        return decode_spec(content, str(path))[0]
 
     def _cat(self, what: str, path: Path) -> bytes | None:
         # An object's name that starts with a dash would be taken for an option.

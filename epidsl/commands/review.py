@@ -1,0 +1,132 @@
+"""The commands that a reviewer uses: `explain`, `diff`, `lock` and `verify`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from epidsl.api import require_goals
+from epidsl.commands import Status, WrongUsage, assignments, show
+from epidsl.diagnostics import Code, Diagnostic
+from epidsl.load import load
+from epidsl.tooling.blocks import Block, as_markdown, as_terminal
+from epidsl.tooling.rendering import harmless
+
+Format = Literal["text", "markdown"]
+_MOST_DIFFERENCES = 20
+
+
+def _print(blocks: Iterable[Block], format: Format) -> None:
+    print((as_markdown if format == "markdown" else as_terminal)(list(blocks)))
+
+
+def explain(
+    subject: str,
+    /,
+    *,
+    format: Format = "text",
+    no_data: Annotated[bool, Parameter(negative=())] = False,
+    set: Annotated[list[str] | None, Parameter(negative=())] = None,
+) -> int:
+    """Describe a spec as a methods section, or print an error code's page.
+
+    Parameters
+    ----------
+    subject
+        A spec, or a code such as E201.
+    format
+        How to write it.
+    no_data
+        Leave out the numbers of fits and weights, which need the data.
+    set
+        Override a param, as name=value.
+    """
+    if re.fullmatch(r"[EWN]\d+", subject.upper()) and not Path(subject).exists():
+        from epidsl.tooling.code_pages import page
+
+        if subject.upper() not in list(Code):
+            raise WrongUsage(f"there is no code {subject}; the codes are {', '.join(Code)}")
+        _print(page(Code(subject.upper())).blocks(), format)
+        return Status.DONE
+    from epidsl.tooling.explain import explain as methods
+
+    spec, facts = load(Path(subject), assignments(set, "--set")).spec, None
+    if not no_data:
+        from epidsl.driver import check_data
+
+        facts = check_data(spec)
+        # A reviewer often lacks the data, and still needs the rest.
+        if errors := [diagnostic for diagnostic in facts.diagnostics if diagnostic.severity == "error"]:
+            show(
+                [Diagnostic(Code.DATA_WARNING, f"some numbers are left out: {errors[0].message}", errors[0].span, errors[0].hint)]
+            )
+    _print(methods(spec, facts), format)
+    return Status.DONE
+
+
+def diff(old: str, new: str, /, *, format: Format = "text") -> int:
+    """Show what changed in meaning between two specs. It needs no data, and exits with 3 if anything did.
+
+    Parameters
+    ----------
+    old
+        A spec, or REV:path for one in git.
+    new
+        The same, for the other side.
+    format
+        How to write it. Markdown suits a pull-request comment.
+    """
+    from epidsl.tooling.diff import diff as compare
+    from epidsl.tooling.revisions import spec_at
+
+    difference = compare(spec_at(old), spec_at(new))
+    _print(difference.blocks(), format)
+    return Status.NO if difference.changes else Status.DONE
+
+
+def lock(spec: Path, /) -> int:
+    """Run a spec afresh, and write SPEC.lock: the resolved spec, data hashes, versions and scores.
+
+    Parameters
+    ----------
+    spec
+        The spec to lock.
+    """
+    checked = load(spec)
+    require_goals(checked.spec, ())
+    from epidsl.tooling.lock import lock_path, write_lock
+
+    run = write_lock(checked.spec)
+    show([diagnostic for diagnostic in (*checked.diagnostics, *run.diagnostics) if diagnostic.severity == "warning"])
+    print(harmless(f"Wrote {lock_path(checked.spec)}."))
+    for verdict in (verdict for result in run.results.values() for verdict in result.verdicts if not verdict.holds):
+        print(harmless(f"The claim {verdict.claim} is false: {verdict.evidence}"))
+    return Status.DONE if run.claims_hold else Status.NO
+
+
+def verify(spec: Path, /, *, tolerance: Annotated[float, Parameter(validator=validators.Number(gte=0, lt=1))] = 0.001) -> int:
+    """Run a spec afresh, and compare it with its lock. It exits with 3 if the spec, the data or a result differs.
+
+    Parameters
+    ----------
+    spec
+        The spec, with SPEC.lock beside it.
+    tolerance
+        The relative difference allowed in a result, since other machines round differently.
+    """
+    checked = load(spec)
+    from epidsl.tooling.lock import verify as compare
+
+    verdict = compare(checked.spec, tolerance)
+    for part, found in verdict.differences.items():
+        within = f", to within {tolerance * 100:g}%" * (part == "results")
+        print(f"{part}: {'different' if found else f'the same{within}'}")
+        for line in found[:_MOST_DIFFERENCES]:
+            print(f"  {harmless(line)}")
+        if len(found) > _MOST_DIFFERENCES:
+            print(f"  and {len(found) - _MOST_DIFFERENCES:,} more")
+    return Status.DONE if verdict.reproduced else Status.NO

@@ -1,0 +1,171 @@
+"""A starter spec for a data file. Each guess is checked against the data, and the first that passes is the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from epidsl.check import check_spec
+from epidsl.diagnostics import Code, Record, SpecError, fault
+from epidsl.driver import check_data
+from epidsl.ir.kinds import Table as TableNode
+from epidsl.ir.printing import name_text
+from epidsl.ir.spec import Spec
+from epidsl.syntax.formatter import formatted
+from epidsl.tables import Table, Tables, cells
+from epidsl.tooling import guessing
+
+_SPEC = Path("spec.epi")
+_HORIZONS = {None: 3, 4: 4, 7: 7, 12: 3, 24: 24, 52: 4}
+_ROWS_FOR_A_NETWORK = 20
+_MOST_STRAY_TEXTS = 5
+
+
+def starter_spec(path: Path) -> str:
+    """Its path starts at the working folder, where the spec is meant to be saved."""
+    if '"' in str(path) or not str(path).isprintable():
+        raise fault(
+            Code.BAD_VALUE, f"a spec cannot name the file {path}", None, "take the quotes and line breaks out of its name"
+        )
+    draft = _Draft(path)
+    for text in draft.studies():
+        if draft.passes(text):
+            return formatted(text, str(_SPEC))
+    if draft.ambiguity:
+        raise draft.ambiguity
+    remark = "No series or outcome was recognized, so this only shows the table. Add `series(time = ..)` and a goal."
+    return formatted(f"{draft.data(remark)}\ngoal look = save(records)\n", str(_SPEC))
+
+
+def _spec(text: str) -> Spec:
+    checked = check_spec(_SPEC, lambda path: text)
+    if checked.errors:
+        raise SpecError(*checked.errors)
+    return checked.spec
+
+
+class _Draft:
+    def __init__(self, path: Path) -> None:
+        self._arguments, self._steps, self._remarks = [f'"{path.as_posix()}"'], "", list[str]()
+        self.ambiguity: SpecError | None = None
+        self._frame = self._read()
+        if dated := guessing.dated_headers(self._frame):
+            kept = _listed(name for name in self._frame if name not in dated)
+            self._steps = f" |> unpivot(keep = {kept}, names = time, values = value)"
+            self._frame = self._table().frame
+        self._frame = self._frame[[name for name in self._frame if name.isprintable() and "`" not in name]]
+
+    def data(self, remark: str = "", steps: str = "") -> str:
+        comments = "".join(f"# {line}\n" for line in (*self._remarks, remark) if line)
+        return f"{comments}data records = read({', '.join(self._arguments)}){self._steps}{steps}\n"
+
+    def _table(self, steps: str = "") -> Table:
+        spec = _spec(self.data(steps=steps))
+        node = spec.declarations["records"].node
+        assert isinstance(node, TableNode)
+        return Tables(spec, Record()).table(node)
+
+    def _read(self) -> pd.DataFrame:
+        try:
+            return self._table().frame
+        except SpecError as error:
+            if "header = none" not in (error.diagnostics[0].hint or ""):
+                raise
+        self._arguments.append("header = none")
+        self._remarks.append("The first line looks like data. Name the columns with `names = [..]`.")
+        return self._table().frame
+
+    def passes(self, text: str) -> bool:
+        try:
+            return not any(diagnostic.severity == "error" for diagnostic in check_data(_spec(text)).diagnostics)
+        except SpecError:
+            return False
+
+    def studies(self) -> Iterator[str]:
+        times = list(guessing.times(self._frame))
+        for time in times:
+            yield from self._forecasts(time)
+        if self.ambiguity:
+            return
+        for time in times[:1]:
+            yield from self._totals(time)
+        yield from self._regressions()
+
+    def _outcome(self, taken: tuple[str, ...]) -> str | None:
+        candidates = guessing.measurements(self._frame, taken)
+        usable = [name for name in candidates if len(guessing.stray_texts(self._frame[name])) <= _MOST_STRAY_TEXTS]
+        if not usable:
+            return None
+        outcome = guessing.target(usable)
+        if (strays := guessing.stray_texts(self._frame[outcome])) and not self._arguments[-1].startswith("missing"):
+            texts = (f'"{text}"' for text in strays if text.isprintable())
+            self._arguments.append(f"missing = [{', '.join(texts)}]")
+            self._remarks.append(f"Check that the texts in `missing` do mean that {name_text(outcome)} is not known.")
+        return outcome
+
+    def _forecasts(self, time: guessing.Time) -> Iterator[str]:
+        version = guessing.version_column(self._frame)
+        stamps = (*time.columns, *filter(None, [version]))
+        outcome = self._outcome(stamps)
+        if outcome is None or (keys := guessing.keys(self._frame, stamps, outcome)) is None:
+            return
+        settings = f"time = {time.expression}" + f", by = {_listed(keys)}" * bool(keys)
+        settings += f", version = {name_text(version)}" if version else ""
+        dated = [f"not is_missing({name_text(name)})" for name in time.columns if self._frame[name].hasnans]
+        condition = " and ".join(filter(None, [*dated, time.condition]))
+        before = f" |> filter({condition})" * bool(condition)
+        for spacing in ("", ", gaps = missing", ", step = none"):
+            yield from self._forecast(f"{before} |> series({settings}{spacing})", outcome, time.remark)
+
+    def _totals(self, time: guessing.Time) -> Iterator[str]:
+        """For a list of cases or reports, with many rows to a time."""
+        outcome = self._outcome(time.columns)
+        counts = outcome is not None and guessing.is_count(outcome)
+        if counts or cells.kind_of(self._frame[time.columns[0]]) == "dates":
+            total = f"sum({name_text(outcome)})" if outcome and counts else "count()"
+            steps = (
+                f" |> summarize(by = {_listed(time.columns)}, total = {total}) |> series(time = {time.expression}, gaps = zero)"
+            )
+            yield from self._forecast(steps, "total", "Rows of one time are added up, and a time without rows counts as zero.")
+
+    def _forecast(self, steps: str, outcome: str, remark: str) -> Iterator[str]:
+        try:
+            table = self._table(steps)
+        except SpecError as error:
+            if error.diagnostics[0].code == Code.AMBIGUOUS_DATA:
+                self.ambiguity = self.ambiguity or error
+            return
+        assert table.layout
+        values, panel = pd.to_numeric(table.frame[outcome], errors="coerce"), bool(table.layout.keys)
+        length = values.count() // len(table.layout.key_frame)
+        if length < guessing.LEAST_ROWS_A_SERIES:
+            return
+        scale = "log() |> " * bool(values.min() >= 0)
+        models = {"smooth": f"{scale}ets()", "net": f"{scale}bp({'pool = true' * panel})"}
+        models = models if length >= _ROWS_FOR_A_NETWORK else {"trend": "drift()"}
+        horizon = max(min(_HORIZONS.get(table.layout.period, 3), length // 5), 1)
+        goal = f"outlook = forecast {{ target = records.{name_text(outcome)}, models = {_listed(models)}, horizon = {horizon} }}"
+        yield _study(self.data(remark, steps), models, goal)
+
+    def _regressions(self) -> Iterator[str]:
+        outcome = self._outcome(())
+        frame = self._frame
+        inputs = [name for name in guessing.measurements(frame) if name != outcome and cells.kind_of(frame[name]) == "numbers"]
+        if outcome is None or not inputs or len(frame) < _ROWS_FOR_A_NETWORK:
+            return
+        prepared = "predictors" + " |> impute()" * bool(frame[inputs].isna().any(axis=None))
+        prepared += " |> select(by = pearson(), top = 10)" * (len(inputs) > max(len(frame) // 10, 10))
+        models = {"straight": f"linear(inputs = {prepared})", "net": f"bp(inputs = {prepared})"}
+        goal = f"fit = regress {{ target = records.{name_text(outcome)}, models = {_listed(models)} }}"
+        yield _study(f"{self.data()}\nparam predictors = {_listed(inputs)}\n", models, goal)
+
+
+def _study(data: str, models: dict[str, str], goal: str) -> str:
+    declared = "".join(f"model {name} = {model}\n" for name, model in models.items())
+    return f"{data}\n{declared}\n# The target is a guess: check it.\ngoal {goal}\n"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return f"[{', '.join(map(name_text, names))}]"

@@ -1,0 +1,22 @@
+"""Each spec in bad/ lies beside what `check --no-data` says about it. Run with EPIDSL_UPDATE=1 to rewrite those files."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from epidsl.load import check_file
+from epidsl.tooling.rendering import as_text
+
+BAD = Path(__file__).parent / "bad"
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in BAD.glob("*.epi")))
+def test_a_bad_spec_gets_its_message(name, monkeypatch):
+    monkeypatch.chdir(BAD)
+    diagnostics = check_file(Path(name)).diagnostics
+    assert diagnostics and all(diagnostic.span and diagnostic.hint for diagnostic in diagnostics)
+    expected = Path(name).with_suffix(".txt")
+    if os.environ.get("EPIDSL_UPDATE"):
+        expected.write_text(as_text(diagnostics) + "\n", encoding="utf-8")
+    assert as_text(diagnostics) + "\n" == expected.read_text(encoding="utf-8")

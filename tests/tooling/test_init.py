@@ -1,0 +1,45 @@
+import pandas as pd
+import pytest
+
+from epidsl.syntax.formatter import formatted
+
+STEPS = range(30)
+CASES = [40 + 3 * step + step * step % 7 for step in STEPS]
+DAYS = pd.date_range("2021-03-01", periods=30)
+
+
+def panel(**time):
+    return pd.concat([pd.DataFrame({"place": place, **time, "cases": CASES, "rain": 1.5}) for place in ("01", "NA")])
+
+
+FILES = {
+    "series": (pd.DataFrame({"年份": range(1991, 2021), "发病数": CASES}), ["series(time = 年份)", "records.发病数"]),
+    "gap": (pd.DataFrame({"day": DAYS, "new cases": CASES}).drop(index=7), ["gaps = missing", "records.`new cases`"]),
+    "panel": (panel(date=DAYS), ["series(time = date, by = [place])", "pool = true", "records.cases", "horizon = 6"]),
+    "weeks": (panel(Year=2020, Week=range(24, 54)), ["isoweek(Year, Week)"]),
+    "packed weeks": (pd.DataFrame({"week": range(202101, 202131), "inc": CASES}), ["isoweek(week)"]),
+    "months": (panel(year=[2018 + step // 12 for step in STEPS], month=[step % 12 + 1 for step in STEPS]), ["date(year, month)"]),
+    "wide": (pd.DataFrame([["a", *CASES], ["b", *CASES]], columns=["Area", *range(1991, 2021)]), ["unpivot(", "by = [Area]"]),
+    "stray text": (pd.DataFrame({"t": STEPS, "y": [*CASES[:9], "*", *CASES[10:]]}), ['missing = ["*"]']),
+    "line list": (pd.DataFrame({"onset": [*DAYS, *DAYS[::2]], "sex": "f"}), ["total = count()", "gaps = zero"]),
+    "plain": (pd.DataFrame({"id": STEPS, "dose": [step % 11 for step in STEPS], "titre": CASES}), ["[dose]", "records.titre"]),
+    "no numbers": (pd.DataFrame({"name": ["a", "b"], "town": ["c", "d"]}), ["save(records)"]),
+}
+
+
+@pytest.mark.parametrize(("frame", "words"), FILES.values(), ids=FILES)
+def test_the_starter_suits_the_file_and_passes_check(desk, frame, words):
+    spec = desk.epidsl("init", desk.write("my data.csv", frame).name).out
+    assert all(word in spec for word in words) and formatted(spec, "a.epi") == spec, spec
+    desk.epidsl("check", desk.write("a.epi", spec))
+
+
+def test_the_starter_for_a_short_series_runs(desk):
+    desk.write("d.csv", "year,cases\n" + "".join(f"{2011 + step},{10 * step}\n" for step in range(1, 11)))
+    predictions = desk.run(desk.epidsl("init", "d.csv").out)["outlook"]["predictions"]
+    assert predictions.query("model == 'trend' and part == 'future'").predicted.tolist() == pytest.approx([110, 120])
+
+
+def test_ambiguous_dates_are_named_not_guessed(desk):
+    desk.write("d.csv", "day,y\n" + "".join(f"0{step}/0{step + 1}/2020,{step}\n" for step in range(1, 8)))
+    assert "dates = " in desk.epidsl("init", "d.csv", status=1).err
