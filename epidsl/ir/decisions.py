@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from epidsl.diagnostics import Code
 from epidsl.ir.base import Count, Node, OpenShare, Positive, Problem
@@ -83,7 +83,7 @@ class Optimize(Goal):
     extrapolate: bool = False
     """Let the controls leave the range seen in training."""
     seed: Seed = 0
-    """The source of randomness for `ga`."""
+    """The source of randomness for `ga`, and for the starts of `gradient`."""
 
     def problems(self) -> Iterator[Problem]:
         if (self.minimize is None) == (self.maximize is None):
@@ -160,7 +160,7 @@ class Prevalence(Goal):
     threshold: Expr
     """The prevalence above which an area is at high risk. It must be constant in an area."""
     method: Literal["auto", "z", "exact"] = "auto"
-    """`z` is the U test. `auto` keeps false alarms at or below `alpha`."""
+    """`z` is the U test. `auto` is the exact test, which alone keeps false alarms at or below `alpha`."""
     alpha: OpenShare = 0.05
     """The accepted chance of a false alarm."""
     multiplicity: Literal["holm"] | None = "holm"
@@ -234,11 +234,21 @@ class Route(Goal):
     min_stops: Count = 1
     """The least number of stops for a team."""
     method: Vrp | Genetic = Vrp.model_construct()
-    """How to search."""
+    """How to search. Here `ga` breeds in groups of eight, by default with a population of 160 for 5000 generations."""
     seed: Seed = 0
     """The source of the search's randomness."""
 
+    @field_validator("method")
+    @classmethod
+    def _sized_for_routes(cls, method: Vrp | Genetic) -> Vrp | Genetic:
+        """Each child differs from its parent by one move, so a route takes far more of them than a network's weights."""
+        sizes = {"population": 160, "generations": 5000} if isinstance(method, Genetic) else {}
+        return method.replaced(**{name: size for name, size in sizes.items() if not method.given(name)})
+
     def problems(self) -> Iterator[Problem]:
+        if isinstance(self.method, Genetic) and self.method.population % 8:
+            hint = f"write `population = {self.method.population // 8 * 8 + 8}`"
+            yield Problem("method", "a route's `ga` breeds in groups of eight, so its population is a multiple of 8", hint)
         for setting in ("crossover", "mutation"):
             if self.method.given(setting):
                 yield Problem("method", f"`{setting}` has no effect on a route's `ga`", "remove it", Code.NO_EFFECT)

@@ -1,0 +1,54 @@
+"""Reads the columns that a decision rests on, where an empty or impossible cell is an error."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from epidsl.diagnostics import Code, Span, fault, listing
+from epidsl.ir.expressions import Column, Expr
+from epidsl.ir.printing import label
+from epidsl.tables import Table
+from epidsl.tables.cells import key_texts
+from epidsl.view import Array
+
+
+def numbers(table: Table, expr: Expr, low: float = -np.inf, high: float = np.inf, whole: bool = False) -> Array:
+    values = table.numbers(expr)
+    refuse(table, np.isnan(values), f"`{label(expr)}` is missing", expr.place, "fill it in, or `filter` those rows out")
+    bounds = f"at least {low:g}" if high == np.inf else f"from {low:g} to {high:g}"
+    refuse(table, (values < low) | (values > high), f"`{label(expr)}` must be {bounds}, but is not", expr.place)
+    refuse(table, whole & (values % 1 != 0), f"`{label(expr)}` counts people, but is a fraction", expr.place, "`round` it")
+    return values
+
+
+def refuse(table: Table, wrong: Array, complaint: str, span: Span | None, hint: str | None = None) -> None:
+    if wrong.any():
+        raise fault(
+            Code.UNUSABLE_DATA, f"{complaint} in row{'s' * bool(wrong.sum() > 1)} {listing(table.rows[wrong])}", span, hint
+        )
+
+
+def require_keys(table: Table, keys: Sequence[Column], noun: str, span: Span | None, hint: str) -> None:
+    """Each row must have keys, and keys of its own."""
+    for key in keys:
+        refuse(table, table.column(key).isna().to_numpy(), f"`{key.name}` is empty", key.place)
+    groups, key_frame = table.groups(keys)
+    if len(repeated := np.flatnonzero(np.bincount(groups) > 1)):
+        which = f": {key_texts(key_frame, repeated)}" if keys else ""
+        raise fault(Code.REPEATED_KEY, f"there are several rows for one {noun}{which}", span, hint)
+
+
+def require_free(taken: Iterable[str], added: Iterable[str], span: Span | None) -> None:
+    if clashes := sorted(set(taken) & set(added)):
+        raise fault(Code.NAME_CLASH, f"the results would have two columns `{clashes[0]}`", span, "`rename` yours first")
+
+
+def area_names(areas: pd.DataFrame, rows: Array) -> str:
+    return key_texts(areas, rows) if len(areas.columns) else "the population"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

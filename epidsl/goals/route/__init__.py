@@ -1,0 +1,130 @@
+"""The `route` goal: sites a base and routes teams from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from epidsl import limits
+from epidsl.diagnostics import Code, fault, suggest
+from epidsl.goals import columns
+from epidsl.goals.base import Context, GoalResult
+from epidsl.goals.route.problem import Problem, Tours
+from epidsl.goals.route.search import auto_iterations, solve
+from epidsl.ir.decisions import LatLon, Plane, Route, Vrp
+from epidsl.tables.cells import as_text, counted
+from epidsl.view import Array
+
+EARTH_RADIUS = 6371.0088
+"""The mean radius, in kilometres."""
+_FURTHEST = 1e100
+
+
+@dataclass(frozen=True)
+class _Sites:
+    names: pd.Series
+    x: Array
+    y: Array
+    depot: int | None
+
+
+def check(goal: Route, context: Context) -> int:
+    _sites(goal, context)
+    return 0
+
+
+def run(goal: Route, context: Context) -> GoalResult:
+    sites = _sites(goal, context)
+    if not len(sites.names):
+        return _result(goal, sites, np.empty((0, 0)), 0, [])
+    distances = _distances(sites, isinstance(goal.position, LatLon))
+    problem = Problem(distances, goal.teams, goal.min_stops, goal.round_trip, goal.minimize == "longest")
+    if isinstance(goal.method, Vrp) and goal.method.iterations == "auto":
+        context.record.add(Code.FIT_NOTE, f"`vrp` searched for {auto_iterations(problem.sites):,} iterations", goal.place)
+    depot, tours = solve(problem, sites.depot, goal.method, goal.seed)
+    return _result(goal, sites, distances, depot, sorted(tours, key=lambda tour: (-problem.length(depot, tour), tour)))
+
+
+def _sites(goal: Route, context: Context) -> _Sites:
+    table = context.tables.table(goal.sites)
+    limits.require_within(
+        len(table), limits.ROUTE_SITES, "sites in a route", goal.place_of("sites"), "route each region by itself"
+    )
+    names = table.column(goal.name)
+    columns.require_keys(table, [goal.name], "site", goal.name.place, "give each site a name of its own")
+    if isinstance(position := goal.position, LatLon):
+        x, y = columns.numbers(table, position.lon, -180, 360), columns.numbers(table, position.lat, -90, 90)
+    else:
+        assert isinstance(position, Plane)
+        x, y = (columns.numbers(table, axis, -_FURTHEST, _FURTHEST) for axis in (position.x, position.y))
+    if not len(table):
+        return _Sites(names, x, y, None)
+    if (needed := goal.teams * goal.min_stops) > len(table) - 1:
+        message = (
+            f"{counted(goal.teams, 'team')} with at least {counted(goal.min_stops, 'stop')} each would need "
+            f"{counted(needed, 'site')} besides the base, but there {'is' if len(table) == 2 else 'are'} {len(table) - 1:,}"
+        )
+        raise fault(Code.IMPOSSIBLE, message, goal.place_of("teams"), "lower `teams` or `min_stops`, or add sites")
+    if goal.depot == "best":
+        return _Sites(names, x, y, None)
+    texts = as_text(names).tolist()
+    if (name := str(goal.depot)) not in texts:
+        raise fault(Code.UNKNOWN_NAME, f'no site is called "{name}"', goal.place_of("depot"), suggest(name, texts))
+    return _Sites(names, x, y, texts.index(name))
+
+
+def _distances(sites: _Sites, on_globe: bool) -> Array:
+    from scipy.spatial.distance import cdist
+
+    if not on_globe:
+        points = np.c_[sites.x, sites.y]
+        return cdist(points, points)
+    lon, lat = np.radians(sites.x), np.radians(sites.y)
+    points = np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)] / 2
+    half_chords = cdist(points, points)
+    np.arcsin(half_chords.clip(max=1, out=half_chords), out=half_chords)
+    return np.multiply(half_chords, 2 * EARTH_RADIUS, out=half_chords)
+
+
+def _result(goal: Route, sites: _Sites, distances: Array, depot: int, tours: Tours) -> GoalResult:
+    visits = [(team, order, site) for team, tour in enumerate(tours, 1) for order, site in enumerate([depot, *tour])]
+    team, order, site = np.array(visits, int).reshape(-1, 3).T
+    previous = np.where(order == 0, site, np.roll(site, 1))
+    stops = pd.DataFrame({"team": team, "order": order, "site": sites.names.array[site], "distance": distances[previous, site]})
+    numbers, lasts = np.arange(1, len(tours) + 1), np.array([tour[-1] for tour in tours], int)
+    back = distances[lasts, np.full_like(lasts, depot)] * goal.round_trip
+    lengths = np.bincount(team - 1, stops.distance) + back
+    teams = pd.DataFrame({"team": numbers, "stops": np.bincount(team - 1) - 1, "length": lengths, "back": back})
+    paths = [[depot, *tour, *[depot] * goal.round_trip] for tour in tours]
+    legs = [(number, path[leg], path[leg + 1]) for number, path in enumerate(paths, 1) for leg in range(len(path) - 1)]
+    driver, start, end = np.array(legs, int).reshape(-1, 3).T
+    details = {
+        "sites": pd.DataFrame({"site": sites.names, "x": sites.x, "y": sites.y, "depot": np.arange(len(sites.x)) == depot}),
+        "legs": pd.DataFrame(
+            {"team": driver, "x0": sites.x[start], "y0": sites.y[start], "x1": sites.x[end], "y1": sites.y[end]}
+        ),
+    }
+    findings = _findings(goal, as_text(sites.names)[depot], teams) if tours else ["There are no sites, so no team goes out."]
+    return GoalResult(goal, {"stops": stops, "teams": teams}, findings, details)
+
+
+def _findings(goal: Route, depot: str, teams: pd.DataFrame) -> list[str]:
+    def shown(length: float) -> str:
+        return f"{length:,.1f} km" if isinstance(goal.position, LatLon) else f"{length:,.6g}"
+
+    base = f"{depot}{', the best base found' * (goal.depot == 'best')}"
+    trips = "and back" if goal.round_trip else "without returning"
+    lengths = f"the longest route is {shown(teams.length.max())}, and the total {shown(teams.length.sum())}"
+    findings = [
+        f"From {base}, {counted(len(teams), 'team')} can reach {counted(teams.stops.sum(), 'other site')} {trips}: "
+        + (f"{lengths}." if len(teams) > 1 else f"the route is {shown(teams.length.sum())}."),
+        "Distances are as the crow flies, and the routes are the best found, not proven shortest.",
+    ]
+    if goal.minimize == "total" and teams.stops.max() > 4 * teams.stops.min():
+        findings.append(
+            f"The least total is uneven: teams have from {teams.stops.min()} to {teams.stops.max()} stops. "
+            "Use `minimize = longest`, or raise `min_stops`, to share the work."
+        )
+    return findings
