@@ -7,7 +7,7 @@ import numpy as np
 from epidsl.ir.warp import Warp
 from epidsl.models.base import Curve, Description, Parameter, State
 from epidsl.models.warp.fits import Warps, evaluated, maps_of
-from epidsl.models.warp.library import FINISHED, MOST_REFERENCES, remaining
+from epidsl.models.warp.library import FINISHED, remaining
 from epidsl.models.warp.maps import HEIGHT, OFFSET
 from epidsl.models.warp.shapes import Shapes
 from epidsl.view import Array, View
@@ -27,8 +27,8 @@ def described(node: Warp, state: State, view: View, curves: bool) -> Description
     series = np.array([position[key] for key in state["keys"]])
     shapes, warps = Shapes(**state["repeats"][0]["shapes"]), Warps(**state["repeats"][0]["warps"])
     values = {"references": (warps.weights > 0).sum(axis=1), **_best_warp(node, shapes, warps)}
-    if state["available"] > MOST_REFERENCES:
-        kept = f"{MOST_REFERENCES} of the {state['available']:,} references are used, evenly spaced by size"
+    if state["available"] > len(state["references"]):
+        kept = f"{len(state['references'])} of the {state['available']:,} references are used, evenly spaced by size"
         description.warnings.append(f"{kept}: filter the library to choose them yourself")
     if not node.over:
         values["peaked"] = np.array([int(remaining(view.y[one]) < PEAKED) for one in series])

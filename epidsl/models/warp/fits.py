@@ -22,7 +22,7 @@ MIDDLE = 0.2
 CURVE_PENALTY, SURFACE_PENALTY = 1.0, 0.02
 """Relative to the error. A surface has many more points to go by, and is not extrapolated."""
 STIFFNESS = {"height": 0.1, "offset": 1.0, "shift": 0.1, "stretch": 0.2, "bend": 0.3}
-WIDE = 40
+WIDE = 50
 """References that are wider than this many steps are matched on blocks of steps, so that the window spans a wave."""
 BATCH = 2**17
 """Values in one batch of warps: enough to pay for NumPy's calls, few enough to stay in the processor's cache."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from epidsl import arrays
+from epidsl.ir.printing import label
 from epidsl.ir.warp import ByInputs, Warp
 from epidsl.models.base import FailedFit
 from epidsl.models.warp.points import is_signed, levels
@@ -61,7 +62,7 @@ class Library:
         """[S, R]. Under `by_inputs`, a kernel classifier on the covariates' ranks among the references."""
         prior = np.where(self.allowed(view), 0.0, -np.inf)
         if isinstance(node.choose, ByInputs):
-            names = [column.name for column in node.choose.columns]
+            names = [label(column) for column in node.choose.columns]
             bandwidth = 0.15 * self.view.series ** (-1 / (len(names) + 4))
             for name in names:
                 theirs, ours = (arrays.mean(side.inputs[name][:, : side.steps], 1)[:, 0] for side in (self.view, view))

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from epidsl.arrays import Array, namespace
+from epidsl.arrays import Array, namespace, or_one
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,9 @@ class Shapes:
 
     @cached_property
     def width(self) -> Array:
-        """[R]: the steps that each curve's highest wave spends above half its height."""
-        floor, top = self.table.min(axis=1, keepdims=True), self.table.max(axis=1, keepdims=True)
-        wave = np.cumsum(self.table < (floor + top) / 2, axis=1)
-        same = wave == np.take_along_axis(wave, self.table.argmax(axis=1)[:, None], axis=1)
-        return np.maximum(same.mean(axis=1) * (self.high - self.low)[:, 0], 1)
+        """[R]: the steps that each curve would take to rise and fall at its steepest. It suits running totals too."""
+        steepest = np.abs(np.diff(self.table, axis=1)).max(axis=1)
+        return np.maximum(2 * np.ptp(self.table, axis=1) / or_one(steepest) * self.nodes[:, 1], 1)
 
 
 def grid(low: Array, high: Array, nodes: int) -> Array:

@@ -21,8 +21,8 @@ Smooth = Callable[[Array], Array]
 """From places [N, D] to values [repeats, N]."""
 
 SMOOTHINGS = 10.0 ** np.arange(-3, 7.1, 0.5)
-CAUTION = 2.5
-"""Cross-validation counts each degree of freedom up to this many times, since reporting errors are not independent."""
+CAUTION = 4.0
+"""Cross-validation pays up to this much extra for the degrees of freedom it uses, since reporting errors are not independent."""
 KNEE = 0.1
 """The share of a reference's peak above which it is smoothed on a log scale."""
 SURFACE_NODES = {1: 1024, 2: 65, 3: 25}
@@ -30,7 +30,7 @@ SURFACE_POINTS = 400
 
 
 def curves(references: list[Array], f: Spline | Bp, seeds: Array) -> list[Shapes]:
-    """One set for each seed, or just one for a spline. Each reference runs from its first value to its last, with NaN in any gap."""
+    """A set for each seed, or one for a spline. A reference runs from its first value to its last, with NaN in gaps."""
     lengths = np.array([len(values) for values in references])
     nodes = max(768, 3 * int(lengths.max()))
     tails = np.maximum(lengths, 40)
@@ -78,9 +78,11 @@ def smoothed(values: Array, smoothing: float | str) -> Array:
 
     if not isinstance(smoothing, str):
         return values - removed(smoothing)
-    spare = len(values) - min(CAUTION, 1 + len(values) / 30) * _degrees_of_freedom(len(values))
-    options = [(removed(weight), free) for weight, free in zip(SMOOTHINGS, spare, strict=True) if free > 0]
-    return values - min(options, key=lambda option: option[0] @ option[0] / option[1] ** 2)[0]
+    used = _degrees_of_freedom(len(values)) / len(values)
+    # A short curve needs most of its freedom for its shape.
+    caution = min(CAUTION, len(values) / 20)
+    options = np.array([removed(weight) for weight in SMOOTHINGS])
+    return values - options[np.argmin((options**2).sum(axis=1) / (1 - used) ** 2 * np.exp(caution * used))]
 
 
 @lru_cache(maxsize=1024)
