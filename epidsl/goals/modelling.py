@@ -100,6 +100,7 @@ def result(plan: Plan, sheets: Sequence[Sheet], fits: Sequence[Described], level
         [(e.name, e.name in baselines, e.name == baselines[0]) for e in plan.entrants], columns=["model", "baseline", "yardstick"]
     )
     details = frames.curves(plan.grid, fits[-1].models) | {"undefined": undefined, "models": roles}
+    details["parameters"] = frames.parameters(plan.grid, fits[-1:])
     return GoalResult(
         goal, tables, findings(goal, metrics, comparisons, baselines), details, keys=keys, verdicts=list(verdicts(goal, metrics))
     )
