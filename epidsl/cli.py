@@ -1,62 +1,30 @@
-"""The `epidsl` command."""
+"""The `epidsl` process. The commands are imported only once it is set up."""
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Literal, NoReturn
+from typing import NoReturn
 
-from cyclopts import App, CycloptsError
-
-from epidsl import __version__, store
-from epidsl.check.scope import UnknownParam
-from epidsl.commands import Status, WrongUsage, checking, review, running, show, writing
-from epidsl.diagnostics import Code, Diagnostic, SpecError
-from epidsl.tooling.rendering import harmless
-
-app = App("epidsl", "A language and compiler for disease-forecasting studies.", version=__version__, result_action="return_value")
-for command in (running.run, checking.check, running.predict, review.explain, review.diff, review.lock, review.verify):
-    app.command(command)
-for command in (writing.init, writing.fmt, writing.lsp):
-    app.command(command)
-
-
-@app.command
-def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
-    """Print a script that makes a shell complete epidsl's commands and options."""
-    print(app.generate_completion(shell=shell))
+from epidsl.commands import Status
 
 
 def main(arguments: Sequence[str]) -> int:
-    try:
-        return int(app(list(arguments), exit_on_error=False) or 0)
-    except CycloptsError:
-        return Status.USAGE
-    except WrongUsage as error:
-        print(f"epidsl: {harmless(str(error))}", file=sys.stderr)
-        return Status.USAGE
-    except SpecError as error:
-        show(error.diagnostics)
-        return Status.USAGE if isinstance(error, UnknownParam | store.FolderInUse) else Status.FAULT
-    except MemoryError:
-        show(
-            [
-                Diagnostic(
-                    Code.LIMIT, "this run is past the limit of the memory available", None, "lower `--jobs`, or use less data"
-                )
-            ]
-        )
-        return Status.FAULT
-    except BrokenPipeError:
-        return Status.DONE
+    from epidsl.commands.app import dispatch
+
+    return dispatch(arguments)
 
 
 def script() -> NoReturn:
     """Works on a second thread, since a compiled loop cannot be interrupted but the thread that waits for it can."""
+    # Starting up makes many objects and little garbage: at the usual threshold, collection slows a `check` down.
+    gc.set_threshold(100_000)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if not any("gpu" in argument for argument in sys.argv):
         os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -65,6 +33,8 @@ def script() -> NoReturn:
         status = ThreadPoolExecutor(1).submit(main, sys.argv[1:]).result()
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+        from epidsl import store
+
         store.abandon()
         # The progress bar hides the cursor.
         print("\x1b[?25h\n" * sys.stderr.isatty() + "epidsl: stopped", file=sys.__stderr__)

@@ -41,9 +41,7 @@ class Model(Node):
 
     def own_tunes(self) -> list[Tune]:
         """The settings to search for this model, leaving out those that its members search for themselves."""
-        members = {id(member) for member in self.members()}
-        tunes = (tune for child in self.children() if id(child) not in members for tune in child.walk(Tune))
-        return list({id(tune): tune for tune in tunes}.values())
+        return list(self.walk(Tune, stop_at=Model if self.members() else ()))
 
     def family(self) -> list[Model]:
         """This model, its members, and theirs."""

@@ -19,7 +19,7 @@ from epidsl.tooling import guessing
 
 _SPEC = Path("spec.epi")
 _HORIZONS = {None: 3, 4: 4, 7: 7, 12: 3, 24: 24, 52: 4}
-_ROWS_FOR_A_NETWORK = 20
+_ENOUGH_ROWS = 20
 _MOST_STRAY_TEXTS = 5
 
 
@@ -89,7 +89,7 @@ class _Draft:
             yield from self._forecasts(time)
         if self.ambiguity:
             return
-        for time in times[:1]:
+        for time in times[:1] if len(self._frame) >= _ENOUGH_ROWS else ():
             yield from self._totals(time)
         yield from self._regressions()
 
@@ -144,7 +144,7 @@ class _Draft:
             return
         scale = "log() |> " * bool(values.min() >= 0)
         models = {"smooth": f"{scale}ets()", "net": f"{scale}bp({'pool = true' * panel})"}
-        models = models if length >= _ROWS_FOR_A_NETWORK else {"trend": "drift()"}
+        models = models if length >= _ENOUGH_ROWS else {"trend": "drift()"}
         horizon = max(min(_HORIZONS.get(table.layout.period, 3), length // 5), 1)
         goal = f"outlook = forecast {{ target = records.{name_text(outcome)}, models = {_listed(models)}, horizon = {horizon} }}"
         yield _study(self.data(remark, steps), models, goal)
@@ -153,7 +153,7 @@ class _Draft:
         outcome = self._outcome(())
         frame = self._frame
         inputs = [name for name in guessing.measurements(frame) if name != outcome and cells.kind_of(frame[name]) == "numbers"]
-        if outcome is None or not inputs or len(frame) < _ROWS_FOR_A_NETWORK:
+        if outcome is None or not inputs or len(frame) < _ENOUGH_ROWS:
             return
         prepared = "predictors" + " |> impute()" * bool(frame[inputs].isna().any(axis=None))
         prepared += " |> select(by = pearson(), top = 10)" * (len(inputs) > max(len(frame) // 10, 10))

@@ -19,6 +19,7 @@ from epidsl.tooling.blocks import Block, Bullets, Heading, Listing, Paragraph, S
 _SECTIONS: dict[str, type[Node]] = {
     "Tables": Table, "Table steps": Step, "Transforms": Transform, "Inputs": Input, "Models": Model, "Goals": Goal,
 }  # fmt: skip
+_MAIN = tuple(_SECTIONS.values())
 
 
 def summary(kind: type[Node]) -> str:
@@ -48,7 +49,9 @@ def setting_reference(kind: type[Node], field: str) -> Setting:
     if field == kind.open_setting:
         return Setting("any name", "..", False, meaning)
     if kind is not Tune:
-        meaning += f" Takes {setting_expectation(kind, field)}."
+        expected = setting_expectation(kind, field)
+        parts = [name for node in expected.kinds() if not (node.op or issubclass(node, _MAIN)) for name in operations(node)]
+        meaning += f" Takes {expected}." + f" See {quoted(parts)}." * bool(parts)
     value = "required" if info.is_required() else Printer().setting(kind, field, info.default)
     return Setting(field.rstrip("_"), value, not info.is_required(), meaning)
 
@@ -74,7 +77,7 @@ def reference() -> Iterator[Block]:
     yield Heading(1, "Reference")
     yield Paragraph("Every operation, setting and function. The settings in a heading may be given in order, without names.")
     sections = {title: operations(kind) for title, kind in _SECTIONS.items()}
-    parts = {name: kind for name, kind in operations(Node).items() if not issubclass(kind, tuple(_SECTIONS.values()))}
+    parts = {name: kind for name, kind in operations(Node).items() if not issubclass(kind, _MAIN)}
     for title, kinds in (sections | {"Values of settings": parts}).items():
         yield Heading(2, title)
         for _, kind in sorted(kinds.items()):

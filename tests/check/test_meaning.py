@@ -7,6 +7,7 @@ from epidsl.check.scope import UnknownParam
 from epidsl.ir.printing import to_text
 from epidsl.load import check_file
 from tests.check.generating import checked
+from tests.conftest import rows, series
 
 
 def last_node(text, **files):
@@ -70,3 +71,11 @@ def test_a_spec_as_people_save_it(tmp_path, encoding, line_end):
 def test_a_divisor_that_may_vary_raises_no_warning(steps):
     table = f'data d = read("d.csv") |> {steps} |> series(time = t, by = [place])\n'
     assert not checked(table + "goal g = forecast(target = d.y, models = [per(people) |> zscore() |> bp()])").diagnostics
+
+
+def test_a_tune_that_stands_for_a_member_is_searched_by_its_owner(desk):
+    model = "model m = residual(base = tune([naive(), drift()]), correction = tune([naive(), gm(window = tune(4..5))]))"
+    assert len(last_node(model).own_tunes()) == 2
+    goal = "goal g = forecast(target = d.y, models = [residual(tune([mean(), drift()]), mean())], test = none)"
+    predictions = desk.run(series(range(10, 130, 10)) + goal)["g"]["predictions"]
+    assert rows(predictions, model="residual", part="future").predicted.tolist() == pytest.approx([130])

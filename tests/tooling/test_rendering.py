@@ -34,13 +34,16 @@ def test_formats_for_programs():
     assert [rule["id"] for rule in run["tool"]["driver"]["rules"]] == ["E201", "N301"]
     assert run["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"] == {"uri": "a%20b%2Cc.epi"}
     assert FORMATS["github"]([FOUND]) == (
-        "::error title=epidsl E201,file=a b%2Cc.epi,line=2,endLine=2,col=10,endColumn=12::100%25 wrong\\x1b[2J%0Ahint: try\\u202e this"
+        "::error title=epidsl E201,file=a b%2Cc.epi,line=2,endLine=2,col=10,endColumn=12"
+        "::100%25 wrong\\x1b[2J%0Ahint: try\\u202e this"
     )
 
 
 @pytest.mark.parametrize("text", [
     "<b>x</b> &amp; *y* _z_ a_b", "[a](b) ![c](d) ~~e~~", "# a | b \\", "- a", "12. a", "> a", "a ` b", "---",
 ])  # fmt: skip
+def test_users_text_stays_text_in_markdown(text):
+    markdown = as_markdown([Heading(2, text), Paragraph(text), Settings((Setting("a", text, False, text),))])
     inline = [token.children for token in MarkdownIt("gfm-like", {"linkify": False}).parse(markdown) if token.type == "inline"]
     assert {child.type for children in inline for child in children} == {"text", "code_inline"}
     assert ["".join(child.content for child in inline[at]) for at in (0, 1, -2, -1)] == [text] * 4
