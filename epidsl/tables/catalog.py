@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
@@ -10,6 +11,7 @@ from threading import RLock
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from epidsl.diagnostics import Code, Record, fault, listing, suggest
 from epidsl.ir import tables as ir
@@ -39,6 +41,7 @@ class NeedsResults(Exception):
 class Tables:
     def __init__(self, spec: Spec, record: Record, replaced: Mapping[str, Path] = {}) -> None:
         """`replaced` gives, by the name of a `data` declaration, a file to read in place of its own."""
+        _spare_address_space()
         self._spec, self._record = spec, record
         self._reader = Reader(spec, record, {self._own_read(name): path for name, path in replaced.items()})
         self.files = self._reader.files
@@ -184,6 +187,15 @@ def _own_reads(node: Node, name: str) -> Iterator[ir.Read]:
 def _written(column: ir.Cells) -> pd.Series:
     values = [pd.Timestamp(value.text) if isinstance(value, Date) else value for value in column.value]
     return cells.normalized(pd.Series([None if value == "" else value for value in values], dtype=object))
+
+
+def _spare_address_space() -> None:
+    """Arrow's own allocator is quicker, but reserves a gigabyte at a time, which counts against `ulimit -v`."""
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            pa.set_memory_pool(pa.system_memory_pool())
 
 
 @contextmanager

@@ -76,7 +76,7 @@ def assemble(year: Array, month: Array, day: Array) -> Array:
     """NaT wherever the three do not make a date."""
     valid = (year >= 1) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     valid &= (year == np.floor(year)) & (month == np.floor(month)) & (day == np.floor(day))
-    months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("datetime64[M]")
+    months = (np.where(valid, year - 1970, 0) * 12 + np.where(valid, month - 1, 0)).astype(np.int64).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + np.where(valid, day - 1, 0).astype(np.int64)
     return np.where(valid & (days.astype("datetime64[M]") == months), days, np.datetime64("NaT", "D")).astype(DATES)
 

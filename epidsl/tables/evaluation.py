@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -45,9 +45,11 @@ class Evaluator:
     table: Table
     needed: Array = None
     """In a branch of `if`, `case`, `and` or `or`, the rows that take it. No other row can cause an error or a warning."""
+    floored: bool = False
+    """Inside `max(.., 0)`, which shows that the spec expects negative values."""
 
     def where(self, rows: Array) -> Evaluator:
-        return Evaluator(self.table, rows if self.needed is None else rows & self.needed)
+        return replace(self, needed=rows if self.needed is None else rows & self.needed)
 
     def subject(self, expr: Expr) -> Subject:
         return Subject(expr.name if isinstance(expr, Column) else label(expr), self.table.rows, expr.place)
@@ -91,7 +93,7 @@ class Evaluator:
             case Apply(role="row"):
                 return ROW_FUNCTIONS[expr.function](self, expr)
             case Apply(role="lookback"):
-                return look_back(Evaluator(self.table), expr)
+                return look_back(replace(self, needed=None), expr)
         raise fault(Code.WRONG_TYPE, f"`{label(expr)}` has no value for a single row", expr.place, "use it in `summarize`")
 
     def defined(self, expr: Expr, result: Array, operands: Sequence[Array]) -> pd.Series:

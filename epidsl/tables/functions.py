@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import TYPE_CHECKING
 
@@ -48,6 +49,7 @@ def _round(on: Evaluator, call: Apply) -> pd.Series:
 
 
 def _extreme(on: Evaluator, call: Apply) -> pd.Series:
+    on = replace(on, floored=call.function == "max" and Constant(value=0) in call.arguments)
     sides = [(on.operand(argument), on.subject(argument)) for argument in call.arguments]
     read = cells.as_dates if any(kind_of(values) == "dates" for values, _ in sides) else cells.as_numbers
     return pd.Series((np.minimum if call.function == "min" else np.maximum).reduce([read(*side) for side in sides]))
@@ -118,7 +120,7 @@ def _date(on: Evaluator, call: Apply) -> pd.Series:
         if times.dtype == DATES:
             return pd.Series(times.astype("datetime64[D]").astype(DATES))
         serial = np.datetime64("1899-12-30", "us") + np.clip(np.floor(times), 0, 10**5).astype("timedelta64[D]")
-        readings = [assemble(times, 1, 1), serial, from_digits(times * 100 + 1)]
+        readings = [assemble(times, 1, 1), serial, from_digits(np.clip(times, 0, 10**6) * 100 + 1)]
         return _valid(on, call, np.select([times < 10**4, times < 10**5, times < 10**6], readings, from_digits(times)), [times])
     month = on.operand(call.arguments[1])
     if kind_of(month) == "text":

@@ -73,7 +73,7 @@ def _report_falls(on: Evaluator, layout: Layout, call: Apply, numbers: Array, ch
     )
     name = on.subject(call.arguments[0]).name
     message = f"`{name}` falls in {counted(len(falls), 'row')}, so `diff` is negative: {', '.join(places)}{more(len(falls) - 10)}"
-    if 2 * len(falls) <= (change > 0).sum():
+    if not on.floored and 2 * len(falls) <= (change > 0).sum():
         on.table.warn(
             message, call.place, f"if a running total was revised down, `max(diff({name}), 0)` keeps counts from going negative"
         )

@@ -101,7 +101,8 @@ def _summary(table: Table, call: Apply, grouping: pd.Categorical) -> tuple[pd.Se
         values = pd.Series(read(values, Evaluator(table).subject(call.arguments[0])), copy=False)
     grouped = values.groupby(grouping, observed=False)
     totals = grouped.sum(min_count=1) if call.function == "sum" else grouped.agg(call.function)
-    return cells.normalized(totals), 0 if call.function == "count" else int(values.isna().sum())
+    totals = totals.reset_index(drop=True) if call.function != "count" else cells.normalized(totals)
+    return totals, 0 if call.function == "count" else int(values.isna().sum())
 
 
 def _cleaned(
@@ -156,7 +157,9 @@ def resample(table: Table, step: ir.Resample) -> Table:
         shown = ", ".join(coarse.name(coarse.series[row], coarse.index[row]) for row in partial[:10]) + cells.more(
             len(partial) - 10
         )
-        table.warn(f"`resample` left out {counted(len(partial), f'incomplete {calendar.unit}')}: {shown}", step.place)
+        # That a series starts in the middle of a period is ordinary. Losing a later one may matter.
+        report = table.note if np.diff(coarse.series, prepend=-1)[partial].all() and complete.any() else table.warn
+        report(f"`resample` left out {counted(len(partial), f'incomplete {calendar.unit}')}: {shown}", step.place)
     if isinstance(layout.calendar, Even) and layout.calendar.size > DAY and isinstance(calendar, Monthly):
         table.note(f"each {layout.calendar.unit} counts wholly in the {calendar.unit} of its date", step.place)
     return _aggregate(table, step, summaries, groups, keys).but(layout=coarse).only(np.flatnonzero(complete))

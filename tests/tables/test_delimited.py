@@ -220,7 +220,8 @@ def test_bad_settings(bench, call, word):
 def test_all_that_is_skipped_is_recorded(bench):
     bench.write("Report\nk;n\na;1,5\n\nb;2\nc\nd;1\nTotal;4,5\nSource: us\n").table()
     assert all(
-        word in bench.said() for word in ['"Report"', "semicolons", "1 empty row", "total on line 8", "Source: us", '"1,5"']
+        word in bench.said()
+        for word in ['"Report"', "semicolons", "1 empty row", "total on line 8", "Source: us", "decimal marks"]
     )
     assert "too few cells" in bench.said("warning")
 
@@ -244,3 +245,22 @@ def test_a_glob_is_read_as_one_table(bench):
 def test_a_late_cell_counts_as_much_as_an_early_one(bench):
     bench.write("a,b,c\n" + "1,1,1\n" * 3000 + "01,<5,1.5\nSource: us\n")
     assert bench.lines()[-1] == "01,<5,1.5"
+
+
+@pytest.mark.parametrize(
+    ("cell", "last"),
+    [("{}", "NA"), ("{}", "-07"), ("{}", "0x1F"), ("{},5", "1.204,5"), ("{},5", ""), ("{}.25", "inf"), ("id{}", "'=a"),
+     ("id{}", "e\u0301"), ("2020-01-01 00:00:00.{}", "2020/1/2"), ("2020-01-01 00:00:00.{}", "2020-02-30")],
+)  # fmt: skip
+def test_short_cuts_change_nothing(bench, monkeypatch, cell, last):
+    bench.write("k;v\n" + "".join(f"a;{cell.format(row)}\n" for row in range(1, 300)) + f"a;{last}\n")
+    quickly = bench.table().frame
+    monkeypatch.setattr("epidsl.tables.reading.columns._Typing._quickly", lambda *_: None)
+    assert quickly.equals(bench.table().frame)
+
+
+def test_a_file_parsed_in_pieces_keeps_its_order_and_lines(bench, monkeypatch):
+    monkeypatch.setattr("epidsl.tables.reading.delimited._BLOCK_BYTES", 40)
+    rows = [f"{row},{row}" if row % 9 else f"{row}" for row in range(1, 60)]
+    assert bench.write("a,b\n" + "\n".join(rows)).table().frame.a.tolist() == list(range(1, 60))
+    assert 'line 37 ("36")' in bench.said("warning")

@@ -153,3 +153,5 @@ def test_a_running_total_that_falls_is_reported_with_its_rows(bench):
     totals = "table(t = 2020-01-01..2020-01-04, total = [10, 20, 18, 30]) |> series(time = t)"
     assert column(bench, "diff(total)", totals) == "_ 10 -2 12"
     assert "-2 at 2020-01-03 (row 3)" in bench.said("warning")
+    assert column(bench, "max(diff(total), 0)", totals) == "_ 10 0 12"
+    assert "(row 3)" in bench.said("note") and not bench.said("warning")

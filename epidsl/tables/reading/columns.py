@@ -16,12 +16,14 @@ from epidsl.diagnostics import Code, listing
 from epidsl.tables import cells
 from epidsl.tables.cells import DATES_HINT, MISSING_TEXTS, mask, spread_out
 from epidsl.tables.dates import DATES, iso_text, parse_dates
+from epidsl.tables.reading import quick
 from epidsl.tables.reading.numerals import Numerals, unguarded
-from epidsl.tables.reading.source import Source, raw_bytes
+from epidsl.tables.reading.source import Source
 from epidsl.threads import spread
 from epidsl.view import Array
 
 _GLANCE = 200
+_MARKERS = "missing-value markers read as missing"
 _UNCLEAR = "dates whose order is unclear"
 
 
@@ -72,7 +74,7 @@ class _Typing:
             columns = self._with_dated_headings(columns)
         by_remark: dict[str, list[str]] = {}
         for name, remarks in self._remarks.items():
-            for remark in remarks:
+            for remark in dict.fromkeys(remarks):
                 by_remark.setdefault(remark, []).append(f"`{name}`")
         for remark, names in by_remark.items():
             if remark.startswith(_UNCLEAR):
@@ -85,12 +87,12 @@ class _Typing:
         self._remarks[name].append(remark)
 
     def _column(self, name: str, raw: pa.ChunkedArray) -> pd.Series | tuple[_Column, Numerals]:
-        if (numbers := self._plain_numbers(name, raw)) is not None:
-            return self._without_missing(name, numbers)
+        if (values := self._quickly(name, raw)) is not None:
+            return values
         encoded = raw.dictionary_encode().combine_chunks()
         column = _Column(name, encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary)
         if (listed := mask(pc.is_in(column.texts, self._missing_texts))).any():
-            self._remark("cells listed in `missing` read as missing", name)
+            self._remark(_MARKERS, name)
             column = column.without(listed)
         present = column.without(mask(pc.is_in(column.texts, pa.array(MISSING_TEXTS))))
         if not len(present.texts):
@@ -99,7 +101,7 @@ class _Typing:
         for attempt in (self._flags, self._patterned_dates, self._dates):
             if (values := attempt(present)) is not None:
                 if present is not column:
-                    self._remark("NA and the like read as missing", name)
+                    self._remark(_MARKERS, name)
                 return values
         if Numerals.of(present.texts[:_GLANCE], self._stored).numeric.mean() >= 0.2:
             numerals = Numerals.of(column.texts, self._stored)
@@ -110,30 +112,43 @@ class _Typing:
             self._remark('NA and the like kept as text, unless you add `missing = ["NA"]`', name)
         return column.as_text(unguarded(pc.replace_substring(pc.utf8_normalize(column.texts, "NFC"), "\xa0", " ")))
 
-    def _plain_numbers(self, name: str, raw: pa.ChunkedArray) -> Array | None:
-        """The quick way, for the many columns that hold numbers and raise no doubt."""
-        glance = raw.slice(0, _GLANCE).combine_chunks().drop_null()
-        if name in self._source.mentions.keys or not len(glance) or self._by_pattern(glance[0].as_py()):
+    def _quickly(self, name: str, raw: pa.ChunkedArray) -> pd.Series | None:
+        markers = pa.array([*MISSING_TEXTS, *self._missing_texts.to_pylist()])
+        glance = quick.glance_at(raw, _GLANCE)
+        glance = glance.filter(pc.invert(pc.is_in(glance, markers)))
+        if not len(glance) or self._by_pattern(glance[0].as_py()):
             return None
-        try:
-            glance.cast("float64")
-            numbers = raw.cast("float64").to_numpy()
-        except pa.ArrowInvalid:
+        key = name in self._source.mentions.keys
+        if quick.all_match(glance, r"-?\d+" if key else r"-?\d+([.,]\d+)?([eE][+-]?\d+)?"):
+            mark = quick.proven_mark(glance)
+            if mark and self._settings.decimal not in (None, mark):
+                return None
+            return self._quick_numbers(name, raw, mark, None if key else markers)
+        if len(glance.unique()) * 2 < len(glance) or pc.any(pc.is_in(raw, markers)).as_py():
             return None
-        if np.isfinite(numbers).sum() + raw.null_count < len(raw) or max(np.nanmax(numbers), -np.nanmin(numbers)) >= 2**53:
-            return None
-        if any(map(_has_leading_zero, raw.chunks)):
-            return None
-        pointed = mask(pc.match_substring(glance, ".")) & ~mask(pc.match_substring_regex(glance, r"^[+-]?[1-9]\d{0,2}\.\d{3}$"))
-        if not pointed.any() or self._settings.decimal == ",":
-            return None if any((raw_bytes(chunk)[0] == ord(".")).any() for chunk in raw.chunks) else numbers
-        if not self._stored:
-            self._marks.add(".")
-        return numbers
+        if quick.all_match(glance, r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"):
+            return None if (dates := quick.iso_dates(raw)) is None else pd.Series(dates, copy=False)
+        wordy = (
+            len(raw) > _GLANCE and mask(pc.match_substring_regex(glance, "[A-Za-z]")).all() and not glance[0].as_py()[0].isdigit()
+        )
+        if wordy and np.isnat(parse_dates(glance[:1]).values[0]) and quick.is_plain_text(raw):
+            return cells.text_column(raw.cast(pa.large_string()))
+        return None
 
-    def _without_missing(self, name: str, numbers: Array) -> pd.Series:
+    def _quick_numbers(self, name: str, raw: pa.ChunkedArray, mark: str | None, markers: pa.Array | None) -> pd.Series | None:
+        numbers = quick.numbers(raw, mark)
+        if numbers is None and markers is not None and pc.any(marked := pc.is_in(raw, markers)).as_py():
+            numbers = quick.numbers(pc.if_else(marked, None, raw), mark)
+            if numbers is not None:
+                self._remark(_MARKERS, name)
+        if numbers is None:
+            return None
+        if mark and not self._stored:
+            self._marks.add(mark)
+        if mark == ",":
+            self._remark("commas read as decimal marks", name)
         if self._missing_numbers and (listed := np.isin(numbers, self._missing_numbers)).any():
-            self._remark("cells listed in `missing` read as missing", name)
+            self._remark(_MARKERS, name)
             numbers = np.where(listed, np.nan, numbers)
         return pd.Series(numbers, copy=False)
 
@@ -204,7 +219,7 @@ class _Typing:
         numbers = numerals.read(self._mark(name, numerals))
         listed = np.isin(numbers, self._missing_numbers)
         if listed.any():
-            self._remark("cells listed in `missing` read as missing", name)
+            self._remark(_MARKERS, name)
         marker = mask(pc.is_in(texts, pa.array(MISSING_TEXTS)))
         plain = cells.plain_numbers(texts) == numbers
         rewritten = numerals.numeric & ~plain
@@ -221,7 +236,7 @@ class _Typing:
             example = int(rewritten.argmax())
             self._remark(f'"{texts[example]}" read as {numbers[example]:.15g}, and others likewise', name)
         if marker.any():
-            self._remark("NA and the like read as missing", name)
+            self._remark(_MARKERS, name)
         # Leading zeros, or more digits than a number can hold, make a code.
         code = mask(pc.match_substring_regex(texts, r"^[+-]?0\d")) | (mask(pc.ascii_is_decimal(texts)) & (numbers >= 2**53))
         if (marker | listed | (~np.isnan(numbers) & ~code)).all():
@@ -240,12 +255,6 @@ class _Typing:
         message = f'"{numerals.texts[place]}" in `{name}` may be {point:.15g} or {comma:.15g}, and no other cell settles it'
         hint = f'add `decimal = "."` to `read` for {point:.15g}, or `decimal = ","` for {comma:.15g}'
         raise self._source.refuse(message, hint, code=Code.AMBIGUOUS_DATA)
-
-
-def _has_leading_zero(chunk: pa.StringArray) -> bool:
-    content, starts = raw_bytes(chunk)
-    long = starts[:-1][np.diff(starts) > 1]
-    return bool((content[long[content[long] == ord("0")] + 1] != ord(".")).any())
 
 
 def _year_first(texts: pa.Array) -> Array:

@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice, zip_longest
 
 import numpy as np
@@ -19,6 +20,7 @@ from epidsl.tables.cells import mask
 from epidsl.tables.reading.source import Grid, Source, raw_bytes, trimmed
 from epidsl.tables.steps import require_room
 from epidsl.text import decode
+from epidsl.threads import spread
 from epidsl.view import Array
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
@@ -26,7 +28,7 @@ _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _NO_DELIMITER = "\x1f"
 _LINE_END = r"\r\n|\r|\n"
 _SAMPLE_BYTES, _SAMPLE_ROWS = 2**21, 300
-_BLOCK_BYTES = 2**24
+_BLOCK_BYTES = 2**22
 _MOST_COLUMNS = 10**5
 
 
@@ -119,25 +121,18 @@ def _columns(content: bytes, delimiter: str, source: Source) -> tuple[list[pa.Ch
     if len(content) * width > limits.TABLE_CELLS:
         require_room(content.count(b"\n"), width, source.settings.place)
     ragged: dict[int, str] = {}
-
-    def set_aside(row: pa.csv.InvalidRow) -> str:
-        ragged[row.number - 1] = row.text
-        return "skip"
-
-    names = [str(place) for place in range(width)]
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     try:
-        columns = pa.csv.read_csv(
-            pa.BufferReader(content),
-            # Only on one thread does it number the rows that it sets aside.
-            pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
-            pa.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-            ),
-            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True),
-        ).columns
+        before = 0
+        for table, others in spread(lambda piece: _parse(piece, delimiter, width), _pieces(content)):
+            ragged |= {before + row: text for row, text in others.items()}
+            before += len(table) + len(others)
+            for so_far, column in zip(chunks, table.columns, strict=True):
+                so_far += column.chunks
         odd = [next(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), []) for text in ragged.values()]
     except (pa.ArrowInvalid, csv.Error):
         raise source.refuse("its rows cannot be told apart", "look for a double quote that is never closed") from None
+    columns = [pa.chunked_array(column, pa.string()) for column in chunks]
     widths = np.full(len(columns[0]) + len(odd), width, np.int32)
     if not odd:
         return columns, widths
@@ -148,9 +143,41 @@ def _columns(content: bytes, delimiter: str, source: Source) -> tuple[list[pa.Ch
     order = np.argsort(np.concatenate([regular, list(ragged)]), kind="stable")
     merged = []
     for column, extra in zip_longest(columns, zip_longest(*odd)):
-        chunks = [pa.nulls(len(regular), pa.string())] if column is None else column.chunks
-        merged.append(pa.chunked_array([*chunks, pa.array(extra or [None] * len(odd), pa.string())]).take(order))
+        parts = [pa.nulls(len(regular), pa.string())] if column is None else column.chunks
+        merged.append(pa.chunked_array([*parts, pa.array(extra or [None] * len(odd), pa.string())]).take(order))
     return merged, widths
+
+
+def _pieces(content: bytes) -> Iterator[memoryview]:
+    """Stretches of whole rows, to parse side by side. Where there are quotes, a line end may be inside a cell."""
+    start, quoted = 0, b'"' in content
+    while start < len(content):
+        end = (0 if quoted else content.find(b"\n", start + _BLOCK_BYTES) + 1) or len(content)
+        yield memoryview(content)[start:end]
+        start = end
+
+
+def _parse(piece: memoryview, delimiter: str, width: int) -> tuple[pa.Table, dict[int, str]]:
+    """The rows that have `width` cells, and the text of the others by their position."""
+    others: dict[int, str] = {}
+
+    def set_aside(row: pa.csv.InvalidRow) -> str:
+        others[row.number - 1] = row.text
+        return "skip"
+
+    names = [str(place) for place in range(width)]
+    table = pa.csv.read_csv(
+        pa.BufferReader(pa.py_buffer(piece)),
+        # Only on one thread does it number the rows that it sets aside.
+        pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=2 * _BLOCK_BYTES),
+        pa.csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+        ),
+        pa.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=False
+        ),
+    )
+    return table, others
 
 
 def _require_width(width: int, source: Source) -> None:
