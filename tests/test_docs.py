@@ -4,6 +4,7 @@ import json
 import os
 import re
 
+import pandas as pd
 import pytest
 
 from epidsl.check import check_spec
@@ -14,7 +15,7 @@ from epidsl.tooling.blocks import as_markdown
 from epidsl.tooling.code_pages import all_pages
 from epidsl.tooling.rendering import as_text
 from epidsl.tooling.vocabulary import reference
-from tests.conftest import ROOT
+from tests.conftest import ROOT, rows
 
 BANNER = "<!-- Generated from {}. To update: EPIDSL_UPDATE=1 pytest tests/test_docs.py -->\n\n"
 GENERATED = {"reference.md": (reference, "epidsl/ir/"), "errors.md": (all_pages, "epidsl/tooling/codes/")}
@@ -67,3 +68,20 @@ def test_the_pre_commit_hooks_are_commands_that_pass_a_sound_spec(desk):
     assert len(entries) == 2
     for entry in entries:
         desk.epidsl(*entry.split(), desk.write("a.epi", 'data d = read("absent.csv")\n'))
+
+
+def test_the_tutorial_works_as_written(desk):
+    text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if language == "sh":
+            for command in block.splitlines():
+                desk.epidsl(*command.split()[1:])
+        elif language == "text":
+            sound = (desk.folder / "study.epi").read_text(encoding="utf-8")
+            assert desk.epidsl("check", desk.write("study.epi", sound.replace("hidden", "hiden")).name, status=1).err == block
+            desk.write("study.epi", sound)
+        else:
+            desk.write({"csv": "cases.csv", "epi": "study.epi"}[language], block)
+    metrics = pd.read_csv("results/outlook/metrics.csv")
+    errors = [round(rows(metrics, model=model, part="test", metric="mae").value.item()) for model in ("grey", "naive")]
+    assert "about {} cases,\nagainst {} for `naive`".format(*errors) in text

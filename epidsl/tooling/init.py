@@ -143,7 +143,9 @@ class _Draft:
         if length < guessing.LEAST_ROWS_A_SERIES:
             return
         scale = "log() |> " * bool(values.min() >= 0)
-        models = {"smooth": f"{scale}ets()", "net": f"{scale}bp({'pool = true' * panel})"}
+        # A pooled network can take minutes, and a first run should not.
+        learner = {"pooled": f"{scale}linear(pool = true)"} if panel else {"net": f"{scale}bp()"}
+        models = {"smooth": f"{scale}ets()", **learner}
         models = models if length >= _ENOUGH_ROWS else {"trend": "drift()"}
         horizon = max(min(_HORIZONS.get(table.layout.period, 3), length // 5), 1)
         goal = f"outlook = forecast {{ target = records.{name_text(outcome)}, models = {_listed(models)}, horizon = {horizon} }}"
