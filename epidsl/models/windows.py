@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,9 +67,8 @@ class Windows:
             else:
                 window[position][..., -1:] = level
         lead = (*y.shape[:-2], len(series))
-        parts = (
-            [np.stack(np.broadcast_arrays(*window), axis=-1).reshape(*(lead if self.lags else lead[-1:]), -1)] if window else []
-        )
+        parts = [np.stack(np.broadcast_arrays(*window), axis=-1)] if window else []
+        parts = [part.reshape(*part.shape[:-2], math.prod(self.shape)) for part in parts]
         return np.concatenate([np.broadcast_to(part, (*lead, part.shape[-1])) for part in parts + rest], axis=-1), anchor
 
     def _relative_channels(self) -> list[int]:

@@ -81,7 +81,7 @@ def _autoregression(panel: Array, order: int) -> Array:
     longest = max(present, key=len)
     if len(longest) < 2 * order + 8 or not np.ptp(longest):
         return np.full(order, np.nan)
-    stationary = adfuller(longest)[1] < 0.05
+    stationary = adfuller(longest, result_object=True).pvalue < 0.05
     series = [row if stationary else np.diff(row) for row in present]
     windows = np.concatenate([np.lib.stride_tricks.sliding_window_view(row, order + 1) for row in series if len(row) > order])
     windows = windows - windows.mean(axis=0)

@@ -1,0 +1,95 @@
+"""The regress and classify goals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+
+from tests.conftest import rows
+
+PLAIN, PANEL = 'data d = read("d.csv")\n', 'data d = read("d.csv") |> series(time = t, by = [place])\n'
+
+
+@pytest.fixture
+def frame(desk):
+    draw = np.random.default_rng(0)
+    table = pd.DataFrame({"place": np.repeat(list("abcde"), 12), "t": np.tile(range(1, 13), 5), "x": draw.normal(size=60)})
+    table = table.assign(y=3 * table.x + draw.normal(size=60), alarm=table.t + draw.normal(0, 1, 60) > 8, one=1)
+    desk.write("d.csv", table)
+    return table
+
+
+def goal(settings, model="linear(inputs = [x])", kind="regress"):
+    return f"model m = {model}\ngoal g = {kind}(target = d.{'y' if kind == 'regress' else 'alarm'}, models = [m], {settings})\n"
+
+
+def part(result, name):
+    return rows(result["g"]["predictions"], model="m", part=name)
+
+
+def test_a_random_split_is_predicted_by_a_fit_to_the_other_rows(desk, frame):
+    tested = part(desk.run(PLAIN + goal("test = random(25%)")), "test")
+    held = frame.index.isin(tested.row - 1)
+    peer = LinearRegression().fit(frame[~held][["x"]], frame.y[~held])
+    assert held.sum() == 15 and tested.predicted.tolist() == pytest.approx(peer.predict(frame[held][["x"]]))
+    assert part(desk.run(PLAIN + goal("test = random(25%)"), seed=1), "test").row.tolist() != tested.row.tolist()
+
+
+def test_folds_test_every_row_once(desk, frame):
+    assert part(desk.run(PLAIN + goal("test = folds(7)")), "test").row.tolist() == list(range(1, 61))
+
+
+def test_groups_hold_out_whole_series_and_need_a_pooled_model(desk, frame):
+    tested = part(desk.run(PANEL + goal("test = groups(40%)", "linear(inputs = [x], pool = true)")), "test")
+    assert tested.groupby("place").size().tolist() == [12, 12]
+    assert "pool = true" in desk.refused(PANEL + goal("test = groups(40%)"))
+
+
+def test_a_rolling_regression_refits_before_each_step(desk, frame):
+    tested = rows(part(desk.run(PANEL + goal("test = rolling(2)")), "test"), place="a")
+    peers = [np.polyval(np.polyfit(frame.x[:n], frame.y[:n], 1), frame.x[n]) for n in (10, 11)]
+    assert tested.origin.tolist() == [10, 11] and tested.predicted.tolist() == pytest.approx(peers)
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        (PANEL + goal("test = folds(3)"), "E405"),
+        (PLAIN + goal("test = rolling(3)"), "needs a series"),
+        (PLAIN + goal("test = folds(100)"), "60 rows"),
+        (PLAIN + goal("", "linear(lags = 2, inputs = [x])"), "time order"),
+        (PLAIN + goal("", "linear(inputs = [x, one])", "classify"), "same in every training row"),
+        (PANEL + goal("test = 4..12", kind="classify"), "false in every row"),
+        (PLAIN + goal("", "linear(inputs = [x] |> select(always = [t]))"), "not among the inputs"),
+    ],
+)
+def test_what_cannot_be_tested_honestly_is_refused(desk, frame, text, word):
+    assert word in desk.refused(text)
+
+
+def test_without_a_test_a_goal_is_not_evaluated(desk, frame):
+    result = desk.run(PLAIN + goal("test = none, apply = table(x = [0, 1, none])"))
+    slope, intercept = np.polyfit(frame.x, frame.y, 1)
+    assert result.findings["g"][0].startswith("Not evaluated") and result["g"]["scores"].empty
+    assert part(result, "apply").predicted.tolist() == pytest.approx([intercept, intercept + slope, np.nan], nan_ok=True)
+
+
+def test_all_models_are_scored_on_the_rows_that_each_can_predict(desk, frame):
+    desk.write("d.csv", frame.assign(x=frame.x.mask(frame.t == 12)))
+    result = desk.run(PLAIN + goal("test = folds(3)"))
+    assert set(rows(result["g"]["metrics"], part="test").n) == {55} and any("5 test" in d.message for d in result.diagnostics)
+
+
+def test_onsets_are_first_crossings_with_that_row_s_columns(desk, frame):
+    elsewhere = (
+        'table(region = ["p", "p", "p", "q"], day = [1, 2, 3, 1], t = [1, 20, 30, 2]) |> series(time = day, by = [region])'
+    )
+    result = desk.run(PANEL + goal(f"test = none, apply = {elsewhere}", "linear(inputs = [t], pool = true)", "classify"))
+    onsets = rows(result["g"]["onsets"], model="m", part="apply").set_index("region")
+    assert onsets.loc["p", ["time", "t"]].tolist() == [2, 20] and onsets.loc["q", ["time", "t"]].isna().all()
+
+
+def test_a_one_class_test_leaves_auc_empty_and_says_why(desk, frame):
+    result = desk.run(PANEL + goal("test = last(1)", "linear(inputs = [t], pool = true)", "classify"))
+    assert np.isnan(rows(result["g"]["metrics"], model="m", part="test", metric="auc").value.item())
+    assert any("one class" in d.message for d in result.diagnostics)

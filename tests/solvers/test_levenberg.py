@@ -1,0 +1,83 @@
+import os
+import re
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.optimize import least_squares
+from sklearn.linear_model import BayesianRidge
+
+from epidsl.solvers.levenberg import Problem, Settings, levenberg
+from epidsl.solvers.runtime import program
+from epidsl.solvers.stopping import Stop
+
+T = np.linspace(0, 4, 25)
+DECAY = 3 * np.exp(-0.7 * T) + 0.5 + np.random.default_rng(0).normal(0, 0.05, 25)
+PROBLEMS = {
+    "rosenbrock": (lambda w, xp: xp.stack([10 * (w[1] - w[0] ** 2), 1 - w[0]]), [-1.2, 1]),
+    "decay": (lambda w, xp: w[0] * xp.exp(-w[1] * T) + w[2] - DECAY, [1, 2, 0]),
+}
+NIST = {
+    "Misra1a": lambda b, x: b[0] * (1 - jnp.exp(-b[1] * x)),
+    "BoxBOD": lambda b, x: b[0] * (1 - jnp.exp(-b[1] * x)),
+    "Eckerle4": lambda b, x: b[0] / b[1] * jnp.exp(-0.5 * ((x - b[2]) / b[1]) ** 2),
+    "MGH09": lambda b, x: b[0] * (x**2 + x * b[1]) / (x**2 + x * b[2] + b[3]),
+    "Rat42": lambda b, x: b[0] / (1 + jnp.exp(b[1] - b[2] * x)),
+    "Rat43": lambda b, x: b[0] / (1 + jnp.exp(b[1] - b[2] * x)) ** (1 / b[3]),
+    "Thurber": lambda b, x: (b[0] + b[1] * x + b[2] * x**2 + b[3] * x**3) / (1 + b[4] * x + b[5] * x**2 + b[6] * x**3),
+    "Gauss1": lambda b, x: b[0] * jnp.exp(-b[1] * x) + sum(b[i] * jnp.exp(-(((x - b[i + 1]) / b[i + 2]) ** 2)) for i in (2, 5)),
+}
+
+
+def solve(errors, start, **settings):
+    def run(start):
+        return levenberg(Problem(errors, jax.jacfwd(errors), len(errors(start))), start, Settings(**settings))
+
+    return program(run)(np.array(start, float))
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_it_finds_the_minimum_that_scipy_finds(name):
+    errors, start = PROBLEMS[name]
+    trained = solve(lambda w: errors(w, jnp), start)
+    assert trained.weights == pytest.approx(least_squares(errors, start, method="lm", args=(np,)).x, abs=1e-5)
+    losses = trained.history[:, 0]
+    assert (np.diff(losses[np.isfinite(losses)]) <= 0).all()
+
+
+def test_with_fewer_errors_than_weights_it_takes_the_same_step():
+    matrix, y = np.random.default_rng(0).normal(size=(3, 7)), np.ones(3)
+    step = np.linalg.solve(matrix.T @ matrix + 0.5 * np.eye(7), matrix.T @ y)
+    assert solve(lambda w: matrix @ w - y, np.zeros(7), epochs=1, damping=0.5).weights == pytest.approx(step)
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"), [({"epochs": 2}, Stop.EPOCHS), ({"stop_at": 0.1}, Stop.TARGET), ({}, Stop.GRADIENT)]
+)
+def test_it_says_why_it_stopped(settings, reason):
+    errors, start = PROBLEMS["decay"]
+    assert solve(lambda w: errors(w, jnp), start, **settings).stop == reason
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (20, 24)])
+def test_bayesian_regularization_of_a_linear_model_is_bayesian_ridge(shape):
+    draw = np.random.default_rng(1)
+    x = draw.normal(size=shape)
+    y = x @ draw.normal(0, 0.3, shape[1]) + draw.normal(0, 1, shape[0])
+    peer = BayesianRidge(fit_intercept=False, tol=1e-12, max_iter=5000).fit(x, y)
+    assert solve(lambda w: x @ w - y, np.full(shape[1], 0.1), bayesian=True, epochs=500).weights == pytest.approx(
+        peer.coef_, abs=1e-3
+    )
+
+
+@pytest.mark.skipif("NIST_STRD" not in os.environ, reason="NIST_STRD does not name a folder of NIST's nonlinear regression files")
+@pytest.mark.parametrize("name", NIST)
+def test_it_reaches_nist_s_certified_values(name):
+    text = (Path(os.environ["NIST_STRD"]) / f"{name}.dat").read_text()
+    _, start, certified = np.array(re.findall(r"b\d+ =\s+(\S+)\s+(\S+)\s+(\S+)", text), float).T
+    y, x = np.array(text.rpartition("Data:")[2].split()[2:], float).reshape(-1, 2).T
+    assert solve(lambda b: NIST[name](b, x) - y, start, epochs=500, least_gradient=0).weights == pytest.approx(
+        certified, rel=1e-5
+    )

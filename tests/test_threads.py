@@ -1,0 +1,29 @@
+import threading
+
+import pytest
+
+from epidsl.threads import spread, threads
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_nested_work_keeps_its_order_and_its_threads(count):
+    used = set()
+
+    def leaf(number):
+        used.add(threading.get_ident())
+        return number * number
+
+    with threads(count):
+        table = spread(lambda row: spread(leaf, range(row)), range(30))
+    assert table == [[n * n for n in range(row)] for row in range(30)] and len(used) <= count
+
+
+def test_a_thread_that_has_finished_its_own_work_joins_the_other_s():
+    both = threading.Barrier(2, timeout=30)
+    with threads(2):
+        assert sorted(spread(lambda size: spread(lambda _: both.wait(), range(size)), [0, 2])[1]) == [0, 1]
+
+
+def test_the_earliest_error_is_the_one_raised():
+    with threads(3), pytest.raises(KeyError, match="4"):
+        spread(lambda number: dict.fromkeys(range(4))[number], range(50))
