@@ -1,23 +1,107 @@
-"""Progress and the closing summary."""
+"""Progress while a run works, and its closing summary."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Lock
+
+from rich import progress as bars
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
 
 from epidsl.driver import Run
 from epidsl.jobs import Progress
+from epidsl.report.content import Listed, condensed
+from epidsl.report.sections import Section, section
+from epidsl.tables.cells import counted
 from epidsl.tooling.rendering import harmless
+
+_WIDEST = 110
+
+
+class _Bar(Progress):
+    def __init__(self, display: bars.Progress) -> None:
+        self._display, self._lock, self._expected = display, Lock(), 0
+        self._task = display.add_task("reading the data", total=None)
+
+    def goal(self, name: str) -> None:
+        with self._lock:
+            self._display.remove_task(self._task)
+            self._task, self._expected = self._display.add_task(harmless(name), total=None), 0
+
+    def expect(self, steps: int) -> None:
+        with self._lock:
+            self._expected += steps
+            self._display.update(self._task, total=self._expected)
+
+    def advance(self) -> None:
+        with self._lock:
+            self._display.advance(self._task)
 
 
 @contextmanager
 def live_progress() -> Iterator[Progress]:
-    yield Progress()
+    if not sys.stderr.isatty():
+        yield Progress()
+        return
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn()
+    console = Console(stderr=True)
+    with bars.Progress(*columns, bars.TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False) as display:
+        yield _Bar(display)
 
 
 def print_summary(run: Run, out: Path) -> None:
-    for name, result in run.results.items():
-        for finding in result.findings:
-            print(harmless(f"{name}: {finding}"))
-    print(harmless(f"Results are in {out}"))
+    console = Console()
+    console.width = min(console.width, _WIDEST)
+    with console.capture() as captured:
+        for name in run.results:
+            console.print()
+            _print_goal(console, section(run, name, brief=True))
+        console.print()
+        if run.recalled:
+            console.print(_text(f"{counted(run.recalled, 'fit')} came from the cache.", "dim"))
+        console.print(_text(f"Results are in {out}"), _text(f"Report: {out / 'report.html'}", "bold"), sep="\n", soft_wrap=True)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _text(words: str, style: str = "") -> Text:
+    """Never a plain string, which rich would read as markup."""
+    return Text(harmless(words), style, overflow="fold")
+
+
+def _print_goal(console: Console, shown: Section) -> None:
+    def say(words: str, style: str = "") -> None:
+        # In a pipe or a log, a sentence stays on one line, where it can be searched for.
+        console.print(_text(words, style), soft_wrap=not console.is_terminal)
+
+    console.print(_text(shown.name, "bold cyan") + _text(f" ({shown.result.goal.op})", "not bold default"))
+    for place, finding in enumerate(condensed(shown.result.findings)):
+        say(finding, "bold" * (place == 0))
+    for table in (piece for piece in shown.pieces if isinstance(piece, Listed) and piece.rows):
+        console.print()
+        if table.title:
+            say(table.title)
+        console.print(Padding(_table(table), (0, 0, 0, 2), expand=False))
+        if table.note:
+            say(table.note, "dim")
+    if shown.caveats or shown.result.verdicts:
+        console.print()
+    for caveat in shown.caveats:
+        say(caveat, "yellow")
+    for verdict in shown.result.verdicts:
+        outcome, style = ("holds", "green") if verdict.holds else ("FAILS", "bold red")
+        say(f"Claim {outcome}: {verdict.claim}, since {verdict.evidence}.", style)
+
+
+def _table(listed: Listed) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim underline")
+    for name, numeric in zip(listed.columns, listed.numeric_flags, strict=True):
+        table.add_column(_text(name), justify="right" if numeric else "left", overflow="fold")
+    for row in listed.rows:
+        table.add_row(*map(_text, row))
+    return table

@@ -1,0 +1,94 @@
+"""Tables and figures for `optimize`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from epidsl.goals.base import GoalResult
+from epidsl.report.charts.layout import Chart, Panel
+from epidsl.report.charts.marks import FAINT, MUTED, Band, Line, Mark, Points
+from epidsl.report.charts.scales import Axis
+from epidsl.report.content import PALETTE, Figure, Listed, evenly, left_out, number, numbers, sentences, texts
+
+_MOST_PANELS = 12
+_MOST_PATHS = 40
+_MOST_POINTS = 2000
+_COLOR, _INFEASIBLE = PALETTE[:2]
+
+
+def _errors(result: GoalResult) -> dict[str, float]:
+    """Of each target, and then of the objective."""
+    return dict(result.details["errors"].itertuples(index=False))
+
+
+def _moved(result: GoalResult, path: pd.DataFrame) -> list[str]:
+    controls = result.details["controls"]
+    return [name for name in controls.loc[controls["used"], "name"] if path[name].nunique(dropna=False) > 1]
+
+
+def table(result: GoalResult, rows: int) -> Listed:
+    solutions, path, errors = result.tables["solutions"], result.tables["path"], _errors(result)
+    if len(solutions) > 1:
+        shown = solutions.head(rows)
+        before, after = shown["objective_before"], shown["objective_after"]
+        columns = {"row": texts(shown["row"]), "objective before": numbers(before), "after": numbers(after, before)}
+        columns["change"] = numbers(after - before, before)
+        feasible = {"constraints": ["met" if met else "not met" for met in shown["feasible"]]}
+        return Listed("Predicted outcome by row", columns | feasible, columns, left_out(solutions, "solutions.csv", rows))
+    moved, ranges = _moved(result, path), result.details["controls"].set_index("name")
+    outcomes, controls = list(reversed(errors)), moved[:rows]
+    columns = {
+        "before": [f"{path[name].iloc[0]:.6g}" if name in moved else number(path[name].iloc[0]) for name in outcomes + controls],
+        "after": [f"{path[name].iloc[-1]:.6g}" if name in moved else number(path[name].iloc[-1]) for name in outcomes + controls],
+        "test RMSE": [number(errors[name]) for name in outcomes] + [""] * len(controls),
+        "allowed": [""] * len(outcomes) + [f"{number(ranges['low'][n])} to {number(ranges['high'][n])}" for n in controls],
+    }
+    note = f"`solutions.csv` has {len(moved) - rows:,} more controls that moved." * (len(moved) > rows)
+    return Listed("Predicted outcome, and the controls that moved", {"": outcomes + controls} | columns, columns, note)
+
+
+def figures(result: GoalResult) -> Iterator[Figure]:
+    solutions, path = result.tables["solutions"], result.tables["path"]
+    if len(solutions) == 1:
+        yield _path(result, path)
+        return
+    yield _gains(solutions.take(evenly(len(solutions), _MOST_POINTS)), _errors(result)["objective"])
+    walked = path["row"].unique()
+    paths = path.loc[path["row"].isin(walked[evenly(len(walked), _MOST_PATHS)]), ["row", "step", "objective", "feasible"]]
+    lines = [Line(own["step"], own["objective"], _COLOR, 1.1, opacity=0.5) for _, own in paths.groupby("row")]
+    caption = sentences(
+        "Each line is one row. Where the first few steps give most of the gain, a few controls are enough.",
+        f"{_MOST_PATHS} evenly spaced rows of {len(walked):,} are shown." * (len(walked) > _MOST_PATHS),
+    )
+    yield Figure("path", "The search, step by step", caption, Chart([Panel(lines, Axis("whole"))], "step", "objective"), paths)
+
+
+def _path(result: GoalResult, path: pd.DataFrame) -> Figure:
+    errors, moved, step, panels = _errors(result), _moved(result, path), path["step"], []
+    unmet = ~path["feasible"].astype(bool)
+    for name in [*reversed(errors), *moved][:_MOST_PANELS]:
+        error, values, color = errors.get(name, np.nan), path[name], _COLOR if name in errors else MUTED
+        marks: list[Mark] = [Band(step, values - error, values + error, color), Line(step, values, color)]
+        marks += [Points(step, values, color, 4)] * (len(path) <= 40)
+        marks += [Points(step[unmet], values[unmet], _INFEASIBLE, 7, hollow=True)] * (name in errors)
+        panels.append(Panel(marks, Axis("whole"), title=name))
+    legend: dict[str, Mark] = {"predicted": Line((), (), _COLOR), "± test RMSE": Band((), (), (), _COLOR)}
+    legend |= {"control": Line((), (), MUTED)}
+    legend |= {"constraints not met": Points((), (), _INFEASIBLE, 7, hollow=True)} if unmet.any() else {}
+    caption = "Step 0 is the row as it was. A change that stays within the band is smaller than the model's own error."
+    return Figure("path", "The search, step by step", caption, Chart(panels, "step", legend=legend, height=110), path)
+
+
+def _gains(solutions: pd.DataFrame, error: float) -> Figure:
+    before, after, met = solutions["objective_before"], solutions["objective_after"], solutions["feasible"].astype(bool)
+    ends = np.array([before.min(), before.max()])
+    legend: dict[str, Mark] = {"a row": Points(before[met], after[met], _COLOR, 5, opacity=0.7)}
+    legend |= {} if met.all() else {"constraints not met": Points(before[~met], after[~met], _INFEASIBLE, 6, hollow=True)}
+    legend |= {"no change": Line(ends, ends, FAINT, 1), "± test RMSE": Band(ends, ends - error, ends + error, MUTED, 0.13)}
+    chart = Chart([Panel(list(reversed(legend.values())))], "objective before", "objective after", legend)
+    caption = "Inside the band, the predicted gain is smaller than the model's own error."
+    data = solutions[["row", "objective_before", "objective_after", "feasible"]]
+    return Figure("gains", "The objective before and after", caption, chart, data)

@@ -1,0 +1,87 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.report.reading import reported
+
+TOWNS = """# These results are invented.
+data towns = table {
+  town = ["Ash", "Birch", "Cedar", "Dale"]
+  lat = [50, 50, 51, 51]
+  lon = [0, 1, 1, 0]
+  n = [1000, 1000, 1000, 20]
+  k = [0, 50, 80, 0]
+}
+goal risk = prevalence(results = towns, area = town, population = 1e6, tested = n, positive = k, threshold = 1%)
+"""
+ROUTE = "goal visit = route(sites = {}, name = town, position = latlon(lat, lon), depot = {}, method = vrp(5))\n"
+
+
+def test_prevalence_is_listed_drawn_and_mapped(desk):
+    report, printed = reported(desk, "param unused = 1\n\n" + TOWNS)
+    table = report.table("Prevalence by area")
+    assert list(table["verdict"].items()) == [
+        ("Cedar", "high risk"),
+        ("Birch", "high risk"),
+        ("Ash", "cleared"),
+        ("Dale", "not cleared"),
+    ]
+    assert table["estimate"].tolist() == ["8.0%", "5.0%", "0.0%", "0.0%"] and re.search(r"Cedar +8.0% .* high risk", printed)
+    assert report.data("risk/map").set_index("area").loc["Birch", ["x", "y", "prevalence"]].tolist() == [1, 50, 0.05]
+    assert set(table.index) <= set(report.labels("risk/map")) & set(report.labels("risk/prevalence"))
+    assert report.text.index("These results are invented.") < report.text.index("Prevalence by area")
+
+
+def test_routes_are_listed_and_mapped(desk):
+    report, printed = reported(desk, TOWNS + ROUTE.format("towns", '"Ash"'))
+    route = report.table("Routes").loc["1", "route"]
+    assert route in ("Ash > Birch > Cedar > Dale > Ash", "Ash > Dale > Cedar > Birch > Ash") and route in printed
+    assert len(report.data("visit/routes")) == 4 and "longitude" in report.labels("visit/routes")
+
+
+def test_empty_tables_leave_only_their_findings(desk):
+    nobody = "towns |> filter(k > 100)"
+    report, printed = reported(desk, TOWNS + ROUTE.format(nobody, "best") + f"goal s = save({nobody})")
+    assert "no team goes out" in report.text and "Saved 0 rows" in printed
+    assert "Routes" not in report.tables and "visit/routes" not in report.figures
+
+
+def test_a_large_plan_is_crossed_and_its_draw_is_never_shown(desk):
+    frame = pd.DataFrame([(f"area {a}", f"age {b}", 20) for a in range(15) for b in range(3)], columns=["area", "age", "people"])
+    desk.write("frame.csv", frame)
+    desk.write("people.csv", frame.loc[frame.index.repeat(20), ["area", "age"]].assign(name="Secret Person"))
+    spec = """data frame = read("frame.csv")
+goal g = sample(frame = frame, strata = [area, age], population = people, size = 180, register = read("people.csv"))"""
+    report, printed = reported(desk, spec)
+    assert report.table("People to sample").loc["area 14"].to_dict() == {"age 0": "4", "age 1": "4", "age 2": "4", "in all": "12"}
+    assert "Secret" not in report.html + printed
+
+
+def test_a_wide_table_shows_its_first_columns_and_its_last(desk):
+    desk.write("d.csv", pd.DataFrame(np.arange(3000).reshape(100, 30)).add_prefix("c"))
+    report, printed = reported(desk, 'goal s = save(read("d.csv") |> derive(action = "isolate"))')
+    assert re.search(r"c0 +c1 +c2 +action\n +0 +1 +2 +isolate", printed)
+    assert "table.csv has 60 more rows and 21 more columns." in report.text
+
+
+def test_an_optimum_is_shown_with_its_path_beside_the_error(desk):
+    heat, noise = np.random.default_rng(0).uniform(0, 10, (2, 40)).round()
+    desk.write(
+        "d.csv",
+        pd.DataFrame({"id": range(40), "heat": np.r_[0, 10, heat[2:]], "gain": np.r_[0, 30, (3 * heat + noise / 50)[2:]]}),
+    )
+    spec = """data d = read("d.csv")
+model m = linear(inputs = [heat])
+goal fit = regress(target = d.gain, models = [m])
+goal one = optimize(model = fit.m, rows = d |> filter(id == 0), controls = [vary(heat, 0..8, step = 1)], maximize = gain)
+goal every = one(rows = d, subject_to = [gain < -5])"""
+    report, printed = reported(desk, spec)
+    table = report.table("Predicted outcome, and")
+    assert table.loc["heat", ["before", "after", "allowed"]].tolist() == ["0", "8", "0 to 8"]
+    assert (
+        float(table.loc["objective", "after"]) == pytest.approx(24, abs=0.2) and 0 < float(table.loc["gain", "test RMSE"]) < 0.2
+    )
+    assert {"objective", "gain", "heat", "± test RMSE"} <= set(report.labels("one/path"))
+    assert "constraints not met" in report.labels("every/gains") and "not met" in printed
