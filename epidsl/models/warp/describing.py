@@ -36,7 +36,7 @@ def described(node: Warp, state: State, view: View, curves: bool) -> Description
         description.warnings += _warnings(values["peaked"], values["finished"], view)
         if curves:
             description.curves = [_curve(node, state, view, shapes, warps, row, one) for row, one in _shown(view, series)]
-    names = np.array([key or node.reference.column.name for key in state["references"]], object)
+    names = np.array([key.replace("\x1f", ", ") or node.reference.column.name for key in state["references"]], object)
     for rank in range(min(NAMED_REFERENCES, warps.weights.shape[1])):
         used, suffix = warps.weights[:, rank] > 0, str(rank + 1) if rank else ""
         for name, column in (("reference", names[warps.references[:, rank]]), ("weight", warps.weights[:, rank])):
