@@ -13,11 +13,13 @@ from numpy.typing import ArrayLike
 from epidsl.evidence.findings import figure
 from epidsl.report.charts.layout import Chart
 from epidsl.tables.cells import as_text, counted, kind_of, normalized
+from epidsl.tooling.rendering import width
 from epidsl.view import Array
 
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#b5529a", "#d99400", "#3aa5dc", "#332288", "#8a8a1e", "#882255")
 """Okabe and Ito's colours, darkened where a thin line needs it, then Tol's."""
 EMPTY = "-"
+_LONGEST_UNWRAPPED = 30
 
 
 @dataclass(frozen=True)
@@ -92,9 +94,13 @@ def numbers(values: ArrayLike, like: ArrayLike | None = None) -> list[str]:
     return [f"{value:z,.{decimals}f}" if decimals < 7 and abs(value) < 1e12 else number(value) for value in floats.tolist()]
 
 
-def percents(shares: ArrayLike, sign: str = "") -> list[str]:
-    values = 100 * np.asarray(shares, float)
-    return [EMPTY if np.isnan(v) else f"{v:{sign}z,.0f}%" if abs(v) < 1e6 else f"{v:{sign}.0e}%" for v in values.tolist()]
+def whole_percent(share: float) -> str:
+    """Whole, unless that would pass for a perfect score."""
+    if np.isnan(share):
+        return EMPTY
+    if 0.995 <= share < 1:
+        return f"{math.floor(1000 * share) / 10}%"
+    return f"{100 * share:z,.0f}%" if abs(share) < 1e4 else f"{100 * share:.0e}%"
 
 
 def p_value(p: float) -> str:
@@ -116,14 +122,24 @@ def names(keys: pd.DataFrame) -> list[str]:
     return [", ".join(filter(None, row)) for row in zip(*parts, strict=True)] if parts else [""] * len(keys)
 
 
-def listed(title: str, frame: pd.DataFrame, rows: int, columns: int, file: str, note: str = "") -> Listed:
-    """The top left corner of any table. Whole numbers may be years or codes, so they are left as they are."""
-    corner, cells = frame.iloc[:rows, :columns], {}
-    numeric = [str(name) for name, values in corner.items() if kind_of(values) == "numbers"]
-    for name, values in corner.items():
-        measured = name in numeric and (values.dropna() % 1 != 0).any()
-        cells[str(name)] = [number(v) for v in values] if measured else [cut(cell, 200) for cell in texts(values)]
-    return Listed(title, cells, numeric, sentences(note, left_out(frame, file, rows, columns)))
+def listed(title: str, frame: pd.DataFrame, rows: int, letters: int, file: str) -> Listed:
+    """The first rows of any table, with the columns that fit a line: the first, and the last, which is often the newest."""
+    columns: dict[int, tuple[str, list[str]]] = {}
+    last = len(frame.columns) - 1
+    for place in dict.fromkeys([0, last, *range(last)] if last >= 0 else []):
+        name, cells = str(frame.columns[place]), _cells(frame.iloc[:rows, place])
+        letters -= 2 + min(max(map(width, [name, *cells])), _LONGEST_UNWRAPPED)
+        if letters < 0 and len(columns) >= 2:
+            break
+        columns[place] = name, cells
+    numeric = [name for place, (name, _) in columns.items() if kind_of(frame.iloc[:0, place]) == "numbers"]
+    return Listed(title, dict(columns[place] for place in sorted(columns)), numeric, left_out(frame, file, rows, len(columns)))
+
+
+def _cells(values: pd.Series) -> list[str]:
+    """Whole numbers may be years or codes, so they are left as they are."""
+    measured = kind_of(values) == "numbers" and (values.dropna() % 1 != 0).any()
+    return [number(value) for value in values] if measured else [cut(cell, 200) for cell in texts(values)]
 
 
 def left_out(frame: pd.DataFrame, file: str, rows: int, columns: int | None = None) -> str:

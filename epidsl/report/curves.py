@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,12 @@ def _selection(rows: pd.DataFrame, color: str) -> Panel:
     labels = [
         f"{row.input} (r = {row.correlation:z.2f})" if np.isfinite(row.correlation) else row.input for row in best.itertuples()
     ]
-    note = f"by {rows['by'].iloc[0]}" + f", first {len(best)} of {len(rows):,}" * (len(best) < len(rows))
+    by = rows["by"].iloc[0]
+    note = (
+        f"by {by}"
+        + " (low is similar dynamics, not relevance)" * (by == "ar_distance")
+        + f", first {len(best)} of {len(rows):,}" * (len(best) < len(rows))
+    )
     return replace(_bars(labels, best["score"], best["selected"], color), note=note)
 
 
@@ -71,44 +76,51 @@ class _Kind:
     title: str
     caption: str
     x_label: str
-    y_label: str
-    legend: Mapping[str, Mark]
+    y_label: str = ""
+    legend: Mapping[str, Mark] = field(default_factory=dict)
     columns: int = 3
 
 
 _SOLID, _DASHED = Line((), (), MUTED), Line((), (), FAINT, 1.2, dashed=True)
-_CHOSEN = {"chosen": Segments(0, 0, 0, 0, MUTED, 10), "not chosen": Segments(0, 0, 0, 0, FAINT, 10)}
 _KINDS = {
     "selection": _Kind(
         _selection,
         "Selection of inputs",
-        "Candidates in the order of their scores, with each one's correlation r with the target. By `ar_distance` a low score is "
-        "best, and shows similar dynamics rather than relevance.",
-        *("score", "", _CHOSEN, 1),
+        "The coloured inputs were chosen, and r is each one's correlation with the target. "
+        "Where scores are close, other data would choose differently.",
+        x_label="score",
+        columns=1,
     ),
     "tuning": _Kind(
         _tuning,
         "Tuning",
-        "Each candidate's error on rows held out of the training data. If the bars are nearly equal, the choice matters little.",
-        *("held-out error", "", _CHOSEN, 1),
+        "The coloured one did best on rows held out of the training data. If the bars are alike, the choice matters little.",
+        x_label="held-out error",
+        columns=1,
     ),
     "ga": _Kind(
         _ga,
         "Search for starting weights by the genetic algorithm",
         "A best error that is still falling at the right edge means that more generations would find a better start.",
-        *("generation", "training error", {"best": _SOLID, "mean of the population": replace(_DASHED, color=MUTED)}),
+        x_label="generation",
+        y_label="error (log scale)",
+        legend={"best": _SOLID, "mean of the population": replace(_DASHED, color=MUTED)},
     ),
     "mea": _Kind(
         _mea,
         "Search for starting weights by mind evolution",
         "Each line is one group's best error. A temporary group that beats a superior one takes its place.",
-        *("round", "training error", {"superior groups": _SOLID, "temporary groups": _DASHED}),
+        x_label="round",
+        y_label="error (log scale)",
+        legend={"superior groups": _SOLID, "temporary groups": _DASHED},
     ),
     "training": _Kind(
         _training,
         "Training",
         "Each line is one seed. This is the loss on scaled training rows, not accuracy: one that nears zero has memorized them.",
-        *("epoch", "loss", {"training rows": _SOLID, "held-out rows": _DASHED}),
+        x_label="epoch",
+        y_label="loss (log scale)",
+        legend={"training rows": _SOLID, "held-out rows": _DASHED},
     ),
 }
 

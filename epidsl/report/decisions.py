@@ -1,4 +1,4 @@
-"""Tables and figures for `sample`, `prevalence`, `route` and `save`."""
+"""Tables and figures for `sample`, `prevalence` and `route`."""
 
 from __future__ import annotations
 
@@ -39,24 +39,16 @@ _ALARM, _OPEN = PALETTE[1], PALETTE[0]
 _VERDICTS = {"high risk": _ALARM, "not cleared": _OPEN, "cleared": MUTED}
 
 
-def saved_table(result: GoalResult, rows: int, columns: int) -> Listed:
-    """Of a wide table, the first columns and the last, which is often the one that the spec added."""
-    table = result.tables["table"]
-    last = len(table.columns) - 1
-    order = [*range(columns - 1), last, *range(columns - 1, last)] if last >= columns else slice(None)
-    return listed("", table.iloc[:, order], rows, columns, "table.csv")
-
-
-def sample_plan(result: GoalResult, rows: int, columns: int) -> Listed:
+def sample_plan(result: GoalResult, rows: int, letters: int) -> Listed:
     """The draw is never shown: it names people, and reports are passed on."""
     goal, plan = result.goal, result.tables["plan"]
     assert isinstance(goal, Sample)
     keys = list(dict.fromkeys(column.name for column in (*goal.area, *goal.strata) if isinstance(column, Column)))
     if len(plan) <= rows or len(keys) < 2:
-        return listed("People to sample in each stratum", plan[[*keys, "n"]], rows, len(keys) + 1, "plan.csv")
+        return listed("People to sample in each stratum", plan[[*keys, "n"]], rows, letters, "plan.csv")
     totals = plan.groupby(keys[0], sort=False)["n"].agg(["size", "sum"]).head(rows)
     cells, title = {"strata": numbers(totals["size"])}, f"People to sample, by {keys[0]}"
-    if crossed := len(keys) == 2 and plan[keys[1]].nunique() <= columns:
+    if crossed := len(keys) == 2 and plan[keys[1]].nunique() <= letters // 10:
         across = plan.pivot_table("n", keys[0], keys[1], "sum", sort=False).reindex(totals.index)
         cells = dict(zip(texts(across.columns.to_series()), (numbers(values) for _, values in across.items()), strict=True))
         title += f" and {keys[1]}"

@@ -32,7 +32,7 @@ def _moved(result: GoalResult, path: pd.DataFrame) -> list[str]:
 def table(result: GoalResult, rows: int) -> Listed:
     solutions, path, errors = result.tables["solutions"], result.tables["path"], _errors(result)
     if len(solutions) > 1:
-        shown = solutions.head(rows)
+        shown = solutions.head(rows := min(rows, 10))
         before, after = shown["objective_before"], shown["objective_after"]
         columns = {"row": texts(shown["row"]), "objective before": numbers(before), "after": numbers(after, before)}
         columns["change"] = numbers(after - before, before)
@@ -71,11 +71,12 @@ def _path(result: GoalResult, path: pd.DataFrame) -> Figure:
     unmet = ~path["feasible"].astype(bool)
     for name in [*reversed(errors), *moved][:_MOST_PANELS]:
         error, values, color = errors.get(name, np.nan), path[name], _COLOR if name in errors else MUTED
-        marks: list[Mark] = [Band(step, values - error, values + error, color), Line(step, values, color)]
+        start = np.full(len(path), values.iloc[0])
+        marks: list[Mark] = [Band(step, start - error, start + error, color), Line(step, values, color)]
         marks += [Points(step, values, color, 4)] * (len(path) <= 40)
         marks += [Points(step[unmet], values[unmet], _INFEASIBLE, 7, hollow=True)] * (name in errors)
         panels.append(Panel(marks, Axis("whole"), title=name))
-    legend: dict[str, Mark] = {"predicted": Line((), (), _COLOR), "± test RMSE": Band((), (), (), _COLOR)}
+    legend: dict[str, Mark] = {"predicted": Line((), (), _COLOR), "start ± test RMSE": Band((), (), (), _COLOR)}
     legend |= {"control": Line((), (), MUTED)}
     legend |= {"constraints not met": Points((), (), _INFEASIBLE, 7, hollow=True)} if unmet.any() else {}
     caption = "Step 0 is the row as it was. A change that stays within the band is smaller than the model's own error."

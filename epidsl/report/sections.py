@@ -9,11 +9,13 @@ from epidsl.driver import Run
 from epidsl.goals.base import GoalResult
 from epidsl.ir.goals import ModelGoal
 from epidsl.report import curves, decisions, errors, fits, optimum, standings, timelines
-from epidsl.report.content import Listed, Piece, Subheading
+from epidsl.report.content import Listed, Piece, Subheading, listed
 from epidsl.report.digest import Digest
 
 _MOST_TARGETS_DRAWN = 4
 _ROWS, _BRIEF_ROWS = 40, 10
+_LINE, _BRIEF_LINE = 120, 80
+"""In letters."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def section(run: Run, name: str, brief: bool = False) -> Section:
 
 
 def _decision(result: GoalResult, brief: bool) -> Iterator[Piece]:
-    rows = _BRIEF_ROWS if brief else _ROWS
+    rows, letters = (_BRIEF_ROWS, _BRIEF_LINE) if brief else (_ROWS, _LINE)
     match result.goal.op:
         case "optimize":
             yield optimum.table(result, min(rows, 20))
@@ -47,9 +49,9 @@ def _decision(result: GoalResult, brief: bool) -> Iterator[Piece]:
             yield from () if brief else decisions.route_map(result)
             yield from decisions.route_table(result, rows, 150 if brief else 1500)
         case "sample":
-            yield decisions.sample_plan(result, rows, 5 if brief else 12)
+            yield decisions.sample_plan(result, rows, letters)
         case "save":
-            yield decisions.saved_table(result, rows, 4 if brief else 10)
+            yield listed("", result.tables["table"], rows, letters, "table.csv")
 
 
 def _rankings(digest: Digest, brief: bool) -> Iterator[Listed]:
@@ -61,9 +63,9 @@ def _outlook(digest: Digest, brief: bool) -> Iterator[Listed]:
     if digest.goal.task == "forecast":
         yield from standings.forecast(digest, models, 3 if brief else 5, 12 if brief else 26)
     elif "onsets" in digest.result.tables:
-        yield from standings.onsets(digest, models + 1, rows, conditions=0 if brief else 10)
+        yield from standings.onsets(digest, models + 1, rows, letters=0 if brief else _LINE)
     else:
-        yield from standings.applied(digest, models, rows)
+        yield from standings.applied(digest, models, _BRIEF_ROWS)
 
 
 def _headlines(digest: Digest, brief: bool) -> Iterator[Listed]:

@@ -8,7 +8,19 @@ import numpy as np
 import pandas as pd
 
 from epidsl.ir.goals import METRICS
-from epidsl.report.content import EMPTY, Listed, evenly, left_out, listed, names, numbers, percents, sentences, stated_p, texts
+from epidsl.report.content import (
+    EMPTY,
+    Listed,
+    evenly,
+    left_out,
+    listed,
+    names,
+    numbers,
+    sentences,
+    stated_p,
+    texts,
+    whole_percent,
+)
 from epidsl.report.digest import Digest, positions
 from epidsl.tables.cells import counted
 
@@ -44,9 +56,9 @@ def _scores(digest: Digest, target: str, models: Sequence[str], metrics: Sequenc
     for metric in metrics:
         values = np.array([digest.score(target, model, metric, part) for model in models])
         if metric in ("skill", "accuracy", "coverage80", "coverage95"):
-            columns[METRIC_NAMES[metric]] = percents(values)
+            columns[METRIC_NAMES[metric]] = [whole_percent(value) for value in values]
         elif metric in ("mape", "smape"):
-            columns[METRIC_NAMES[metric]] = percents(values / 100)
+            columns[METRIC_NAMES[metric]] = [cell + "%" * (cell != EMPTY) for cell in numbers(values, 10 * values)]
         else:
             columns[METRIC_NAMES[metric]] = numbers(values, 5 if metric in ("relative_wis", "mase", "r2") else None)
     return columns
@@ -163,7 +175,8 @@ def onset_rows(digest: Digest) -> pd.DataFrame:
     return rows.take(np.argsort(positions(rows["time"]), kind="stable"))
 
 
-def onsets(digest: Digest, most_models: int, most_rows: int, conditions: int = 0) -> Iterator[Listed]:
+def onsets(digest: Digest, most_models: int, most_rows: int, letters: int) -> Iterator[Listed]:
+    """With any `letters` for a line, also the conditions on each day of onset."""
     rows, models = onset_rows(digest), digest.listed(digest.targets[0])[:most_models]
     if rows.empty:
         return
@@ -184,6 +197,6 @@ def onsets(digest: Digest, most_models: int, most_rows: int, conditions: int = 0
         f"When the probability first reaches {getattr(digest.goal, 'threshold', 0):g}, in the {which}", columns, (), note
     )
     day = first.loc[first["time"].notna(), [*digest.keys, "time", *first.loc[:, "predicted":].columns[1:]]]
-    if conditions and len(day):
+    if letters and len(day):
         day = day.dropna(axis=1, how="all")
-        yield listed(f"Conditions on the day of onset by {models[0]}", day, most_rows // 2, conditions, "onsets.csv")
+        yield listed(f"Conditions on the day of onset by {models[0]}", day, most_rows // 2, letters, "onsets.csv")

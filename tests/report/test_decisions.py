@@ -62,8 +62,8 @@ goal g = sample(frame = frame, strata = [area, age], population = people, size =
 def test_a_wide_table_shows_its_first_columns_and_its_last(desk):
     desk.write("d.csv", pd.DataFrame(np.arange(3000).reshape(100, 30)).add_prefix("c"))
     report, printed = reported(desk, 'goal s = save(read("d.csv") |> derive(action = "isolate"))')
-    assert re.search(r"c0 +c1 +c2 +action\n +0 +1 +2 +isolate", printed)
-    assert "table.csv has 60 more rows and 21 more columns." in report.text
+    assert re.search(r"c0 +c1 .* c13 +action\n +0 +1 .* 13 +isolate", printed)
+    assert "table.csv has 60 more rows and 12 more columns." in report.text
 
 
 def test_an_optimum_is_shown_with_its_path_beside_the_error(desk):
@@ -83,5 +83,5 @@ goal every = one(rows = d, subject_to = [gain < -5])"""
     assert (
         float(table.loc["objective", "after"]) == pytest.approx(24, abs=0.2) and 0 < float(table.loc["gain", "test RMSE"]) < 0.2
     )
-    assert {"objective", "gain", "heat", "± test RMSE"} <= set(report.labels("one/path"))
+    assert {"objective", "gain", "heat", "start ± test RMSE"} <= set(report.labels("one/path"))
     assert "constraints not met" in report.labels("every/gains") and "not met" in printed

@@ -11,7 +11,6 @@ import numpy as np
 from epidsl.report.charts.marks import (
     FAINT,
     INK,
-    LETTER,
     MUTED,
     Area,
     Band,
@@ -22,11 +21,11 @@ from epidsl.report.charts.marks import (
     Segments,
     Shade,
     escaped,
+    length,
     shortened,
     text,
 )
 from epidsl.report.charts.scales import Axis, Scale
-from epidsl.tooling.rendering import width
 from epidsl.view import Array
 
 WIDTH = 840
@@ -68,9 +67,9 @@ class Chart:
         height = self.height or _ROW * max(len(panel.y.rows) for panel in self.panels) or {1: 250, 2: 180}.get(columns, 135)
         shared = np.concatenate([panel.values(1) for panel in self.panels]) if self.share_y else None
         ys = [Scale.over(panel.y, panel.values(1) if shared is None else shared) for panel in self.panels]
-        letters = min(WIDTH / columns * 0.45 / LETTER, 42)
-        longest = max((width(shortened(name, letters)) for y in ys for _, name in y.ticks(_y_ticks(height))), default=0)
-        margin = 12 + LETTER * max(longest, 3)
+        room = min(WIDTH / columns * 0.45, 300)
+        longest = max((length(shortened(name, room)) for y in ys for _, name in y.ticks(_y_ticks(height))), default=0)
+        margin = 10 + max(longest, 16)
         # Panels that share a scale need its labels only once in a row.
         between = _GAP + (0 if self.share_y else margin)
         across = (WIDTH - left - margin - 6 - between * (columns - 1)) / columns
@@ -81,13 +80,13 @@ class Chart:
         for number, (panel, y) in enumerate(zip(self.panels, ys, strict=True)):
             area, (row, column) = _area(panel, y, across, height), divmod(number, columns)
             corner = f"{left + margin + column * (across + between):.1f} {top + above + row * (above + height + below)}"
-            axes = _axes(area, 0 if self.share_y and column else letters)
+            axes = _axes(area, 0 if self.share_y and column else room)
             parts.append(f'<g transform="translate({corner})">{_heading(panel, area)}{axes}{_marks(panel, area)}</g>')
         bottom = top + rows * (above + height + below)
         if self.x_label:
-            parts.append(text((left + margin + WIDTH) / 2, bottom + 6, shortened(self.x_label, 100), 'text-anchor="middle"'))
+            parts.append(text((left + margin + WIDTH) / 2, bottom + 6, shortened(self.x_label, 600), 'text-anchor="middle"'))
         if self.y_label:
-            middle, label = (top + above + bottom - below) / 2, shortened(self.y_label, (bottom - top) / LETTER)
+            middle, label = (top + above + bottom - below) / 2, shortened(self.y_label, bottom - top)
             parts.append(text(-middle, 12, label, 'text-anchor="middle" transform="rotate(-90)"'))
         total = bottom + 12 * bool(self.x_label)
         return (
@@ -110,25 +109,25 @@ def _area(panel: Panel, y: Scale, across: float, height: float) -> Area:
 
 
 def _heading(panel: Panel, area: Area) -> str:
-    note = shortened(panel.note, area.width / LETTER * 0.62)
-    title = shortened(panel.title, (area.width - 6 * width(note) - 6) / 7.4)
+    note = shortened(panel.note, area.width * 0.65)
+    title = shortened(panel.title, (area.width - 0.92 * length(note) - 8) / 1.1)
     return (text(0, -8, title, f'fill="{INK}" font-weight="600"') if title else "") + (
         text(area.width, -8, note, 'text-anchor="end" font-size="11"') if note else ""
     )
 
 
-def _axes(area: Area, letters: float) -> str:
-    """`letters` is the room for the y axis's labels, which may be none."""
+def _axes(area: Area, room: float) -> str:
+    """`room` is for the y axis's labels, and may be none."""
     grid, ticks, y_labels, x_labels = "", f"M0,{area.height:g}h{area.width:g}", "", ""
     for value, name in area.y.ticks(_y_ticks(area.height)):
         y = float(area.down(value))
         grid += f"M0,{y:.1f}h{area.width:g}"
-        y_labels += text(-7, y + 4, shortened(name, letters)) if letters else ""
+        y_labels += text(-7, y + 4, shortened(name, room)) if room else ""
     spacing = 70 if area.width > 400 else 38 if area.x.axis.kind == "whole" else 52
     for value, name in area.x.ticks(max(int(area.width / spacing), 3)):
         x = float(area.across(value))
         ticks += f"M{x:.1f},{area.height:g}v4"
-        inside = min(x, area.width + 6 - LETTER * max(map(len, name.split("\n"))) / 2)
+        inside = min(x, area.width + 6 - max(map(length, name.split("\n"))) / 2)
         x_labels += "".join(text(inside, area.height + 17 + 13 * row, line) for row, line in enumerate(name.split("\n")))
     names = f' fill="{INK}"' * bool(area.y.axis.rows)
     return (
@@ -147,12 +146,12 @@ def _legend(entries: Mapping[str, Mark], left: float) -> tuple[str, int]:
     unit = Scale(Axis(), 0, 1)
     swatch, x, row, drawn = Area(unit, unit, 20, 12), left, 0, ""
     for whole, mark in entries.items():
-        name = shortened(whole, 40)
-        length = 42 + LETTER * width(name)
-        if x + length > WIDTH:
+        name = shortened(whole, 260)
+        long = 42 + length(name)
+        if x + long > WIDTH:
             x, row = left, row + 1
         drawn += f'<g transform="translate({x:.1f} {3 + 19 * row})">{_sample(mark).svg(swatch)}{text(26, 10, name)}</g>'
-        x += length
+        x += long
     return drawn, 19 * row + 26 if entries else 0
 
 

@@ -15,8 +15,7 @@ from epidsl.tooling.rendering import harmless, width
 from epidsl.view import Array
 
 INK, MUTED, FAINT = "#1c2128", "#5b6470", "#aab1ba"
-LETTER = 6.7
-"""The usual width of a label's letter, in pixels."""
+_LETTERS = dict.fromkeys("mwMW%@…", 11.5) | dict.fromkeys("ijl.,:;' |I", 3.7) | dict.fromkeys("frt()[]-", 4.7)
 _NOT_XML = dict.fromkeys((0xFFFE, 0xFFFF), "\ufffd")
 
 
@@ -28,12 +27,16 @@ def text(x: float, y: float, words: str, attributes: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" {attributes}>{escaped(words)}</text>'
 
 
-def shortened(words: str, letters: float) -> str:
+def length(words: str) -> float:
+    """In pixels, in the widest of the usual fonts, since the reader's is not known."""
+    return sum(_LETTERS.get(letter) or (7.6 if letter.isascii() else (0, 7.6, 12)[width(letter)]) for letter in words)
+
+
+def shortened(words: str, room: float) -> str:
     words = harmless(words[:500])
-    if width(words) <= letters:
+    if length(words) <= room:
         return words
-    kept = np.searchsorted(np.cumsum([width(letter) for letter in words]), letters - 1, "right")
-    return words[:kept] + "…"
+    return words[: np.searchsorted(np.cumsum([length(letter) for letter in words]), room - length("…"), "right")] + "…"
 
 
 @dataclass(frozen=True)
@@ -177,7 +180,7 @@ class Shade:
 
 @dataclass(frozen=True)
 class Labels:
-    """Names beside points. One that would run into an earlier one is left out."""
+    """Names beside points. One that would run into an earlier one, or cover a point, is left out."""
 
     x: ArrayLike
     y: ArrayLike
@@ -187,14 +190,14 @@ class Labels:
         return self.x, self.y
 
     def svg(self, area: Area) -> str:
-        taken: list[tuple[float, float, float]] = []
-        drawn = ""
-        for x, y, whole in zip(area.across(self.x), area.down(self.y), self.names, strict=True):
-            name = shortened(whole, 24)
-            length = LETTER * width(name)
-            left, y = x + 9 if x + 9 + length < area.width else x - 9 - length, max(y - 5, 11)
-            if np.isfinite(x + y) and all(abs(y - row) > 13 or left > end or left + length < start for start, end, row in taken):
-                taken.append((left, left + length, y))
+        points, drawn = np.column_stack([area.across(self.x), area.down(self.y)]), ""
+        taken = [(x - 3, x + 3, y + 4) for x, y in points]
+        for (x, y), whole in zip(points, self.names, strict=True):
+            name = shortened(whole, 160)
+            long = length(name)
+            left, y = x + 9 if x + 9 + long < area.width else x - 9 - long, max(y - 5, 11)
+            if np.isfinite(x + y) and all(abs(y - row) > 13 or left > end or left + long < start for start, end, row in taken):
+                taken.append((left, left + long, y))
                 drawn += text(left, y, name) if left > x else text(x - 9, y, name, 'text-anchor="end"')
         return f'<g fill="{INK}" stroke="#fff" stroke-width="3" paint-order="stroke">{drawn}</g>'
 
