@@ -55,6 +55,7 @@ _FORMS = (
     _NAME + r",?[-/ ]" + _YEAR,
     _YEAR + r"[-/ ]" + _NAME + r"(?:[-/ ](?P<day>\d\d?))?",
     _YEAR + r"[- ]?Q(?P<quarter>[1-4])",
+    _YEAR + r"\s?(?P<annual>年)",
 )
 _FIELDS = ("year", "month", "day", "first", "middle", "quarter", "hour", "minute", "second", "zone", "zone_minute")
 
@@ -134,6 +135,8 @@ def _fields(texts: pa.Array) -> dict[str, Array]:
             text = found.field(part.name)
             if part.name == "name":
                 fields["month"][rows] = [month_number(name) for name in text.to_pylist()]
+            elif part.name == "annual":
+                fields["month"][rows] = 1
             elif part.name == "half":
                 fields["half"][rows] = pc.index_in(pc.utf8_lower(text), pa.array(["am", "pm"])).to_numpy(zero_copy_only=False)
             else:

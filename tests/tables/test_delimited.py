@@ -136,6 +136,7 @@ def test_data_is_not_mistaken_for_decoration(bench, saved):
         ("k;n;r\na;1.204;0,5\n", "k,n,r / a,1204,0.5"),
         ("k;n\na;1,5\nb;<5\n", "k,n / a,1.5 / b,<5"),
         ("k,n\nNorth,1\nSouth,2\nTotal,3\n", "k,n / North,1 / South,2"),
+        ("k,n\n#adm1,#affected\nNorth,1\nSouth,2\nTotal (all),3\n", "k,n / North,1 / South,2"),
     ],
 )
 def test_cells(bench, saved, expected):
@@ -151,7 +152,7 @@ def test_dates(bench, written):
     assert bench.write(f"day,n\n{written},1\n").csv() == "day,n / 2020-03-25,1"
 
 
-@pytest.mark.parametrize("written", ["2004年1月", "2004-01", "Jan 2004", "01/2004", "2004M01", "2004-Q1"])
+@pytest.mark.parametrize("written", ["2004年1月", "2004-01", "Jan 2004", "01/2004", "2004M01", "2004-Q1", "2004年"])
 def test_months(bench, written):
     assert bench.write(f"day,n\n{written},1\n").csv() == "day,n / 2004-01-01,1"
 
@@ -264,3 +265,9 @@ def test_a_file_parsed_in_pieces_keeps_its_order_and_lines(bench, monkeypatch):
     rows = [f"{row},{row}" if row % 9 else f"{row}" for row in range(1, 60)]
     assert bench.write("a,b\n" + "\n".join(rows)).table().frame.a.tolist() == list(range(1, 60))
     assert 'line 37 ("36")' in bench.said("warning")
+
+
+@pytest.mark.parametrize("last", ["Nation,6", "\nMean,2", "Total,7"])
+def test_a_last_row_that_may_sum_up_the_rest_is_kept_with_a_warning(bench, last):
+    assert len(bench.write(f"k,n\na,1\nb,2\nc,3\n{last}\n").table()) == 4
+    assert "may sum up" in bench.said("warning")

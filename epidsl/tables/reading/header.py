@@ -100,6 +100,8 @@ def find_header(head: Sample) -> int:
     if not (candidates := sorted({*candidates, *later})):
         first = int(wide.argmax())
         hint = f"write `header = none` with `names = [..]`, or `header = {head.grid.lines[head.positions[first]]}` if it is one"
+        if head.grid.delimiter == "," and fills.max() == 2 and first:
+            hint += '; for one column with decimal commas, write `delimiter = ";"`'
         raise head.source.refuse(f"{head.shown(first)} looks like data, not a header", hint, code=Code.AMBIGUOUS_DATA)
 
     def rank(row: int) -> tuple[int, ...]:
@@ -140,7 +142,7 @@ def is_units(head: Sample, row: int) -> bool:
     if any(re.match(r"[<>≤≥~]", cell) for cell in written):
         return False
     keyless = not (head.present[row] & (head.column_kinds == TEXT)).any() and len(head.rows[row]) > 1
-    return keyless or all(re.fullmatch(r"[(\[（].*[)\]）]", cell) for cell in written)
+    return keyless or all(re.fullmatch(r"[(\[（].*[)\]）]|#[a-z].*", cell) for cell in written)
 
 
 def merged_names(rows: Sequence[Sequence[str | None]]) -> list[str]:

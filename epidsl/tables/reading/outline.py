@@ -166,23 +166,28 @@ def _without_total(grid: Grid, body: Array, source: Source) -> Array:
         return body
     tail = Sample(grid, body[-_SAMPLE_ROWS:], source)
     place, label = _first_cell(tail, -1)
-    unlabelled = len(body) > 2 and not (tail.kinds[-1] == TEXT).any() and tail.present[:-1, :place].all(axis=0).any()
-    if not unlabelled:
-        if label.rstrip(":：").replace(" ", "").casefold() not in TOTAL_LABELS or label in source.mentions.texts:
-            return body
-        if pc.sum(pc.equal(taken(grid.columns[place], body), label)).as_py() > 1:
-            return body
-    amounts = [taken(grid.columns[column], body).combine_chunks() for column in np.flatnonzero(tail.kinds[-1] == NUMBER)]
-    adding_up = [any(_adds_up(under_mark(column, mark)) for mark in ".,") for column in amounts]
-    if unlabelled and not (adding_up and all(adding_up)):
+    if tail.kinds[-1, place] != TEXT:
+        unlabelled = tail.present[:-1, :place].all(axis=0).any() and not (tail.kinds[-1] == TEXT).any()
+        is_total = unlabelled and all(_adding_up(tail, body) or [False])
+    elif label in source.mentions.texts or pc.sum(pc.equal(taken(grid.columns[place], body), label)).as_py() > 1:
         return body
-    if not unlabelled and tail.column_kinds[place] == TEXT and not any(adding_up):
-        source.warn(
-            f"kept {tail.shown(-1)}, which does not add up the rows above it", f'if it is a total, `filter` out "{label}"'
-        )
-        return body
-    source.note(f"skipped the total on {tail.shown(-1)}")
-    return body[:-1]
+    else:
+        named = bool({label.replace(" ", "").rstrip(":：").casefold(), label.split()[0].casefold()} & set(TOTAL_LABELS))
+        # A long table's last row is not worth adding up unless its label gives a reason.
+        adding_up = _adding_up(tail, body) if named or 3 < len(body) <= _SAMPLE_ROWS else []
+        is_total = named and (tail.column_kinds[place] != TEXT or any(adding_up))
+        apart = len(body) > 2 and body[-1] - body[-2] > 1 and body[-2] - body[0] == len(body) - 2
+        if not is_total and (named or apart or all(adding_up or [False])):
+            source.warn(f"kept {tail.shown(-1)} as data, though it may sum up the rest", f'if it does, `filter` out "{label}"')
+    if is_total:
+        source.note(f"skipped the total on {tail.shown(-1)}")
+    return body[:-1] if is_total else body
+
+
+def _adding_up(tail: Sample, body: Array) -> list[bool]:
+    """For each number in the last row, whether it is the sum of those above it."""
+    columns = (taken(tail.grid.columns[place], body).combine_chunks() for place in np.flatnonzero(tail.kinds[-1] == NUMBER))
+    return [any(_adds_up(under_mark(column, mark)) for mark in ".,") for column in columns]
 
 
 def _adds_up(numbers: Array) -> bool:
