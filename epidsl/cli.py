@@ -29,6 +29,7 @@ def script() -> NoReturn:
     if not any("gpu" in argument for argument in sys.argv):
         os.environ.setdefault("JAX_PLATFORMS", "cpu")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = ThreadPoolExecutor(1).submit(main, sys.argv[1:]).result()
     except KeyboardInterrupt:
