@@ -64,7 +64,7 @@ def _leaf(node: ModelNode, task: Task) -> Model:
         case ir.Grey():
             return Grey(node)
         case ir.Learner():
-            return (Forecaster if task == "forecast" else RowLearner)(node, _estimator(node))
+            return Forecaster(node, _estimator(node)) if task == "forecast" else RowLearner(node, _estimator(node))
         case ir.Arima():
             from epidsl.models.arima import ArimaModel
 

@@ -77,7 +77,8 @@ def _goals(spec: Spec, options: Options) -> dict[str, Goal]:
 
 
 def _check(goals: Mapping[str, Goal], context: Context) -> DataCheck:
-    fits, errors = {}, []
+    fits: dict[str, int] = {}
+    errors: list[Diagnostic] = []
     for name, goal in goals.items():
         try:
             with suppress(NeedsResults):

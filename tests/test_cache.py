@@ -24,7 +24,9 @@ def recalled(fit=lambda: STATE):
 
 
 def run(desk, values, other="naive()"):
-    text = f"model m = arima([0, 1, 1], none)\nmodel other = {other}\ngoal g = forecast(target = d.y, models = [m, other], test = rolling(3))"
+    text = f"""model m = arima([0, 1, 1], none)
+model other = {other}
+goal g = forecast(target = d.y, models = [m, other], test = rolling(3))"""
     return execute(load(desk.write("s.epi", series(values) + text)).spec, Options())
 
 

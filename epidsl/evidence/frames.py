@@ -121,10 +121,8 @@ def parameters(grid: Grid, fits: Sequence[Described]) -> pd.DataFrame:
                     np.array([0 if len(grid.keys) == 1 else -1]) if parameter.series is None else np.asarray(parameter.series)
                 )
                 kept = ~np.isin(series, failed) if failed else slice(None)
-                codes = np.broadcast_arrays(
-                    models.index(model), series[kept], number, names.setdefault(parameter.name, len(names))
-                )
-                places.append(np.stack(codes))
+                code = names.setdefault(parameter.name, len(names))
+                places.append(np.stack(np.broadcast_arrays(models.index(model), series[kept], number, code)))
                 values.append(np.asarray(parameter.values, object)[kept])
     codes = np.concatenate(places, axis=1)
     order = np.lexsort(codes[2::-1])

@@ -21,7 +21,7 @@ from epidsl.view import Array
 LEAST_ERRORS = 3
 ERRORS_FOR_EMPIRICAL = 40
 _ROOT = 0.25
-_STEPS_FOR_SCALE = 24
+_HALF_LIFE = 6
 _NEWEST_ORIGINS = 100
 _UNSURE_WIDENING = (1.25, 4.0)
 
@@ -40,17 +40,15 @@ class Backcast:
 class Ruler:
     """The common scale, as it can be known from one origin's history."""
 
-    def __init__(self, history: Array, period: int | None) -> None:
+    def __init__(self, history: Array) -> None:
         self.counts = ~(history < 0).any(axis=1)[:, None, None]
         whole = ~(history % 1 > 0).any(axis=1, keepdims=True)
         # Keeps the root's slope finite at zero: one case, or for a rate a little of its mean.
         self.offset = np.where(whole, 1.0, 0.02 * np.nan_to_num(arrays.mean(history, 1)))[..., None]
         self.history = self.measured(history[..., None])[..., 0]
-        steps = np.abs(self.history - arrays.shifted(arrays.carried(self.history), 1))
-        self._total, self._count = (
-            np.pad(np.cumsum(part, axis=1), ((0, 0), (1, 0))) for part in (np.nan_to_num(steps), np.isfinite(steps))
-        )
-        self._window = max(_STEPS_FOR_SCALE, min(period or 0, 400))
+        self._changes = np.abs(self.history - arrays.shifted(arrays.carried(self.history), 1))
+        overall = np.nan_to_num(arrays.mean(self._changes, 1)[:, 0])
+        self._overall = np.where(overall > 0, overall, np.median(overall[overall > 0]) if overall.any() else 1.0)
 
     def measured(self, values: Array) -> Array:
         return np.where(self.counts, np.maximum(values + self.offset, 0) ** _ROOT, values)
@@ -59,12 +57,14 @@ class Ruler:
         return np.where(self.counts, np.maximum(values, 0) ** (1 / _ROOT) - self.offset, values)
 
     def usual_step(self, steps: int) -> Array:
-        """[S, 1, 1]: the mean change over the newest steps before an origin, drawn toward the whole history's."""
-        first = max(steps - self._window, 0)
-        overall = self._total[:, -1] / np.maximum(self._count[:, -1], 1)
-        overall = np.where(overall > 0, overall, np.median(overall[overall > 0]) if overall.any() else 1.0)
-        total, count = (part[:, steps] - part[:, first] for part in (self._total, self._count))
-        return ((total + 4 * overall) / (count + 4))[:, None, None]
+        """[S, 1, 1]: the geometric mean of a series' recent change, as of an origin, and its change over all its history.
+
+        The recent change alone is near zero just before an outbreak, and the errors then would dwarf all others.
+        """
+        recent = self._changes[:, max(steps - 8 * _HALF_LIFE, 0) : steps]
+        weights = 0.5 ** (np.arange(recent.shape[1])[::-1] / _HALF_LIFE) * np.isfinite(recent)
+        local = ((np.nan_to_num(recent) * weights).sum(axis=1) + 2 * self._overall) / (weights.sum(axis=1) + 2)
+        return np.sqrt(local * self._overall)[:, None, None]
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ def _planned(goal: Classify, context: Context) -> RowPlan:
         labels = plan.view(split).training_target
         if len(classes := np.unique(labels[np.isfinite(labels)])) == 1:
             rows = "every row" if split is plan.final else "every row that the test leaves for training"
-            message = f"`{plan.study.targets[0].name}` is {'true' if classes[0] else 'false'} in {rows}, so there is nothing to tell apart"
+            message = f"`{plan.study.targets[0].name}` is {'true' if classes[0] else 'false'} in {rows}"
             raise fault(
                 Code.UNUSABLE_DATA,
                 message,

@@ -43,7 +43,8 @@ def inspect(plan: Plan, view: View, horizon: int, fits: int, context: Context) -
 def require_same_inputs(plan: Plan, saved: Saved) -> None:
     for entrant in (entrant for entrant in plan.entrants if entrant.name in saved):
         if (now := list(expressions([entrant.model]))) != (then := saved[entrant.name]["inputs"]):
-            message = f"`{entrant.name}` was trained on other columns: {listing(sorted(set(now) ^ set(then)) or ['their order has changed'])}"
+            changed = listing(sorted(set(now) ^ set(then))) or "their order has changed"
+            message = f"`{entrant.name}` was trained on other columns: {changed}"
             raise fault(Code.UNUSABLE_DATA, message, entrant.place, "give the new data the columns of the old")
 
 

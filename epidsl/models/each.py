@@ -81,7 +81,7 @@ class EachSeries:
                 part = self.model.describe(own["fit"], _for_fitting(view, series), curves and series < _SERIES_WITH_CURVES)
                 for parameter in part.parameters:
                     columns.setdefault(parameter.name, []).extend((series, value) for value in parameter.values)
-                whole.failures |= {series: reason for reason in part.failures.values()}
+                whole.failures |= {series: part.failures[0]} if part.failures else {}
                 whole.curves += [replace(curve, series=series) for curve in part.curves]
                 whole.warnings += part.warnings
         whole.parameters = [

@@ -6,7 +6,7 @@ import numpy as np
 
 from epidsl import arrays
 from epidsl.arrays import namespace
-from epidsl.models.base import Description, FailedFit, Parameter, State
+from epidsl.models.base import Description, FailedFit, Parameter, State, facts
 from epidsl.models.examples import Examples
 from epidsl.view import Array
 
@@ -47,10 +47,7 @@ class Linear:
             description.parameters += [
                 Parameter(prefix + n, [c]) for n, c in zip(["intercept", *inputs], coefficients, strict=True)
             ]
-        if state["separable"]:
-            description.warnings.append(
-                "its inputs separate the classes perfectly, so it is a threshold and its probabilities are 0 or 1"
-            )
+        description.parameters += facts(classes="perfectly separated") if state["separable"] else []
         return description
 
 

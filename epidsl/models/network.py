@@ -96,7 +96,7 @@ class Network:
         units = "-".join(map(str, (*architecture.widths, architecture.outputs)))
         description = Description(facts(network=units, weights=architecture.size))
         if state["trainer"]:
-            reason = REASONS[Stop(np.bincount(state["stop"]).argmax())]
+            reason = REASONS[Stop(int(np.bincount(state["stop"]).argmax()))]
             summary = {name: float(np.median(state[name])) for name in ("epochs", "training_loss")}
             description.parameters += facts(trainer=state["trainer"], **summary, stopped=reason)
         if curves:
@@ -122,9 +122,8 @@ def _training_curves(state: State) -> list[Curve]:
 
 
 def _architecture(state: State) -> Architecture:
-    return Architecture(
-        **{name: tuple(value) if isinstance(value, list) else value for name, value in state["architecture"].items()}
-    )
+    fields: State = {name: tuple(value) if isinstance(value, list) else value for name, value in state["architecture"].items()}
+    return Architecture(**fields)
 
 
 def _scale(values: Array, bounds: tuple[float, float] | None) -> Array:

@@ -67,11 +67,9 @@ def _leaves(value: Any) -> Iterator[Expr]:
 def expressions(nodes: Iterable[Node], rates: bool = True) -> dict[str, Expr]:
     """The expressions that these models read from a table, by label. Borrowed series are not divided by `per`."""
     found: dict[str, Expr] = {}
-    settings: dict[type[Node], str] = {WithInputs: "inputs", Warp: "over", ByInputs: "columns"} | (
-        {Per: "column"} if rates else {}
-    )
+    settings = [(WithInputs, "inputs"), (Warp, "over"), (ByInputs, "columns"), *([(Per, "column")] if rates else [])]
     for part in (part for node in nodes for part in node.walk(Node, TableNode)):
-        for kind, setting in settings.items():
+        for kind, setting in settings:
             if isinstance(part, kind):
                 found |= {label(leaf): leaf for leaf in _leaves(getattr(part, setting))}
     return found
@@ -88,7 +86,7 @@ class Study:
         self.ranges = {within.digest: tables.ranges(within) for model in models for within in model.walk(Within, TableNode)}
         self._borrowed: dict[TableColumn, dict[str, Expr]] = {}
         self._grids: dict[TableColumn, Grid] = {}
-        for model in (part for model in models for part in model.walk(Model, TableNode)):
+        for model in (part for whole in models for part in whole.walk(Model, TableNode)):
             if isinstance(model, Residual | Warp) or not model.members():
                 for column in model.walk(TableColumn, TableNode):
                     self._borrowed.setdefault(column, {}).update(_borrowed_inputs(model, column))

@@ -35,8 +35,8 @@ class Problem(NamedTuple):
     errors: Callable[[Array], Array]
     """Zero for rows that are padding."""
     jacobian: Callable[[Array], Array]
-    count: Array | int
-    """The errors that are not padding."""
+    size: Array | int
+    """The number of errors that are not padding."""
     held_out: Callable[[Array], Array] | None = None
 
 
@@ -63,13 +63,13 @@ class _Progress(NamedTuple):
 
 def levenberg(problem: Problem, start: Array, settings: Settings) -> Trained:
     def losses(weights: Array, errors: Array) -> Array:
-        return jnp.stack([errors @ errors / problem.count, problem.held_out(weights) if problem.held_out else jnp.nan])
+        return jnp.stack([errors @ errors / problem.size, problem.held_out(weights) if problem.held_out else jnp.nan])
 
     def epoch(now: _Progress) -> _Progress:
         jacobian = problem.jacobian(now.weights)
         dual = jacobian.shape[0] < jacobian.shape[1]
         gram = jacobian @ jacobian.T if dual else jacobian.T @ jacobian
-        penalty = _evidence_penalty(gram, now, problem.count) if settings.bayesian else 0.0
+        penalty = _evidence_penalty(gram, now, problem.size) if settings.bayesian else 0.0
         gradient = now.errors @ jacobian + penalty * now.weights
 
         def objective(weights: Array, errors: Array) -> Array:
@@ -100,7 +100,7 @@ def levenberg(problem: Problem, start: Array, settings: Settings) -> Trained:
             Stop.EPOCHS: number >= settings.epochs,
             Stop.VALIDATION: number - best_epoch >= settings.patience,
             Stop.DAMPING: ~lower,
-            Stop.GRADIENT: 2 * jnp.sqrt(gradient @ gradient) / problem.count < settings.least_gradient,
+            Stop.GRADIENT: 2 * jnp.sqrt(gradient @ gradient) / problem.size < settings.least_gradient,
             Stop.TARGET: loss[0] <= settings.stop_at,
         }
         history, best = now.history.at[number].set(loss), jnp.where(better, weights, now.best)

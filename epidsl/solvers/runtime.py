@@ -22,7 +22,7 @@ from epidsl.threads import spread
 os.environ["XLA_FLAGS"] = f"--xla_cpu_multi_thread_eigen=false {os.environ.get('XLA_FLAGS', '')}"
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 
-if jax.config.jax_compilation_cache_dir is None and (_folder := cache_folder("compiled")):
+if jax.config.values["jax_compilation_cache_dir"] is None and (_folder := cache_folder("compiled")):
     jax.config.update("jax_compilation_cache_dir", str(_folder))
     # The default threshold would store nothing this small.
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

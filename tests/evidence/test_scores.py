@@ -56,7 +56,7 @@ def test_diebold_mariano_matches_the_package_dieboldmariano():
 
 def intervals(history, forecast, origins, levels):
     """For a one-step `forecast(past)` of [S, 1, Q]."""
-    ruler, sure = Ruler(history, None), np.zeros(len(history), bool)
+    ruler, sure = Ruler(history), np.zeros(len(history), bool)
     earlier = [Backcast(steps, forecast(history[:, :steps]), sure) for steps in origins]
     calibration = calibrate(earlier, ruler, np.ones(history.shape, bool), 1, levels)
     return calibration.quantiles(Backcast(history.shape[1], forecast(history), sure), ruler, levels)[:, 0]

@@ -8,17 +8,28 @@ import epidsl
 from tests.conftest import rows
 
 FORECASTERS = [
-    "gm()", "gm(variant = verhulst, window = 5)", "gm(inputs = [x], shift = auto)", "drift()", "seasonal_naive(3)",
-    "linear()", "linear(lags = 2, inputs = [x, season(), panel_mean()], pool = true, strategy = recursive)",
-    "linear(lags = none, inputs = [x] |> drop_sparse() |> diff() |> impute(carry))", "ago() |> minmax() |> linear(lags = tune(1..2))",
-    "per(x) |> boxcox() |> deseason() |> diff(2) |> mean()", "residual(gm(), linear(lags = 1, learn_from = [d.x]))",
-    "ensemble([gm(), drift(), log() |> linear()], weights = inverse_error)", "bp(train = none, loss = quantile, inputs = [x], pool = true)",
+    "gm()",
+    "gm(variant = verhulst, window = 5)",
+    "gm(inputs = [x], shift = auto)",
+    "drift()",
+    "seasonal_naive(3)",
+    "linear()",
+    "linear(lags = 2, inputs = [x, season(), panel_mean()], pool = true, strategy = recursive)",
+    "linear(lags = none, inputs = [x] |> drop_sparse() |> diff() |> impute(carry))",
+    "ago() |> minmax() |> linear(lags = tune(1..2))",
+    "per(x) |> boxcox() |> deseason() |> diff(2) |> mean()",
+    "residual(gm(), linear(lags = 1, learn_from = [d.x]))",
+    "ensemble([gm(), drift(), log() |> linear()], weights = inverse_error)",
+    "bp(train = none, loss = quantile, inputs = [x], pool = true)",
     "bp(train = none, scale = minmax(), inputs = [x, t] |> select(pearson(), top = 1))",
-]  # fmt: skip
+]
 REGRESSORS = [
-    "linear(inputs = [x])", "linear(inputs = [x, trend()] |> zscore(), lags = 1, pool = true)", "log() |> bp(inputs = [x], train = none)",
-    "ensemble([mean(), linear(inputs = [x], lags = tune(1..2))], weights = inverse_error)", "residual(mean(), linear(inputs = [x]))",
-]  # fmt: skip
+    "linear(inputs = [x])",
+    "linear(inputs = [x, trend()] |> zscore(), lags = 1, pool = true)",
+    "log() |> bp(inputs = [x], train = none)",
+    "ensemble([mean(), linear(inputs = [x], lags = tune(1..2))], weights = inverse_error)",
+    "residual(mean(), linear(inputs = [x]))",
+]
 
 
 def awkward(draw):
@@ -44,7 +55,8 @@ def attempt(desk, seed):
         more = draw.choice(["", ", cumulative = true", ", on_failure = skip", ", bounds = none, quantiles = []"])
         goal = f"forecast(target = d.y, models = [m], repeats = 2, test = {test}, horizon = {draw.choice([1, 3, 9])}{more})"
     else:
-        goal = f"regress(target = d.y, models = [m], repeats = 2, test = {test}{draw.choice(['', ', validate = last(2)', ', apply = d'])})"
+        more = draw.choice(["", ", validate = last(2)", ", apply = d"])
+        goal = f"regress(target = d.y, models = [m], repeats = 2, test = {test}{more})"
     model = draw.choice(FORECASTERS if seed % 4 else REGRESSORS)
     try:
         result = desk.run(

@@ -54,7 +54,9 @@ def test_a_linear_classifier_is_statsmodels_logit(desk):
     desk.write("d.csv", pd.DataFrame({"a": A, "b": B, "y": y}))
     found = parameters(
         desk.run(
-            'data d = read("d.csv")\nmodel m = linear(inputs = [a, b])\ngoal g = classify(target = d.y, models = [m], test = none)'
+            """data d = read("d.csv")
+model m = linear(inputs = [a, b])
+goal g = classify(target = d.y, models = [m], test = none)"""
         )["g"]
     )
     peer = sm.Logit(y, sm.add_constant(np.column_stack([A, B]))).fit(disp=0)
@@ -78,7 +80,9 @@ def test_each_trainer_learns_two_curved_targets(desk, train):
 
 def test_validation_rows_stop_an_unregularized_network_before_it_memorizes(desk):
     desk.write("d.csv", pd.DataFrame({"a": A, "b": B, "y": A + np.random.default_rng(2).normal(0, 1, 300)})[:80])
-    text = 'data d = read("d.csv")\nmodel m = bp(inputs = [a, b], hidden = [20], train = levenberg())\ngoal g = regress(target = d.y, models = [m], test = last(30), repeats = 3{})'
+    text = """data d = read("d.csv")
+model m = bp(inputs = [a, b], hidden = [20], train = levenberg())
+goal g = regress(target = d.y, models = [m], test = last(30), repeats = 3{})"""
     free, stopped = desk.run(text.format(""))["g"], desk.run(text.format(", validate = last(20)"))["g"]
     assert parameters(stopped)["stopped"] == "the held-out error stopped falling"
     assert metric(stopped, "rmse") < metric(free, "rmse") and rows(stopped["metrics"], part="validate").n.max() == 20

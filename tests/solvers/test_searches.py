@@ -62,7 +62,8 @@ def test_noise_is_uniform_and_its_streams_are_unrelated():
 def test_repeats_in_a_batch_equal_repeats_one_by_one(monkeypatch):
     run, own = repeated(lambda power, shared, own: jnp.sum((shared * own) ** power)), np.arange(300.0)
     single = run(2, np.ones(3), own)
-    monkeypatch.setattr("jax.devices", lambda _, found=jax.devices("cpu"): found)
+    processors = jax.devices("cpu")
+    monkeypatch.setattr("jax.devices", lambda _: processors)
     token = device.set("gpu")
     try:
         assert run(2, np.ones(3), own).tolist() == single.tolist() == (3 * own**2).tolist()

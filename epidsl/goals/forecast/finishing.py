@@ -91,7 +91,7 @@ class Finisher:
     def _add_intervals(self, origin: Origin) -> None:
         plan, steps = self.plan, origin.steps
         history, real = plan.history(steps)
-        ruler = Ruler(history, plan.grid.layout.period if plan.grid.layout else None)
+        ruler = Ruler(history)
         last = np.where(np.isfinite(history), np.arange(steps), -1).max(axis=1)
         origin.wanted = plan.wanted(last, steps)
         origin.own_origin = np.where(plan.ended & (origin.role == "final"), last, steps - 1)
@@ -139,7 +139,8 @@ class Finisher:
             empty = {name: np.isfinite(a.predicted) & np.isnan(a.quantiles[..., 0]) for name, a in origin.answers.items()}
             if names := [f"`{name}`" for name, cells in empty.items() if cells.any()]:
                 first = min(int(cells.any(axis=0).argmax()) for cells in empty.values() if cells.any()) + 1
-                message = f"the {part} lacks intervals from horizon {first} for {', '.join(names)}: under {LEAST_ERRORS} earlier errors are known"
+                message = f"the {part} lacks intervals from horizon {first} for {', '.join(names)}"
+                message += f": under {LEAST_ERRORS} earlier errors are known"
                 self.record.add(Code.FIT_WARNING, message, self.goal.place, "a longer series or a shorter horizon gives more")
 
 

@@ -48,7 +48,7 @@ def hub_files(plan: ForecastPlan, origins: Sequence[Origin], levels: Levels, rec
                 "location": plan.grid.key_frame.iloc[:, 0].array.take(series),
                 "output_type": "quantile",
                 "output_type_id": LEVELS[level],
-                "value": (np.round(values) if counts else values)[series, ahead, level],
+                "value": (values.round() if counts else values)[series, ahead, level],
             }
         )
     if lacking:
