@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from epidsl.tables import write_csv
-
 SPEC = """
 data weekly = read("large.csv")
   |> filter(age >= 18)
@@ -18,7 +16,7 @@ goal totals = save(weekly)
 """
 
 
-def write(path: Path, rows: int) -> None:
+def prepare(folder: Path, rows: int = 5_000_000) -> None:
     draw = np.random.default_rng(0)
     columns = {
         "day": pd.Categorical.from_codes(draw.integers(100, size=rows), pd.date_range("2020-01-06", periods=100, freq="7D")),
@@ -27,9 +25,12 @@ def write(path: Path, rows: int) -> None:
         "cases": draw.poisson(20, rows),
         "rate": draw.gamma(2, 5, rows).round(4),
     }
-    write_csv(pd.DataFrame(columns), path)
+    pd.DataFrame(columns).to_csv(folder / "large.csv", index=False)
 
 
-def peer(path: Path) -> pd.DataFrame:
-    frame = pd.read_csv(path)
-    return frame[frame.age >= 18].groupby(["county", "day"], as_index=False).agg(cases=("cases", "sum"), rate=("rate", "mean"))
+def peer(folder: Path) -> float:
+    """The total of the cases, as a check that both sides did the same work."""
+    frame = pd.read_csv(folder / "large.csv")
+    totals = frame[frame.age >= 18].groupby(["county", "day"], as_index=False).agg(cases=("cases", "sum"), rate=("rate", "mean"))
+    totals.to_csv(folder / "totals.csv", index=False)
+    return float(totals.cases.sum())

@@ -1,0 +1,1 @@
+"""Each workload as a real spec, timed beside a peer in the same run."""

@@ -1,0 +1,96 @@
+"""Prints the time, peak memory and error of each workload beside its peer's, as Markdown."""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from benchmarks import large_csv, panels
+from benchmarks.measuring import ROOT, peer_run, warm_run, whole_run
+from benchmarks.workloads import Workload, workloads
+
+GROWTH = {
+    "`gm`, 3,000 series": (panels.prepare, panels.GREY, 3000),
+    "pooled `bp`, 1,000 series": (panels.prepare, panels.POOLED_YEARLY, 1000),
+    "CSV, 500,000 rows": (large_csv.prepare, large_csv.SPEC, 500_000),
+}
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(*names: str) -> None:
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+@contextmanager
+def prepared(prepare: Callable[[Path], None], spec: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as name:
+        prepare(folder := Path(name))
+        (folder / "spec.epi").write_text(spec, "utf-8")
+        yield folder
+
+
+def compare(workload: Workload, python: Path) -> None:
+    with prepared(workload.prepare, workload.spec) as folder:
+        ours = whole_run(folder) if workload.timing == "process" else warm_run(folder)
+        peer = peer_run(python, workload.peer, folder, workload.peer_threads)
+        clock = "cpu" if workload.timing == "warm cpu" else "wall"
+        own, other = (usage.wall if workload.timing == "process" else usage.inside[clock] for usage in (ours, peer))
+        own *= workload.share(folder)
+        speed = [f"{own:.2f} s", f"{other:.1f} s", f"{other / own:.3g}×", f"{workload.target:g}×"]
+        errors = f"{workload.error(folder):.4g}, {peer.inside['result']:.4g}"
+        row(workload.name, workload.timing, *speed, f"{ours.megabytes:.0f}, {peer.megabytes:.0f}", errors)
+
+
+def readme_study() -> None:
+    heading("the README's study", "time")
+    with prepared(lambda _: None, "") as folder:
+        for name, reuse_fits in (("cold", True), ("again", True), ("again, with `--no-cache`", False)):
+            row(name, f"{whole_run(folder, ROOT / 'specs/grey_hybrid.epi', reuse_fits).wall:.1f} s")
+
+
+def growth() -> None:
+    heading("workload, and ten times that", "time", "peak MB", "compilations", "not fitting, at ten times")
+    for name, (prepare, spec, size) in GROWTH.items():
+        times, memory, compiled = [], [], []
+        for factor in (1, 10):
+            with prepared(partial(_sized, prepare, size * factor), spec) as folder:
+                usage = whole_run(folder)
+                times.append(f"{usage.wall:.1f} s"), memory.append(f"{usage.megabytes:.0f}")
+                compiled.append(str(len(list(folder.glob("cache/compiled/*-cache")))))
+                warm = warm_run(folder).inside if factor == 10 else {}
+        row(name, *(" → ".join(pair) for pair in (times, memory, compiled)), f"{1 - warm['result'] / warm['wall']:.0%}")
+
+
+def _sized(prepare: Callable[[Path, int], None], size: int, folder: Path) -> None:
+    prepare(folder, size)
+
+
+def main() -> None:
+    others = {"readme": readme_study, "growth": growth}
+    parser = argparse.ArgumentParser("benchmarks", description=__doc__)
+    names = [*(workload.name for workload in workloads(None)), *others]
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(names)}; by default, all")
+    parser.add_argument("--peer-python", type=Path, required=True, help="a Python with peers.txt installed")
+    parser.add_argument("--provinces", type=Path, help="China's monthly cases by province, to use instead of the bundled dengue")
+    chosen = parser.parse_args()
+    if unknown := set(chosen.names) - set(names):
+        parser.error(f"no workload is called {', '.join(unknown)}")
+    if compared := [workload for workload in workloads(chosen.provinces) if workload.name in (chosen.names or names)]:
+        heading("workload", "timing", "epidsl", "peer", "speed-up", "target", "peak MB", "error")
+    for workload in compared:
+        compare(workload, chosen.peer_python)
+    for name, measure in others.items():
+        if name in (chosen.names or names):
+            measure()
+
+
+main()

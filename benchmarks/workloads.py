@@ -1,0 +1,66 @@
+"""The workloads, their peers and their targets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from benchmarks import arima, large_csv, networks, panels, sequences, warps
+from benchmarks.measuring import result
+from epidsl.diagnostics import Record
+from epidsl.load import load
+from epidsl.plan.forecast import ForecastPlan
+from epidsl.tables import Tables
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    prepare: Callable[[Path], None]
+    spec: str
+    peer: str
+    timing: Literal["process", "warm", "warm cpu"]
+    """The whole cold process; or a run with imports and compilation left out on both sides, by the clock or by CPU time."""
+    target: float
+    error: Callable[[Path], float]
+    peer_threads: int = 1
+    """1 for a peer that uses two processes."""
+    share: Callable[[Path], float] = lambda _: 1.0
+    """The part of the spec's fits that the peer does too."""
+
+
+def workloads(provinces: Path | None) -> list[Workload]:
+    loss = partial(result, table="parameters", model="net", name="training_loss")
+    fit = partial(result, table="metrics", model="net", part="train", metric="rmse")
+    monthly, genetic = partial(arima.prepare, provinces=provinces), networks.spec("ga(population = 200, generations = 20)")
+
+    def mae(model: str) -> Callable[[Path], float]:
+        return partial(result, table="metrics", model=model, part="test", metric="mae")
+
+    return [
+        Workload("ga", networks.prepare, genetic, "peers.pygad_scipy:peer", "process", 100, loss),
+        Workload("ga-numpy", networks.prepare, genetic, "peers.careful_numpy:genetic", "warm cpu", 2, loss),
+        Workload("mea-numpy", networks.prepare, networks.spec("mea()"), "peers.careful_numpy:mind", "warm cpu", 2, loss),
+        Workload("lstm-12", sequences.prepare, sequences.spec(12), "peers.pytorch:short", "warm", 2, fit),
+        Workload("lstm-52", sequences.prepare, sequences.spec(52), "peers.pytorch:long", "warm", 1.1, fit),
+        Workload("warp", warps.prepare, warps.SPEC, "warps:peer", "warm", 50, mae("shape"), share=_one_origin),
+        Workload("grey", panels.prepare, panels.GREY, "peers.grey_loop:peer", "process", 5, mae("net")),
+        Workload("pooled", monthly, panels.POOLED_MONTHLY, "peers.neural:peer", "process", 5, mae("net"), peer_threads=2),
+        Workload("arima", monthly, arima.SPEC, "arima:peer", "process", 2, mae("sarima")),
+        Workload("csv", large_csv.prepare, large_csv.SPEC, "large_csv:peer", "process", 0.5, _total_cases),
+    ]
+
+
+def _one_origin(folder: Path) -> float:
+    spec = load(folder / "spec.epi").spec
+    plan = ForecastPlan(spec.goals["outlook"], Tables(spec, Record()))
+    return 1 / (len(plan.test.origins) + 1 + len(plan.calibration(costly=True)))
+
+
+def _total_cases(folder: Path) -> float:
+    return float(pd.read_csv(folder / "out/totals/table.csv")["cases"].sum())
