@@ -192,7 +192,9 @@ def _shared(summary: Summary, origins: frozenset[Origin], calendar: Calendar) ->
 def _joined_back(summary: Summary, trail: Trail, calendar: Calendar) -> Match | None:
     """The join that puts a summary of several times back onto its own rows."""
     for join, rows in trail.joins:
-        onto = frozenset(origin if origin.joined else origin._replace(rows=origin.rows | rows) for origin in join.onto)
+        # A filter of the main table's rows also limits the times that earlier joins have brought in, but nothing else of theirs.
+        when = frozenset(condition for condition in rows if condition.subject in calendar.times)
+        onto = frozenset(origin._replace(rows=origin.rows | (when if origin.joined else rows)) for origin in join.onto)
         if any(not settles(summary.by, calendar.clocks.get(source, ())) for source in _shared(summary, onto, calendar)):
             return join
     return None

@@ -16,6 +16,8 @@ from epidsl.goals.optimize.recomputing import Recomputer, Rows
 from epidsl.ir.decisions import Optimize
 from epidsl.ir.expressions import Expr, Unary
 from epidsl.ir.goals import Regress
+from epidsl.ir.models import Learner
+from epidsl.models.traits import settled
 from epidsl.tables.cells import counted
 from epidsl.view import Array
 
@@ -80,6 +82,9 @@ def run(goal: Optimize, context: Context) -> GoalResult:
 
     task, regressed = _Task(goal, context), context.results[goal.model.goal]
     fitted, table, sign = regressed.fitted[goal.model.model], task.given, 1 if goal.minimize else -1
+    if len(fitted.view.keys) > 1 and not table.layout and not all(m.pool for m in settled(fitted.node) if isinstance(m, Learner)):
+        message = "this model is fitted to each series by itself, so the rows must say which series they are from"
+        raise fault(Code.NOT_A_SERIES, message, goal.place_of("rows"), "add `|> series(time = .., by = [..])` to the rows")
     stated, inputs = task.used(fitted)
     seen = [seen_in_training(control, fitted, context.tables.table(task.training)) for control in stated]
     controls = [bounded(control, values, goal.extrapolate) for control, values in zip(stated, seen, strict=True)]

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from epidsl.goals.optimize.controls import Settings
-from epidsl.goals.optimize.surface import BATCH, Outcome, Surface
+from epidsl.goals.optimize.surface import Outcome, Surface
 from epidsl.ir.decisions import Gradient, Stepwise
 from epidsl.ir.training import Genetic
 from epidsl.view import Array
 
 _WHOLE_GRID = 256
 """A longer grid is tried at this many points, and then ever more closely around the best."""
+_OFFERED = 32
 _PROBES = 8
 _STARTS = 4
 _NOISE = 1e-12
@@ -106,13 +107,13 @@ def _along(walk: Walk, control: Array) -> None:
     while True:
         stride = np.maximum(np.ceil((high - low) / (points - 1)), 1)
         count = int(np.ceil((high - low) / stride).max()) + 1
-        for first in range(0, count, 2 * BATCH):
-            tried = np.minimum(low + stride * np.arange(first, min(first + 2 * BATCH, count))[:, None], high)
+        for first in range(0, count, _OFFERED):
+            tried = np.minimum(low + stride * np.arange(first, min(first + _OFFERED, count))[:, None], high)
             walk.offer(np.where(moving, tried[..., None], walk.steps))
         if (stride == 1).all():
             return
         low, high = np.maximum(low, walk.steps[own] - stride + 1), np.minimum(high, walk.steps[own] + stride - 1)
-        points = BATCH
+        points = _OFFERED
 
 
 def _first_shares(walk: Walk, count: int, random: np.random.Generator) -> Array:
@@ -148,7 +149,7 @@ def _descend(walk: Walk, method: Gradient, random: np.random.Generator) -> None:
         direction = momentum / (1 - 0.9**step) / (np.sqrt(power / (1 - 0.99**step)) + 1e-12)
         shares = np.clip(shares - method.rate * (1 + np.cos(np.pi * done)) / 2 * direction, 0, 1)
         visited += list(settings.snapped(settings.spanning(shares)))
-        if len(visited) >= BATCH or step == method.steps:
+        if len(visited) >= _OFFERED or step == method.steps:
             walk.offer(np.array(visited))
             walk.record()
             visited = []

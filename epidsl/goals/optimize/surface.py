@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,9 +24,9 @@ from epidsl.solvers.runtime import padded, program
 from epidsl.threads import spread
 from epidsl.view import Array, View
 
-BATCH = 32
-"""The candidates for each row in one call. A fixed number is compiled once."""
-_CELLS_AT_ONCE = 4096
+_MOST_AT_ONCE = 32
+_CELLS_AT_ONCE = 2800
+_SORTED_BY_NETWORK = 32
 _PROBED_STEPS = 200
 
 
@@ -88,7 +88,7 @@ def _laid_out(fitted: Fitted, rows: Rows) -> tuple[View, Array, Array]:
 
 def _median(repeats: Array) -> Array:
     """By a network of minima and maxima, which XLA runs many times faster than its sort."""
-    if len(repeats) > BATCH:
+    if len(repeats) > _SORTED_BY_NETWORK:
         return jnp.median(repeats, axis=0)
     values = list(repeats)
     for turn in range(len(values)):
@@ -115,18 +115,16 @@ class Surface:
         self._turn = np.unique(self._step % (_reach(fitted) + 1), return_inverse=True)[1]
         self._row_at = np.full((self._view.series, self._view.steps), -1)
         self._row_at[self._series, self._step] = np.arange(len(self._step))
-        self._outcomes = program(self._for_each(self._outcome))
-        self.slopes = program(lambda values, *weights: self._for_each(lambda one: jax.grad(self._loss)(one, *weights))(values))
+        self._batch = min(max(_CELLS_AT_ONCE // self._row_at.size, 1), _MOST_AT_ONCE)
+        self._outcomes = program(jax.vmap(self._outcome))
+        self.slopes = program(jax.vmap(jax.grad(self._loss), in_axes=(0, None, None)))
         """The gradient, at [candidates, rows, controls], of the cost and the shortfalls under these weights."""
 
     def at(self, values: Array) -> Outcome:
-        """At [candidates, rows, controls]."""
-        parts = spread(lambda first: self._outcomes(padded(values[first : first + BATCH], BATCH)), range(0, len(values), BATCH))
-        return Outcome(*(np.concatenate(arrays)[: len(values)] for arrays in zip(*parts, strict=True)))
-
-    def _for_each(self, function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-        together = 1 << max(_CELLS_AT_ONCE // self._row_at.size, 1).bit_length() - 1
-        return lambda values: jax.lax.map(function, values, batch_size=min(together, len(values)))
+        """At [candidates, rows, controls]. Batches are of one size, so that the function is compiled once."""
+        size = self._batch
+        batches = [padded(values[first : first + size], size) for first in range(0, len(values), size)]
+        return Outcome(*(np.concatenate(parts)[: len(values)] for parts in zip(*spread(self._outcomes, batches), strict=True)))
 
     def _loss(self, values: Array, of_cost: Array, of_shortfalls: Array) -> Array:
         outcome = self._outcome(values)

@@ -19,7 +19,7 @@ from epidsl.goals.route.problem import Problem, Tours
 _UNITS = 10**7
 """The greatest distance, in PyVRP's whole numbers."""
 _ROUNDS = 10
-_PENALTIES = (1.0, 3.0, 10.0)
+_PENALTIES = (1.0, 3.0, 10.0, 100.0)
 _TIGHTER = 0.98
 _HEAT = (2.0, 0.05)
 """The first and last temperature, in average legs."""
