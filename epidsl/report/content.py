@@ -19,7 +19,7 @@ from epidsl.view import Array
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#b5529a", "#d99400", "#3aa5dc", "#332288", "#8a8a1e", "#882255")
 """Okabe and Ito's colours, darkened where a thin line needs it, then Tol's."""
 EMPTY = "-"
-_LONGEST_UNWRAPPED = 30
+_LONGEST_UNWRAPPED = 24
 
 
 @dataclass(frozen=True)

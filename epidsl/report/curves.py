@@ -117,7 +117,8 @@ _KINDS = {
     "training": _Kind(
         _training,
         "Training",
-        "Each line is one seed. This is the loss on scaled training rows, not accuracy: one that nears zero has memorized them.",
+        "Each line is one seed. This is the loss on scaled training rows, not accuracy: a network that nears zero has memorized "
+        "them, and a regularized one may let it rise.",
         x_label="epoch",
         y_label="loss (log scale)",
         legend={"training rows": _SOLID, "held-out rows": _DASHED},

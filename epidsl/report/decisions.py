@@ -33,7 +33,7 @@ from epidsl.report.content import (
 )
 from epidsl.view import Array
 
-_MOST_AREAS = 40
+_MOST_AREAS = 50
 _MOST_LABELS = 60
 _ALARM, _OPEN = PALETTE[1], PALETTE[0]
 _VERDICTS = {"high risk": _ALARM, "not cleared": _OPEN, "cleared": MUTED}

@@ -50,7 +50,8 @@ class Digest:
         self.targets = [target.column.name for target in self.goal.target]
         self.colors = model_colors(run)
         self.table: Table | None = run.data.get(self.goal.table.source.name or "")
-        self.clock = "time" if "time" in self.predictions else "row"
+        # A plain table's models may be applied to a series, which brings a column of times.
+        self.over_time = "time" in self.predictions and (self.table is None or self.table.layout is not None)
         self.main_metric = "brier" if self.goal.task == "classify" else "mae"
         present = set(self.predictions["model"].unique())
         self.models = [entrant.name for entrant in self.goal.entrants() if entrant.name in present]
@@ -129,9 +130,10 @@ class Digest:
     def history(self) -> pd.DataFrame:
         """The shown series' targets, in order: `series`, `target`, `time`, `value`, and whether it was `filled` in."""
         if self.table is None or (layout := self.table.layout) is None:
-            seen = self.rows[self.rows["observed"].notna()].drop_duplicates(["series", "target", self.clock])
-            seen = seen.take(np.argsort(positions(seen[self.clock]), kind="stable"))
-            return seen[["series", "target", self.clock]].assign(value=seen["observed"], filled=False)
+            # A table without a name is not at hand, but the predictions hold what was observed.
+            seen = self.rows[self.rows["observed"].notna()].drop_duplicates(["series", "target", "time"])
+            seen = seen.take(np.argsort(positions(seen["time"]), kind="stable"))
+            return seen[["series", "target", "time"]].assign(value=seen["observed"], filled=False)
         called = pd.Series(names(layout.key_frame) if layout.keys else [""], dtype="str")
         rows = np.flatnonzero(called.isin(self.shown).to_numpy()[layout.series])
         table = self.table.only(rows)

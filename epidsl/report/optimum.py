@@ -80,6 +80,7 @@ def _path(result: GoalResult, path: pd.DataFrame) -> Figure:
     legend |= {"control": Line((), (), MUTED)}
     legend |= {"constraints not met": Points((), (), _INFEASIBLE, 7, hollow=True)} if unmet.any() else {}
     caption = "Step 0 is the row as it was. A change that stays within the band is smaller than the model's own error."
+    caption += " `path.csv` has the other controls." * (len(errors) + len(moved) > _MOST_PANELS)
     return Figure("path", "The search, step by step", caption, Chart(panels, "step", legend=legend, height=110), path)
 
 

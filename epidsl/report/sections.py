@@ -13,8 +13,8 @@ from epidsl.report.content import Listed, Piece, Subheading, listed
 from epidsl.report.digest import Digest
 
 _MOST_TARGETS_DRAWN = 4
-_ROWS, _BRIEF_ROWS = 40, 10
-_LINE, _BRIEF_LINE = 120, 80
+_ROWS, _BRIEF_ROWS = 50, 10
+_LINE, _BRIEF_LINE = 130, 80
 """In letters."""
 
 
@@ -75,7 +75,7 @@ def _headlines(digest: Digest, brief: bool) -> Iterator[Listed]:
 
 def _modelling(digest: Digest) -> Iterator[Piece]:
     task, drawn = digest.goal.task, digest.targets[:_MOST_TARGETS_DRAWN]
-    over_time = drawn if digest.clock == "time" and task != "classify" and len(digest.predictions) else []
+    over_time = drawn if digest.over_time and task != "classify" and len(digest.predictions) else []
     yield from _rankings(digest, brief=False)
     for target in over_time:
         yield from timelines.predictions(digest, target)
@@ -86,7 +86,8 @@ def _modelling(digest: Digest) -> Iterator[Piece]:
         yield from timelines.data(digest, target)
     if "metrics" in digest.result.tables:
         yield from _headed(Subheading("How the models err"), _judgement(digest, drawn, over_time))
-        note = "Over many series, a value is their median, with their range in brackets." * (len(digest.shown) > 1)
+        many = len(digest.shown) > 1 and digest.result.details["parameters"].duplicated(["model", "name"]).any()
+        note = "Over many series, a value is their median, with their range in brackets." if many else ""
         yield from _headed(
             Subheading("The final fits", note), (*fits.facts(digest), *curves.warps(digest), *curves.histories(digest))
         )

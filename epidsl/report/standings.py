@@ -84,7 +84,7 @@ def ranking(digest: Digest, target: str, brief: bool = False) -> Listed:
     if seeds:
         ends = [seeds[model].agg(["min", "max"]) if model in seeds else None for model in models]
         typical = [digest.score(target, model) for model in models]
-        columns["over seeds"] = ["" if pair is None else " to ".join(numbers(pair, typical)) for pair in ends]
+        columns["over seeds"] = ["" if pair is None else " to ".join(dict.fromkeys(numbers(pair, typical))) for pair in ends]
     numeric = list(columns)[1:]
     compared = {row.model: row for row in tables["comparisons"].itertuples() if row.target == target}
     verdicts = {digest.yardstick: "baseline"} | {

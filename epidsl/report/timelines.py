@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -70,9 +71,9 @@ def data(digest: Digest, target: str) -> Iterator[Figure]:
         return
     rows = [r[_outline(columns["value"][r])] for r in rows]
     panels = [
-        Panel(_observations(_where(columns, r), len(rows) > 1), time_axis(history["time"]), title=name)
-        for r, name in zip(rows, digest.shown, strict=True)
-        if len(r)
+        Panel(_observations(seen, len(rows) > 1), time_axis(history["time"]), _y_axis(seen["value"], seen["value"]), name)
+        for seen, name in zip((_where(columns, r) for r in rows), digest.shown, strict=True)
+        if len(seen["at"])
     ]
     drawn = history.take(np.concatenate(rows))
     legend: dict[str, Mark] = {
@@ -207,7 +208,8 @@ def probabilities(digest: Digest) -> Iterator[Figure]:
     # A row that was tested is shown as it was predicted then, not as the final fit saw it.
     rows = rows.take(np.argsort((rows["part"] == "train").to_numpy(), kind="stable")).drop_duplicates(["model", "series", "time"])
     columns, panels, used = _columns(rows), [], []
-    for series in wanted:
+    x = replace(time_axis(rows["time"]), include=(columns["at"].min(), columns["at"].max()))
+    for series in (series for series in wanted if (columns["series"] == series).any()):
         marks: list[Mark] = [Rule("y", threshold)]
         for model in reversed(models):
             own = np.flatnonzero((columns["series"] == series) & (columns["model"] == model))
@@ -218,14 +220,14 @@ def probabilities(digest: Digest) -> Iterator[Figure]:
             marks.append(Points(columns["at"][onset], columns["predicted"][onset], digest.colors[model], 8))
         marks.insert(0, Band(columns["at"][own], 0 * own, np.where(columns["observed"][own] == 1, 1, np.nan), INK, 0.07))
         note = "trained on" * bool((columns["part"][own] == "train").any())
-        panels.append(Panel(marks, time_axis(rows["time"]), Axis("percent", (0, 1)), series, note))
+        panels.append(Panel(marks, x, Axis("percent", (0, 1)), series, note))
     legend: dict[str, Mark] = {model: Line((), (), digest.colors[model]) for model in models}
     legend |= {"onset": Points((), (), MUTED, 8), "threshold": Rule("y", 0), "labelled true": Shade(0, 0)}
     caption = sentences(
         "An onset is the first time that a probability reaches the threshold. One that falls back soon after is a weak signal.",
         f"The series range from the earliest onset to the latest, among {len(others):,}." * (len(others) >= MOST_SERIES),
     )
-    chart = Chart(panels, y_label="probability", legend=legend, height=110 * (len(panels) > 2))
+    chart = Chart(panels, y_label="probability", legend=legend, height=110 * (len(panels) > 2), share_y=True)
     yield Figure(
         "probabilities", f"Probability of {digest.targets[0]} over time", caption, chart, rows.take(np.concatenate(used))
     )

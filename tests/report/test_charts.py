@@ -84,6 +84,6 @@ def test_a_map_keeps_its_proportions():
 
 def test_labels_never_overlap_and_long_ones_are_cut():
     area = Area(Scale(Axis(), 0, 10), Scale(Axis(), 0, 10), 400, 400)
-    drawn = Labels([1.1, 1, 5], [1, 1, 5], ["first", "crowded", "far"]).svg(area)
+    drawn = Labels([0.2, 0.1, 0.1, 5], [0.1, 0.1, 0.1, 5], ["first", "crowded", "out", "far"]).svg(area)
     assert re.findall(r">(\w+)</text>", drawn) == ["first", "far"]
     assert (shortened("黑龙江省哈尔滨", 60), shortened("Harbin", 60)) == ("黑龙江省…", "Harbin")

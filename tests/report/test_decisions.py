@@ -49,11 +49,11 @@ def test_empty_tables_leave_only_their_findings(desk):
 
 
 def test_a_large_plan_is_crossed_and_its_draw_is_never_shown(desk):
-    frame = pd.DataFrame([(f"area {a}", f"age {b}", 20) for a in range(15) for b in range(3)], columns=["area", "age", "people"])
+    frame = pd.DataFrame([(f"area {a}", f"age {b}", 20) for a in range(18) for b in range(3)], columns=["area", "age", "people"])
     desk.write("frame.csv", frame)
     desk.write("people.csv", frame.loc[frame.index.repeat(20), ["area", "age"]].assign(name="Secret Person"))
     spec = """data frame = read("frame.csv")
-goal g = sample(frame = frame, strata = [area, age], population = people, size = 180, register = read("people.csv"))"""
+goal g = sample(frame = frame, strata = [area, age], population = people, size = 216, register = read("people.csv"))"""
     report, printed = reported(desk, spec)
     assert report.table("People to sample").loc["area 14"].to_dict() == {"age 0": "4", "age 1": "4", "age 2": "4", "in all": "12"}
     assert "Secret" not in report.html + printed
@@ -63,7 +63,7 @@ def test_a_wide_table_shows_its_first_columns_and_its_last(desk):
     desk.write("d.csv", pd.DataFrame(np.arange(3000).reshape(100, 30)).add_prefix("c"))
     report, printed = reported(desk, 'goal s = save(read("d.csv") |> derive(action = "isolate"))')
     assert re.search(r"c0 +c1 .* c13 +action\n +0 +1 .* 13 +isolate", printed)
-    assert "table.csv has 60 more rows and 12 more columns." in report.text
+    assert "table.csv has 50 more rows and 10 more columns." in report.text
 
 
 def test_an_optimum_is_shown_with_its_path_beside_the_error(desk):

@@ -268,6 +268,25 @@ def test_awkward_data_is_drawn(desk, frame, layout, goal):
     assert not re.search(r"\b(nan|inf|NaT|None)\b", printed + re.sub('(?s)id="methods.*', "", report.html))
 
 
+def test_plain_tables_series_and_results_can_be_mixed(desk):
+    desk.write(
+        "d.csv", panel(3).assign(x=lambda frame: frame.index % 14, high=lambda frame: frame.index % 14 + frame.index % 3 > 7)
+    )
+    spec = """data plain = read("d.csv")
+data d = plain |> series(time = t, by = [place])
+model m = linear(inputs = [x], pool = true)
+model flat = linear(inputs = [x])
+goal kept = save(d)
+data again = kept.table |> series(time = t, by = [place])
+goal a = regress(target = plain.y, models = [flat], apply = d)
+goal b = classify(target = plain.high, models = [flat], apply = d)
+goal c = classify(target = again.high, models = [m], test = groups(30%), apply = plain)
+goal e = regress(target = (d |> filter(t > 2002)).y, models = [m], test = groups(30%), apply = d)"""
+    report, _ = reported(desk, spec)
+    assert {"a/agreement", "b/calibration", "c/probabilities", "e/predictions_by_series"} <= set(report.figures)
+    assert "a/predictions" not in report.figures
+
+
 def test_a_column_of_numbers_lines_up():
     assert numbers([14.742, 150.85, np.nan]) == ["14.7", "150.8", "-"]
     assert numbers([3419.2, 1e-11, 1e-12]) == ["3,419", "0", "0"]

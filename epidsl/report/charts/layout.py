@@ -71,7 +71,7 @@ class Chart:
         longest = max((length(shortened(name, room)) for y in ys for _, name in y.ticks(_y_ticks(height))), default=0)
         margin = 10 + max(longest, 16)
         # Panels that share a scale need its labels only once in a row.
-        between = _GAP + (0 if self.share_y else margin)
+        between = _GAP + (14 if self.share_y else margin)
         across = (WIDTH - left - margin - 6 - between * (columns - 1)) / columns
         above = 24 if any(panel.title for panel in self.panels) else 6
         below = 44 if any(panel.x.kind == "time" for panel in self.panels) else 30

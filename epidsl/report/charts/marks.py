@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import product
+from string import ascii_uppercase
 from typing import Literal
 
 import numpy as np
@@ -15,7 +17,8 @@ from epidsl.tooling.rendering import harmless, width
 from epidsl.view import Array
 
 INK, MUTED, FAINT = "#1c2128", "#5b6470", "#aab1ba"
-_LETTERS = dict.fromkeys("mwMW%@…", 11.5) | dict.fromkeys("ijl.,:;' |I", 3.7) | dict.fromkeys("frt()[]-", 4.7)
+_WIDTHS = {ascii_uppercase: 8.6, "mwMW%@=+<>−…": 11, "ijl.,:;' |I": 3.8, "frt()[]-": 4.7}
+_LETTERS = {letter: pixels for letters, pixels in _WIDTHS.items() for letter in letters}
 _NOT_XML = dict.fromkeys((0xFFFE, 0xFFFF), "\ufffd")
 
 
@@ -180,7 +183,7 @@ class Shade:
 
 @dataclass(frozen=True)
 class Labels:
-    """Names beside points. One that would run into an earlier one, or cover a point, is left out."""
+    """Names beside points, each on a side where it covers no point and no earlier name, or else left out."""
 
     x: ArrayLike
     y: ArrayLike
@@ -195,10 +198,12 @@ class Labels:
         for (x, y), whole in zip(points, self.names, strict=True):
             name = shortened(whole, 160)
             long = length(name)
-            left, y = x + 9 if x + 9 + long < area.width else x - 9 - long, max(y - 5, 11)
-            if np.isfinite(x + y) and all(abs(y - row) > 13 or left > end or left + long < start for start, end, row in taken):
-                taken.append((left, left + long, y))
-                drawn += text(left, y, name) if left > x else text(x - 9, y, name, 'text-anchor="end"')
+            for left, row in product((x + 9, x - 9 - long), (y - 5, y + 13)):
+                inside = 0 < left < area.width - long and 10 < row < area.height
+                if inside and all(abs(row - at) > 13 or left > end or left + long < start for start, end, at in taken):
+                    taken.append((left, left + long, row))
+                    drawn += text(left, row, name) if left > x else text(x - 9, row, name, 'text-anchor="end"')
+                    break
         return f'<g fill="{INK}" stroke="#fff" stroke-width="3" paint-order="stroke">{drawn}</g>'
 
 

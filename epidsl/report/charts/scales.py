@@ -112,15 +112,15 @@ def _scientific(value: float) -> str:
 
 
 def _log_ticks(low: float, high: float, most: int) -> Ticks:
-    if high - low < 0.75:
+    if high - low < 0.45:
         return [(value, text) for value, text in _number_ticks(10**low, 10**high, most) if value > 0]
     values = [10.0**exponent for exponent in _round_values(low, high, most, least_step=1)]
-    for factors in ((1, 3), (1, 2, 5)):
+    for factors in ((1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7)):
         finer = [
             f * 10.0**e for e in range(math.floor(low), math.ceil(high)) for f in factors if low <= math.log10(f) + e <= high
         ]
         values = finer if len(finer) <= most or len(values) < 2 else values
-    return [(value, f"{value:,.6g}" if 1e-3 <= value < 1e6 else _scientific(float(f"{value:.0e}"))) for value in values]
+    return [(value, f"{value:,.6g}" if 1e-3 <= value < 1e6 else _scientific(float(f"{value:.1e}"))) for value in values]
 
 
 def _time_ticks(low: float, high: float, most: int) -> Ticks:
