@@ -120,6 +120,11 @@ def test_values_below_zero_are_matched_as_they_are():
     assert Fit(with_library(truth[:36], wave(DAYS) - 0.6)).predicted[0] == pytest.approx(truth[36:56], abs=0.02)
 
 
+def test_a_backlog_on_the_last_day_is_not_a_new_wave():
+    y = np.append(np.round(500 * wave(DAYS[:-1]) + 2), 5000)
+    assert Fit(with_library(y, wave(DAYS))).predicted.max() < 50
+
+
 def test_a_reference_that_is_cut_short_keeps_falling():
     forecast = Fit(with_library(100 * wave(DAYS[:30]), wave(DAYS[:34]))).predicted[0]
     assert (np.diff(forecast) < 0).all() and 0 < forecast[-1] < 10

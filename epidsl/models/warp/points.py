@@ -18,6 +18,8 @@ REACH = 10
 KNEE = 0.3
 LINEAR = 1e3
 """A knee so high that all errors are absolute."""
+BACKLOG = 4
+"""A value this many times any other in the newer half of the window is taken for old cases reported at once."""
 SURFACE_ROWS = 1000
 
 
@@ -80,13 +82,21 @@ def of_curves(y: Array, pace: int) -> tuple[Points, Frame]:
     """Each row of `y` is anchored at its last value, and counts steps from its first."""
     seen, signed = np.isfinite(y), is_signed(y)
     first, last = seen.argmax(axis=1), y.shape[1] - 1 - seen[:, ::-1].argmax(axis=1)
+    y = np.where(signed[:, None], y, _without_backlog(np.maximum(y, 0), last - WINDOW // 2 * pace))
     steps = last[:, None] - np.arange(WINDOW * pace)
     values = np.where(steps >= 0, np.take_along_axis(y, np.maximum(steps, 0), axis=1), np.nan)
-    values = arrays.mean(np.where(signed[:, None], values, np.maximum(values, 0)).reshape(len(y), WINDOW, pace), 2)[..., 0]
+    values = arrays.mean(values.reshape(len(y), WINDOW, pace), 2)[..., 0]
     peak = np.array([np.abs(levels(row)).max() for row in y])
     places = np.broadcast_to(window(pace), (len(y), 1, WINDOW))
     points, level = _weighted(places, values, FADING ** np.arange(WINDOW), np.where(signed, LINEAR, KNEE))
     return points, Frame(1.0 * (last - first)[:, None], np.full((len(y), 1), 1.0 * REACH * pace), level, peak)
+
+
+def _without_backlog(y: Array, before: Array) -> Array:
+    """Left whole, one such report on the last day would be read as a new wave."""
+    recent = np.arange(y.shape[1]) > before[:, None]
+    second = np.partition(np.nan_to_num(y) * recent, -2, axis=1)[:, -2, None]
+    return np.where(recent & (second > 0), np.minimum(y, BACKLOG * second), y)
 
 
 def of_surface(places: Array, y: Array) -> tuple[Points, Frame]:
