@@ -58,7 +58,7 @@ def _selection(rows: pd.DataFrame, color: str) -> Panel:
     by = rows["by"].iloc[0]
     note = (
         f"by {by}"
-        + " (low is similar dynamics, not relevance)" * (by == "ar_distance")
+        + " (like dynamics, not relevance)" * (by == "ar_distance")
         + f", first {len(best)} of {len(rows):,}" * (len(best) < len(rows))
     )
     return replace(_bars(labels, best["score"], best["selected"], color), note=note)
@@ -78,7 +78,8 @@ class _Kind:
     x_label: str
     y_label: str = ""
     legend: Mapping[str, Mark] = field(default_factory=dict)
-    columns: int = 3
+    tall: bool = False
+    """Each model then has a figure of its own, which fits a printed page."""
 
 
 _SOLID, _DASHED = Line((), (), MUTED), Line((), (), FAINT, 1.2, dashed=True)
@@ -89,14 +90,14 @@ _KINDS = {
         "The coloured inputs were chosen, and r is each one's correlation with the target. "
         "Where scores are close, other data would choose differently.",
         x_label="score",
-        columns=1,
+        tall=True,
     ),
     "tuning": _Kind(
         _tuning,
         "Tuning",
         "The coloured one did best on rows held out of the training data. If the bars are alike, the choice matters little.",
         x_label="held-out error",
-        columns=1,
+        tall=True,
     ),
     "ga": _Kind(
         _ga,
@@ -142,15 +143,26 @@ def histories(digest: Digest) -> Iterator[Figure]:
         firsts: dict[tuple[str, str], tuple[str, pd.DataFrame]] = {}
         for (model, member, series), rows in _own(digest, name).groupby(["model", "member", "series"], sort=False):
             firsts.setdefault((model, member), (series, rows))
-        if shown := list(firsts.items())[:_MOST_PANELS]:
-            panels = [
-                replace(kind.panel(rows, digest.colors[model]), title=_title(model, member, series * (len(digest.shown) > 1)))
-                for (model, member), (series, rows) in shown
-            ]
-            data = pd.concat([rows for _, (_, rows) in shown])
-            legend = {} if "held_out" in data and data["held_out"].isna().all() else kind.legend
-            chart = Chart(panels, kind.x_label, kind.y_label, legend, kind.columns, height=140 * (kind.columns > 1))
-            yield Figure(name, kind.title, kind.caption, chart, data)
+        shown = [(model, member, series, rows) for (model, member), (series, rows) in firsts.items()][:_MOST_PANELS]
+        if kind.tall:
+            yield from (_history(digest, _name(name, *one[:2]), kind, [one]) for one in shown)
+        elif shown:
+            yield _history(digest, name, kind, shown)
+
+
+def _name(kind: str, model: str, member: str) -> str:
+    return "-".join(filter(None, (kind, model, member)))
+
+
+def _history(digest: Digest, name: str, kind: _Kind, shown: list[tuple[str, str, str, pd.DataFrame]]) -> Figure:
+    panels = [
+        replace(kind.panel(rows, digest.colors[model]), title=_title(model, member, series * (len(digest.shown) > 1)))
+        for model, member, series, rows in shown
+    ]
+    data = pd.concat([rows for *_, rows in shown])
+    legend = {} if "held_out" in data and data["held_out"].isna().all() else kind.legend
+    chart = Chart(panels, kind.x_label, kind.y_label, legend, height=0 if kind.tall else 140)
+    return Figure(name, kind.title, kind.caption, chart, data)
 
 
 def warps(digest: Digest) -> Iterator[Figure]:
@@ -179,6 +191,5 @@ def warps(digest: Digest) -> Iterator[Figure]:
             "The reference keeps its own timing from its first day, and is drawn to the height of the warp. Values are those "
             "that the warp saw, after any transform. Before a series has peaked, its height and timing cannot be told apart."
         )
-        name = "-".join(filter(None, ("warp", model, member)))
         title = f"{_title(model, member, '')}: each warp beside its reference"
-        yield Figure(name, title, caption, Chart(panels, legend=legend), rows)
+        yield Figure(_name("warp", model, member), title, caption, Chart(panels, legend=legend), rows)

@@ -110,7 +110,7 @@ goal g = forecast(target = d.y, models = [a, b, c, e], test = last(1), repeats =
     assert report.data("g/ga")["generation"].tolist() == list(range(6))
     assert report.data("g/mea").groupby("kind")["group"].nunique().to_dict() == {"superior": 2, "temporary": 1}
     assert set(report.data("g/training")["repeat"]) == {1, 2, 3}
-    assert {"lags = 1", "lags = 2", "lags = 3"} <= set(report.labels("g/tuning"))
+    assert {"lags = 1", "lags = 2", "lags = 3"} <= set(report.labels("g/tuning-c"))
     seeds = rows(pd.read_csv(report.folder / "g/seeds.csv"), model="a")["value"]
     spread = report.table("Test scores").loc["a", "over seeds"].split(" to ")
     assert as_numbers(spread) == pytest.approx([seeds.min(), seeds.max()], rel=0.01) and "g/seeds" in report.figures
@@ -197,7 +197,7 @@ goal g = regress(target = [d.y, d.z], models = [m], apply = table(a = [100], b =
 model logit = linear(inputs = [a])
 goal c = classify(target = d.high, models = [logit])"""
     report, _ = reported(desk, spec)
-    assert report.data("g/selection")[["input", "selected"]].values.tolist() == [["a", True], ["b", False]]
+    assert report.data("g/selection-m")[["input", "selected"]].values.tolist() == [["a", True], ["b", False]]
     assert len(rows(report.data("g/agreement-z"), model="m")) == 60
     assert as_numbers(report.table("Predicted y in the new rows")["m predicts"]) == pytest.approx([200], rel=0.02)
     bins = rows(report.data("c/calibration"), model="logit")
