@@ -44,6 +44,8 @@ def build_call(kind: type[Node], call: tree.Call, convert: Convert, original: No
         element = setting_expectation(kind, kind.open_setting).element
         assert element
         value = convert(argument.value, setting_expectation(element.nodes[0], "value"))
+        if isinstance(value, Tune):
+            raise fault(Code.BAD_VALUE, "only a model's settings can be tuned", value.place, "give one value here")
         return _Setting(
             name, argument.span, element.nodes[0].model_construct(name=name, value=value, source=Source(argument.span))
         )

@@ -163,6 +163,8 @@ class Resolver:
                 call.span,
                 "write `tune(1..6)` or `tune([[4], [8]])`",
             )
+        if any(isinstance(option, Table) for option in options):
+            raise fault(Code.BAD_VALUE, "a table cannot be tuned", call.span, "declare a model for each table, and compare them")
         return Tune(options=options, source=Source(call.span))
 
     def _node(self, written: tree.Expression, kind: type[Node]) -> Node:

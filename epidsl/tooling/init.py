@@ -20,6 +20,7 @@ from epidsl.tooling import guessing
 _SPEC = Path("spec.epi")
 _HORIZONS = {None: 3, 4: 4, 7: 7, 12: 3, 24: 24, 52: 4}
 _ENOUGH_ROWS = 20
+_FEW_SERIES = 20
 _MOST_STRAY_TEXTS = 5
 
 
@@ -143,9 +144,9 @@ class _Draft:
         if length < guessing.LEAST_ROWS_A_SERIES:
             return
         scale = "log() |> " * bool(values.min() >= 0)
-        # A pooled network can take minutes, and a first run should not.
+        # A pooled network, or a search for each of many series, can take minutes. A first run should not.
         learner = {"pooled": f"{scale}linear(pool = true)"} if panel else {"net": f"{scale}bp()"}
-        models = {"smooth": f"{scale}ets()", **learner}
+        models = ({"smooth": f"{scale}ets()"} if len(table.layout.key_frame) <= _FEW_SERIES else {}) | learner
         models = models if length >= _ENOUGH_ROWS else {"trend": "drift()"}
         horizon = max(min(_HORIZONS.get(table.layout.period, 3), length // 5), 1)
         goal = f"outlook = forecast {{ target = records.{name_text(outcome)}, models = {_listed(models)}, horizon = {horizon} }}"
