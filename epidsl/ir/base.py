@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
+from pydantic_core import core_schema
 
 from epidsl.diagnostics import Code, Span
 
@@ -32,6 +33,10 @@ class Source:
     """The `param` that this node was read from."""
     given: Mapping[str, Span | None] = field(default_factory=dict)
     """The settings that the spec states. The others are defaults."""
+
+
+# pydantic's own `InstanceOf` builds a schema for the whole dataclass, again for each kind of node.
+_BY_CLASS = GetPydanticSchema(lambda kind, _: core_schema.is_instance_schema(kind))
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class Node(BaseModel):
     open_setting: ClassVar[str] = ""
     """The field that collects settings named by the user, as in `derive(x = ..)`."""
 
-    source: InstanceOf[Source] = Field(default=Source(), exclude=True, repr=False)
+    source: Annotated[Source, _BY_CLASS] = Field(default=Source(), exclude=True, repr=False)
 
     def problems(self) -> Iterator[Problem]:
         return iter(())
@@ -93,8 +98,11 @@ class Node(BaseModel):
         return self.model_construct(**{**self.settings(), "source": self.source, **changes})
 
     def children(self) -> Iterator[Node]:
-        for value in self.settings().values():
-            yield from _nodes_in(value)
+        return iter(self._children)
+
+    @cached_property
+    def _children(self) -> tuple[Node, ...]:
+        return tuple(_nodes_in(tuple(self.settings().values())))
 
     def mapped(self, change: Callable[[Node], Any]) -> Self:
         """A copy with `change` applied to each child."""
@@ -112,7 +120,7 @@ class Node(BaseModel):
             if isinstance(node, kind):
                 yield node
             if node is self or not isinstance(node, stop_at):
-                pending += reversed(list(node.children()))
+                pending += reversed(node._children)
 
     @cached_property
     def digest(self) -> str:

@@ -20,24 +20,26 @@ from epidsl.syntax import mistakes, tree
 
 _DECLARATION_START = re.compile(rf"\s*(?:(?:{'|'.join(tree.KINDS)})\s+(?!in\b|and\b|or\b)`?(\w+)`?\s*=(?!=)|use\s+\")")
 _COMMENT_OR_QUOTED = re.compile(r'"[^"]*"|`[^`]*`|(#.*)')
-_CONTINUING = frozenset({"PIPE", "AND", "OR"})
 _OPENING, _CLOSING = frozenset({"LPAR", "LSQB", "LBRACE"}), frozenset({"RPAR", "RSQB", "RBRACE"})
+_JOINS_BACK = _CLOSING | {"COMMA", "PIPE", "AND", "OR"}
+_JOINS_ON = _OPENING | {"COMMA", "EQUAL", "PIPE", "AND", "OR", "COMPARE", "IN", "PLUS", "MINUS", "STAR", "SLASH"}
 
 
 class _JoinContinuedLines:
-    """Drops the line breaks before a token that can only continue an expression, which LALR(1) cannot see past."""
+    """Drops the line breaks that end nothing. LALR(1) could not see past some, and the rest would double the time to build it."""
 
     always_accept = ()
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
         held: Token | None = None
+        unfinished = True
         for token in stream:
             if token.type == "_NL":
                 held = held or token
                 continue
-            if held and token.type not in _CONTINUING:
+            if held and not unfinished and token.type not in _JOINS_BACK:
                 yield held
-            held = None
+            held, unfinished = None, token.type in _JOINS_ON
             yield token
 
 
