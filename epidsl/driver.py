@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -106,6 +108,9 @@ def check_data(spec: Spec) -> DataCheck:
 
 @contextmanager
 def _runner(options: Options, progress: Progress | None) -> Iterator[Runner]:
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        # SciPy brings a BLAS of its own, which can be limited only once it is loaded.
+        import_module("scipy.linalg")
     token = device.set(options.device)
     # Threads go to whole fits. One BLAS thread also keeps sums in one order, and so results the same.
     with threads(options.jobs or cores()), threadpool_limits(1):

@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pandas as pd
-
 from epidsl import limits
 from epidsl.check.lineage import leaks
 from epidsl.diagnostics import Code, SpecError, fault, listing
@@ -97,11 +95,10 @@ def result(plan: Plan, sheets: Sequence[Sheet], fits: Sequence[Described], level
         context.record.add(Code.FIT_NOTE, f"test `{row.metric}` is empty: {row.reason}", goal.place)
     tables = {"predictions": predictions, "scores": scores, "metrics": metrics.drop(columns="reason")}
     tables |= {"parameters": frames.parameters(plan.grid, fits), "comparisons": comparisons, "seeds": scoring.seeds()}
-    roles = pd.DataFrame(
-        [(e.name, e.name in baselines, e.name == baselines[0]) for e in plan.entrants], columns=["model", "baseline", "yardstick"]
-    )
-    details = frames.curves(plan.grid, fits[-1].models) | {"undefined": undefined, "models": roles}
-    details["parameters"] = frames.parameters(plan.grid, fits[-1:])
+    details = frames.curves(plan.grid, fits[-1].models) | {
+        "undefined": undefined,
+        "parameters": frames.parameters(plan.grid, fits[-1:]),
+    }
     return GoalResult(
         goal, tables, findings(goal, metrics, comparisons, baselines), details, keys=keys, verdicts=list(verdicts(goal, metrics))
     )

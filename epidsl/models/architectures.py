@@ -11,6 +11,8 @@ import numpy as np
 from epidsl.arrays import Array, namespace
 from epidsl.models.linear import sigmoid
 
+_TINY = 150
+
 
 def activated(name: str, values: Array) -> Array:
     xp = namespace(values)
@@ -61,7 +63,10 @@ class Architecture:
 
     def forward(self, weights: Array, x: Array, seed: Array = None) -> Array:
         """[.., N, outputs]. A `seed` turns dropout on."""
-        *hidden, (matrix, bias) = self.layers(weights)
+        return self.through(list(self.layers(weights)), x, seed)
+
+    def through(self, layers: list[tuple[Array, Array]], x: Array, seed: Array = None) -> Array:
+        *hidden, (matrix, bias) = layers
         if self.window is not None:
             from epidsl.models.recurrent import last_output
 
@@ -70,6 +75,18 @@ class Architecture:
             for layer in hidden:
                 x = activated(self.activation, x @ layer[0] + layer[1])
         return activated(self.output, x @ matrix + bias)
+
+    @property
+    def is_tiny(self) -> bool:
+        return self.window is None and len(self.hidden) == 1 and self.outputs == 1 and self.size <= _TINY
+
+    def forward_tiny(self, population: Array, x: Array) -> Array:
+        """[P, N, 1] for weights [P, size]. With the products written out, all of it compiles to one loop over the rows."""
+        (units,), columns = self.hidden, x.T
+        *slopes, bias = (population[:, row * units : (row + 1) * units, None] for row in range(self.inputs + 1))
+        hidden = activated(self.activation, sum((slope * column for slope, column in zip(slopes, columns, strict=True)), bias))
+        total = sum((hidden[:, unit] * population[:, unit - units - 1, None] for unit in range(units)), population[:, -1:])
+        return activated(self.output, total)[..., None]
 
 
 _ACTIVE_RANGE = {"tansig": 2.0, "logsig": 4.0}

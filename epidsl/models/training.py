@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -47,7 +48,9 @@ class _Network(NamedTuple):
     loss: str
 
     def mean_loss(self, weights: Array, rows: Rows, seed: Array = None) -> Array:
-        outputs = self.architecture.forward(weights, rows.x, seed)
+        return self.loss_of(self.architecture.forward(weights, rows.x, seed), rows)
+
+    def loss_of(self, outputs: Array, rows: Rows) -> Array:
         if self.loss == "quantile":
             levels = LEVELS.astype(outputs.dtype)
             error = rows.y[..., None] - outputs.reshape(*rows.y.shape, -1) - NORMAL_QUANTILES
@@ -59,7 +62,18 @@ class _Network(NamedTuple):
         return jnp.sum(losses * rows.seen) / jnp.maximum(rows.seen.sum(), 1)
 
     def errors(self, weights: Array, rows: Rows) -> Array:
-        outputs = self.architecture.forward(weights, rows.x)
+        return self.errors_of(self.architecture.forward(weights, rows.x), rows)
+
+    def jacobian(self, weights: Array, rows: Rows) -> Array:
+        """Each error depends on one row, so a gradient for each row is far cheaper than differentiating them all together."""
+
+        def of_row(layers: Any, row: Rows) -> Array:
+            return self.errors_of(self.architecture.through(layers, row.x[None])[0], row)
+
+        parts = jax.vmap(jax.jacrev(of_row), (None, 0))(list(self.architecture.layers(weights)), rows)
+        return jnp.concatenate([part.reshape(rows.y.size, -1) for part in jax.tree.leaves(parts)], axis=1)
+
+    def errors_of(self, outputs: Array, rows: Rows) -> Array:
         return (((sigmoid(outputs) if self.loss == "binary" else outputs) - rows.y) * rows.seen).reshape(-1)
 
 
@@ -68,7 +82,9 @@ def _search(static: tuple[_Network, Any], rows: Rows, seed: Array) -> tuple[Arra
     network, settings = static
 
     def errors_of(genomes: Array) -> Array:
-        return jnp.nan_to_num(jax.vmap(lambda weights: network.mean_loss(weights, rows))(genomes), nan=np.inf)
+        shape = network.architecture
+        outputs = shape.forward_tiny(genomes, rows.x) if shape.is_tiny else jax.vmap(shape.forward, (0, None))(genomes, rows.x)
+        return jax.vmap(network.loss_of, (0, None))(outputs, rows)
 
     search: Any = genetic.genetic if isinstance(settings, genetic.Settings) else mind.mind_evolution
     return search(errors_of, network.architecture.size, seed, settings)
@@ -88,13 +104,10 @@ def started(start: ir.Start | str, recipe: Recipe, x: Array, y: Array, seeds: Ar
 def _second_order(static: tuple[_Network, levenberg.Settings], data: tuple[Rows, Rows | None], start: Array) -> Trained:
     (network, settings), (rows, held) = static, data
 
-    def jacobian(weights: Array) -> Array:
-        # Each error depends on one row, so a gradient a row is far cheaper than differentiating them all together.
-        of_row = jax.jacrev(lambda weights, row: network.errors(weights, jax.tree.map(lambda part: part[None], row)))
-        return jax.vmap(of_row, in_axes=(None, 0))(weights, rows).reshape(-1, len(weights))
-
     held_out = None if held is None else lambda weights: jnp.sum(network.errors(weights, held) ** 2) / held.seen.sum()
-    problem = levenberg.Problem(lambda weights: network.errors(weights, rows), jacobian, rows.seen.sum(), held_out)
+    problem = levenberg.Problem(
+        partial(network.errors, rows=rows), partial(network.jacobian, rows=rows), rows.seen.sum(), held_out
+    )
     return levenberg.levenberg(problem, start, settings)
 
 
@@ -117,7 +130,7 @@ def _first_order(
         if not batch:
             return network.mean_loss(weights, rows, key)
         chosen = noise.below(noise.stream(key, 1 << 16), (batch,), drawn_from)
-        return network.mean_loss(weights, jax.tree.map(lambda part: part.at[chosen].get(mode="promise_in_bounds"), rows), key)
+        return network.mean_loss(weights, jax.tree.map(lambda part: noise.rows(part, chosen), rows), key)
 
     return descend(loss, None if held is None else lambda weights: network.mean_loss(weights, held), start, settings, budget)
 

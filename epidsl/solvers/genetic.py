@@ -30,23 +30,24 @@ def genetic(errors_of: Callable[[Array], Array], genes: int, seed: Array, settin
     """The best genome, and the best and mean error of each generation. `errors_of` scores [population, genes] at once."""
     size = settings.population
 
-    def generation(genomes: Array, number: Array) -> tuple[Array, tuple[Array, Array]]:
-        errors, key = errors_of(genomes), noise.stream(seed, number + 1)
-        rivals = noise.below(noise.stream(key, 0), (_TOURNAMENT, 2, size), size)
-        parents = rivals[0]
-        for rival in rivals[1:]:
-            parents = jnp.where(errors[rival] < errors[parents], rival, parents)
-        mother, father = genomes[parents[0]], genomes[parents[1]]
-        drawn = noise.bits(noise.stream(key, 1), (size, genes))
-        crossed = noise.uniform(noise.stream(key, 2), (size, 1)) < settings.crossover
+    def generation(parents: Array, number: Array) -> tuple[Array, Array]:
+        mother, father, key = parents[:size], parents[size:], noise.stream(seed, number + 1)
+        drawn = noise.bits(noise.stream(key, 0), (size, genes))
+        crossed = noise.uniform(noise.stream(key, 1), (size, 1)) < settings.crossover
         blend = jnp.where(crossed, 1.5 * noise.part(drawn, 0, 10) - 0.25, 0)
-        reach = 1 - number.astype(np.float32) / settings.generations
+        # The first child is the best genome bred with itself, and does not mutate.
+        reach = (1 - number.astype(np.float32) / (settings.generations + 1)) * (np.arange(size) > 0)[:, None]
         mutation = jnp.where(noise.part(drawn, 10, 12) < settings.mutation, reach * (noise.part(drawn, 22, 10) - 0.5), 0)
-        children = jnp.clip(mother + blend * (father - mother) + mutation, -1, 1)
-        best = genomes[jnp.argmin(errors)]
-        return children.at[0].set(best), (errors.min(), errors.mean())
+        genomes = jnp.clip(mother + blend * (father - mother) + mutation, -1, 1)
+        errors = errors_of(genomes)
+        winners, *rivals = noise.below(noise.stream(key, 2), (_TOURNAMENT, 2 * size), size)
+        for rival in rivals:
+            winners = jnp.where(noise.rows(errors, rival) < noise.rows(errors, winners), rival, winners)
+        winners = jnp.where(np.arange(2 * size) % size == 0, lax.argmin(errors, 0, np.int32), winners)
+        return noise.rows(genomes, winners), jnp.stack([errors.min(), errors.mean()])
 
+    # The loop carries the chosen parents rather than the genomes. That keeps the lookup of rows apart from the arithmetic
+    # on genes, which XLA would otherwise fuse with it and run one gene at a time. The first parents breed with themselves.
     first = 2 * noise.uniform(noise.stream(seed, 0), (size, genes)) - 1
-    # One more pass scores the last children, and leaves the best of them first.
-    last, history = lax.scan(generation, first, np.arange(settings.generations + 1, dtype=np.int32))
-    return last[0], jnp.stack(history, axis=1)
+    last, history = lax.scan(generation, jnp.tile(first, (2, 1)), np.arange(settings.generations + 1, dtype=np.int32))
+    return last[0], history

@@ -29,6 +29,7 @@ MOST_DAMPING = 1e10
 LEAST_DAMPING = 1e-20
 LEAST_GRADIENT = 1e-7
 FIRST_PENALTY = 0.1
+_EPOCHS_TO_SETTLE = 5
 
 
 class Problem(NamedTuple):
@@ -47,6 +48,8 @@ class Settings(NamedTuple):
     patience: int = 6
     bayesian: bool = False
     least_gradient: float = LEAST_GRADIENT
+    settled: float = 0.002
+    """Bayesian training ends when a few epochs change the error by less than this share."""
 
 
 class _Progress(NamedTuple):
@@ -62,6 +65,9 @@ class _Progress(NamedTuple):
 
 
 def levenberg(problem: Problem, start: Array, settings: Settings) -> Trained:
+    # Tenfold changes fail every other try, which plain LM keeps because it was published so.
+    factor = 3.0 if settings.bayesian else 10.0
+
     def losses(weights: Array, errors: Array) -> Array:
         return jnp.stack([errors @ errors / problem.size, problem.held_out(weights) if problem.held_out else jnp.nan])
 
@@ -86,7 +92,7 @@ def levenberg(problem: Problem, start: Array, settings: Settings) -> Trained:
                 weights = now.weights - _solve(gram, ridge, now.errors) @ jacobian
             errors = problem.errors(weights)
             lower = objective(weights, errors) < before
-            return jnp.maximum(trial[0] * jnp.where(lower, 0.1, 10.0), LEAST_DAMPING), weights, errors, lower
+            return jnp.maximum(trial[0] * jnp.where(lower, 1 / factor, factor), LEAST_DAMPING), weights, errors, lower
 
         before = objective(now.weights, now.errors)
         damping, weights, errors, lower = lax.while_loop(
@@ -96,9 +102,11 @@ def levenberg(problem: Problem, start: Array, settings: Settings) -> Trained:
         number, loss = now.epoch + 1, losses(weights, errors)
         better = loss[1] < now.history[now.best_epoch, 1] if problem.held_out else True
         best_epoch = jnp.where(better, number, now.best_epoch)
+        earlier = now.history[jnp.maximum(number - _EPOCHS_TO_SETTLE, 0), 0] + jnp.where(number < _EPOCHS_TO_SETTLE, jnp.inf, 0)
         reasons = {
             Stop.EPOCHS: number >= settings.epochs,
             Stop.VALIDATION: number - best_epoch >= settings.patience,
+            Stop.SETTLED: settings.bayesian and jnp.abs(earlier - loss[0]) < settings.settled * loss[0],
             Stop.DAMPING: ~lower,
             Stop.GRADIENT: 2 * jnp.sqrt(gradient @ gradient) / problem.size < settings.least_gradient,
             Stop.TARGET: loss[0] <= settings.stop_at,

@@ -51,3 +51,8 @@ def normal(seed: Array, shape: tuple[int, ...]) -> Array:
     """The sum of four uniform bytes, which is near enough to Gaussian for a search."""
     drawn = bits(seed, shape)
     return (sum(part(drawn, first, 8) for first in (0, 8, 16, 24)) - 2) * np.float32(math.sqrt(3))
+
+
+def rows(values: Array, positions: Array) -> Array:
+    """`values[positions]` for positions that were drawn in range, without the checks."""
+    return values.at[positions].get(mode="promise_in_bounds", wrap_negative_indices=False)

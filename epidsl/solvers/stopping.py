@@ -16,6 +16,7 @@ class Stop(IntEnum):
     DAMPING = 4
     VALIDATION = 5
     DIVERGED = 6
+    SETTLED = 7
 
 
 REASONS = {
@@ -24,6 +25,7 @@ REASONS = {
     Stop.GRADIENT: "the gradient vanished",
     Stop.DAMPING: "no step lowered the error",
     Stop.VALIDATION: "the held-out error stopped falling",
+    Stop.SETTLED: "the error settled",
     Stop.DIVERGED: "the error grew without bound",
 }
 

@@ -67,7 +67,7 @@ def test_bayesian_regularization_of_a_linear_model_is_bayesian_ridge(shape):
     x = draw.normal(size=shape)
     y = x @ draw.normal(0, 0.3, shape[1]) + draw.normal(0, 1, shape[0])
     peer = BayesianRidge(fit_intercept=False, tol=1e-12, max_iter=5000).fit(x, y)
-    assert solve(lambda w: x @ w - y, np.full(shape[1], 0.1), bayesian=True, epochs=500).weights == pytest.approx(
+    assert solve(lambda w: x @ w - y, np.full(shape[1], 0.1), bayesian=True, epochs=500, settled=1e-9).weights == pytest.approx(
         peer.coef_, abs=1e-3
     )
 
