@@ -12,6 +12,8 @@ from epidsl.view import Array
 Tours = list[list[int]]
 """Each team's stops in order, as rows of the sites, without the base."""
 
+_TURNS = 32
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -61,17 +63,34 @@ class Problem:
         return path[1:-1].tolist()
 
     def likely_depots(self, count: int) -> list[int]:
-        """The best few sites by each of the measures that make a good base, taken in turn."""
+        """The sites from which one ring through all of them is best shared among the teams, and the most central."""
+        central = np.argsort(self.distances.sum(axis=1), kind="stable").tolist()
+        if self.sites <= count or count == 1:
+            return central[:count]
+        circuit = Problem(self.distances, 1, 1, round_trip=True, longest=False)
+        ring = np.array([central[0], *circuit.uncrossed(central[0], circuit.first_tours(central[0])[0])])
+        if self.longest and self.teams > 1:
+            # No route is shorter than the trip to the furthest site, and a short such trip leaves room to balance the rest.
+            arcs, furthest = self._longest_arcs(ring), self.distances.max(axis=1) * (1 + self.round_trip)
+            costs = np.maximum(arcs, furthest)[ring]
+            central[1:1] = np.argsort(arcs + furthest, kind="stable")[:2].tolist()
+        else:
+            costs = np.array([self._cost_of_cuts(ring, place) for place in range(self.sites)])
+        best = ring[np.argsort(costs, kind="stable")].tolist()
+        return list(dict.fromkeys([*best[: count - max(count // 3, 1)], *central, *best]))[:count]
+
+    def _longest_arcs(self, ring: Array) -> Array:
+        """For each base, about the longest route if the ring is cut into equal arcs, wherever that suits the base best."""
         d = self.distances
-        orders = [np.argsort(d.max(axis=1), kind="stable"), np.argsort(d.sum(axis=1), kind="stable")]
-        if self.sites <= count:
-            return orders[1].tolist()
-        centre = int(orders[1][0])
-        circuit = Problem(d, 1, 1, round_trip=True, longest=False)
-        ring = np.array([centre, *circuit.uncrossed(centre, circuit.first_tours(centre)[0])])
-        by_cuts = ring[np.argsort([self._cost_of_cuts(ring, place) for place in range(self.sites)], kind="stable")]
-        turns = [*orders, by_cuts] if self.longest and self.teams > 1 else [by_cuts, by_cuts[count // 2 :], orders[1]]
-        return list(dict.fromkeys(int(site) for sites in zip(*turns, strict=False) for site in sites))[:count]
+        along = np.cumsum(d[ring, np.roll(ring, -1)])
+        least = np.full(self.sites, np.inf)
+        for turn in np.linspace(0, 1, _TURNS, endpoint=False):
+            cuts = np.searchsorted(along, along[-1] * (np.arange(self.teams) + turn) / self.teams)
+            ends, starts = ring[cuts], ring[(cuts + 1) % self.sites]
+            out, back = d[:, starts], d[:, np.roll(ends, -1)]
+            trips = out + back if self.round_trip else np.minimum(out, back)
+            least = np.minimum(least, (along[-1] - d[ends, starts].sum() + trips.sum(axis=1)) / self.teams)
+        return least
 
     def _cost_of_cuts(self, ring: Array, place: int) -> float:
         """The total length if a ring through the other sites is cut at the cheapest places, one for each team."""

@@ -15,13 +15,17 @@ Plan = tuple[int, Tours]
 Improver = Callable[[Problem, int, Tours, int, int], Tours]
 
 _CHAINS = 2
-_CANDIDATES = 16
 _SHARED_SITES = 2000
 """Above this, each search's own copy of the distances is so large that they run one at a time."""
 
 
 def auto_iterations(sites: int) -> int:
-    return min(100 * sites, 8000 + 10 * sites)
+    return min(100 * sites, 6000 + 5 * sites)
+
+
+def _candidates(sites: int) -> int:
+    """Among many sites, neighbours make nearly equal bases and each trial costs more."""
+    return min(max(4000 // sites, _CHAINS), 32)
 
 
 def solve(problem: Problem, depot: int | None, method: Vrp | Genetic, seed: int) -> Plan:
@@ -51,7 +55,7 @@ def solve(problem: Problem, depot: int | None, method: Vrp | Genetic, seed: int)
         bases = [depot]
     else:
         # One team's round trip is the same from every site.
-        bases = problem.likely_depots(1 if problem.teams == 1 and problem.round_trip else _CANDIDATES)
+        bases = problem.likely_depots(1 if problem.teams == 1 and problem.round_trip else _candidates(problem.sites))
     plans = [(base, problem.first_tours(base)) for base in bases]
     while len(plans) > _CHAINS:
         plans = improved(plans, effort // len(plans))[: (len(plans) + 1) // 2]

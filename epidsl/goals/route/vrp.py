@@ -19,6 +19,7 @@ from epidsl.goals.route.problem import Problem, Tours
 _UNITS = 10**7
 """The greatest distance, in PyVRP's whole numbers."""
 _ROUNDS = 10
+_LEAST_ROUND = 50
 _PENALTIES = (1.0, 3.0, 10.0, 100.0)
 _TIGHTER = 0.98
 _HEAT = (2.0, 0.05)
@@ -32,7 +33,7 @@ def improve(problem: Problem, depot: int, tours: Tours, iterations: int, seed: i
     solver_random = pyvrp.RandomNumberGenerator(seed=int(random.integers(2**32)))
     evaluators = [pyvrp.CostEvaluator([], 0, penalty) for penalty in _PENALTIES]
     best = tours = [problem.uncrossed(depot, tour) for tour in tours]
-    for cooled in np.array_split(np.linspace(0, 1, iterations), min(_ROUNDS, iterations)):
+    for cooled in np.array_split(np.linspace(0, 1, iterations), min(_ROUNDS, 1 + iterations // _LEAST_ROUND)):
         data = model.data(problem.rank(depot, best)[0] * _TIGHTER)
         local = search.LocalSearch(data, solver_random, model.neighbours)
         for operator in search.OPERATORS:
