@@ -77,7 +77,7 @@ class _Network(NamedTuple):
         return (((sigmoid(outputs) if self.loss == "binary" else outputs) - rows.y) * rows.seen).reshape(-1)
 
 
-@repeated
+@partial(repeated, tiny=True)
 def _search(static: tuple[_Network, Any], rows: Rows, seed: Array) -> tuple[Array, Array]:
     network, settings = static
 
@@ -100,7 +100,7 @@ def started(start: ir.Start | str, recipe: Recipe, x: Array, y: Array, seeds: Ar
     return np.stack([draw(recipe.architecture, int(seed)) for seed in seeds]), None
 
 
-@repeated
+@partial(repeated, tiny=True)
 def _second_order(static: tuple[_Network, levenberg.Settings], data: tuple[Rows, Rows | None], start: Array) -> Trained:
     (network, settings), (rows, held) = static, data
 

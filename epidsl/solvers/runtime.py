@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +18,6 @@ from epidsl.folders import cache_folder
 from epidsl.threads import spread
 
 # Fits are spread over threads, so each one runs where it is called and keeps to one core.
-os.environ["XLA_FLAGS"] = f"--xla_cpu_multi_thread_eigen=false {os.environ.get('XLA_FLAGS', '')}"
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 if jax.config.values["jax_compilation_cache_dir"] is None and (_folder := cache_folder("compiled")):
@@ -30,6 +28,10 @@ if jax.config.values["jax_compilation_cache_dir"] is None and (_folder := cache_
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
 _GPU_BATCH = 256
+# The older emitters compile in about half the time, and their loops are no slower.
+_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_use_fusion_emitters": False, "xla_cpu_prefer_vector_width": 512}
+# On tiny arrays, a call into XLA's kernel library costs more than the loop that it replaces.
+_FOR_TINY_ARRAYS = {"xla_cpu_experimental_ynn_fusion_type": ""}
 
 
 @contextmanager
@@ -45,7 +47,7 @@ def float64() -> Iterator[None]:
 
 def program(function: Callable[..., Any], static: Sequence[str] = ()) -> Callable[..., Any]:
     """`function` compiled, with float64 allowed, returning NumPy arrays."""
-    compiled = jax.jit(function, static_argnames=static)
+    compiled = jax.jit(function, static_argnames=static, compiler_options=_OPTIONS)
 
     @wraps(function)
     def run(*arguments: Any, **named: Any) -> Any:
@@ -55,12 +57,12 @@ def program(function: Callable[..., Any], static: Sequence[str] = ()) -> Callabl
     return run
 
 
-def repeated(function: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+def repeated(function: Callable[[Any, Any, Any], Any], tiny: bool = False) -> Callable[[Any, Any, Any], Any]:
     """From `function(static, shared, own)`, one that takes `own` with a leading axis of repeats and stacks the results.
 
     On a CPU each repeat is a call of its own: that is faster than `vmap`, and a result cannot depend on its batch.
     """
-    one = jax.jit(function, static_argnums=0)
+    one = jax.jit(function, static_argnums=0, compiler_options=_OPTIONS | (_FOR_TINY_ARRAYS if tiny else {}))
     many = jax.jit(jax.vmap(function, in_axes=(None, None, 0)), static_argnums=0)
 
     def run(static: Any, shared: Any, own: Any) -> Any:
