@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -84,6 +85,8 @@ def main() -> None:
     chosen = parser.parse_args()
     if unknown := set(chosen.names) - set(names):
         parser.error(f"no workload is called {', '.join(unknown)}")
+    # As in an installed package, the source is already compiled to bytecode.
+    compileall.compile_dir(ROOT / "epidsl", quiet=1)
     if compared := [workload for workload in workloads(chosen.provinces) if workload.name in (chosen.names or names)]:
         heading("workload", "timing", "epidsl", "peer", "speed-up", "target", "peak MB", "error")
     for workload in compared:

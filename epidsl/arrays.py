@@ -52,6 +52,8 @@ def or_one(scale: Array) -> Array:
 def carried(values: Array) -> Array:
     """Each missing value replaced by the last one before it."""
     xp = namespace(values)
+    if xp is np and np.isfinite(values).all():
+        return values
     steps = np.arange(values.shape[1]).reshape(-1, *[1] * (values.ndim - 2))
     return xp.take_along_axis(values, xp.maximum.accumulate(xp.where(xp.isfinite(values), steps, 0), axis=1), axis=1)
 

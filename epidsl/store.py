@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import json
+import operator
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from epidsl.diagnostics import Code, Diagnostic, SpecError, fault, listing
 from epidsl.ir.printing import resolved_text
+from epidsl.threads import cores, spread, threads
 
 if TYPE_CHECKING:
     from epidsl.driver import Run
@@ -84,13 +87,15 @@ def write_run(run: Run, out: Path) -> None:
     from epidsl.saved import write_models
     from epidsl.tables import write_csv
 
-    with _system_errors(out), _staged(out) as folder:
+    with _system_errors(out), _staged(out) as folder, threads(run.options.jobs or cores()):
+        writers = [partial(write_report, run, folder)]
         for name, result in run.results.items():
+            goal = folder / file_name(name)
             for path, frame in ({f"{table}.csv": frame for table, frame in result.tables.items()} | result.files).items():
-                (folder / file_name(name) / path).parent.mkdir(parents=True, exist_ok=True)
-                write_csv(frame, folder / file_name(name) / path)
-            write_models(result.fitted, folder / file_name(name))
-        write_report(run, folder)
+                (goal / path).parent.mkdir(parents=True, exist_ok=True)
+                writers.append(partial(write_csv, frame, goal / path))
+            writers.append(partial(write_models, result.fitted, goal))
+        spread(operator.call, writers)
         outputs = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
         (folder / MANIFEST).write_text(
             json.dumps(_manifest(run, out) | {"outputs": outputs}, indent=1, ensure_ascii=False) + "\n", "utf-8"

@@ -20,7 +20,6 @@ from epidsl.view import Array
 
 LEAST_ERRORS = 3
 ERRORS_FOR_EMPIRICAL = 40
-_ROOT = 0.25
 _HALF_LIFE = 6
 _NEWEST_ORIGINS = 100
 _UNSURE_WIDENING = (1.25, 4.0)
@@ -46,24 +45,25 @@ class Ruler:
         # Keeps the root's slope finite at zero: one case, or for a rate a little of its mean.
         self.offset = np.where(whole, 1.0, 0.02 * np.nan_to_num(arrays.mean(history, 1)))[..., None]
         self.history = self.measured(history[..., None])[..., 0]
-        self._changes = np.abs(self.history - arrays.shifted(arrays.carried(self.history), 1))
-        overall = np.nan_to_num(arrays.mean(self._changes, 1)[:, 0])
+        changes = np.abs(self.history - arrays.shifted(arrays.carried(self.history), 1))
+        self._changes = np.nan_to_num(changes), np.isfinite(changes) * 1.0
+        overall = np.nan_to_num(arrays.mean(changes, 1)[:, 0])
         self._overall = np.where(overall > 0, overall, np.median(overall[overall > 0]) if overall.any() else 1.0)
 
     def measured(self, values: Array) -> Array:
-        return np.where(self.counts, np.maximum(values + self.offset, 0) ** _ROOT, values)
+        return np.where(self.counts, np.sqrt(np.sqrt(np.maximum(values + self.offset, 0))), values)
 
     def restored(self, values: Array) -> Array:
-        return np.where(self.counts, np.maximum(values, 0) ** (1 / _ROOT) - self.offset, values)
+        return np.where(self.counts, np.square(np.square(np.maximum(values, 0))) - self.offset, values)
 
     def usual_step(self, steps: int) -> Array:
         """[S, 1, 1]: the geometric mean of a series' recent change, as of an origin, and its change over all its history.
 
         The recent change alone is near zero just before an outbreak, and the errors then would dwarf all others.
         """
-        recent = self._changes[:, max(steps - 8 * _HALF_LIFE, 0) : steps]
-        weights = 0.5 ** (np.arange(recent.shape[1])[::-1] / _HALF_LIFE) * np.isfinite(recent)
-        local = ((np.nan_to_num(recent) * weights).sum(axis=1) + 2 * self._overall) / (weights.sum(axis=1) + 2)
+        total, count = (part[:, max(steps - 8 * _HALF_LIFE, 0) : steps] for part in self._changes)
+        weights = 0.5 ** (np.arange(total.shape[1])[::-1] / _HALF_LIFE)
+        local = (total @ weights + 2 * self._overall) / (count @ weights + 2)
         return np.sqrt(local * self._overall)[:, None, None]
 
 
@@ -129,7 +129,7 @@ def _widths(sizes: Array, levels: Array) -> Array:
 
 def _conformal(sizes: Array, coverage: Array) -> Array:
     """The size that a new error stays below with this chance, since it is as likely to take any rank among the others."""
-    return np.quantile(sizes, coverage, method="weibull")
+    return np.interp(coverage * (len(sizes) + 1) - 1, np.arange(len(sizes)), np.sort(sizes))
 
 
 def _stretch(ratios: Array) -> Array:

@@ -36,8 +36,8 @@ def weighted_interval_score(observed: Array, quantiles: Array, levels: Array) ->
     """Twice the mean pinball loss, for each row."""
     if not len(levels):
         return np.full(len(observed), np.nan)
-    error = observed[:, None] - quantiles
-    return 2 * np.maximum(levels * error, (levels - 1) * error).mean(axis=1)
+    errors = (observed - quantile for quantile in quantiles.T)
+    return 2 / len(levels) * sum(error * (level - (error < 0)) for error, level in zip(errors, levels, strict=True))
 
 
 def area_under_roc(truth: Array, probability: Array) -> float:

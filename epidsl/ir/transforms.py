@@ -80,7 +80,7 @@ class BoxCox(Transform):
 
     op = "boxcox"
     offset: NotNegative | Literal["auto"] = "auto"
-    """Added first. `auto` is 1 if the training values hold a zero, else 0."""
+    """Added first. `auto` is 1 if the training values are whole or hold a zero, else 0."""
 
 
 class Per(Transform):

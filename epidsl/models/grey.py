@@ -61,14 +61,14 @@ class Grey:
         ]
         return np.stack(sums, axis=2) if sums else np.zeros((view.series, steps, 0))
 
-    def _equations(self, x: Array, drivers: Array) -> tuple[Array, Array]:
+    def _equations(self, x: Array, drivers: Array) -> tuple[list[Array], Array]:
         total = np.cumsum(x, axis=1)
         z = (total[:, 1:] + total[:, :-1]) / 2
         if drivers.shape[2]:
-            return np.concatenate([-z[..., None], drivers[:, 1:]], axis=2), x[:, 1:]
+            return [-z, *np.moveaxis(drivers[:, 1:], 2, 0)], x[:, 1:]
         if self.node.variant == "discrete":
-            return np.stack([total[:, :-1], np.ones_like(z)], axis=2), total[:, 1:]
-        return np.stack([-z, z**2 if self.node.variant == "verhulst" else np.ones_like(z)], axis=2), x[:, 1:]
+            return [total[:, :-1], np.ones_like(z)], total[:, 1:]
+        return [-z, z**2 if self.node.variant == "verhulst" else np.ones_like(z)], x[:, 1:]
 
     @np.errstate(all="ignore")
     def _curve(self, state: State, drivers: Array) -> Array:
@@ -129,15 +129,26 @@ def _least_shift(x: Array, count: Array) -> Array:
     return np.fmax(arrays.highest((larger - most * smaller) / (most - 1), 1), 0)
 
 
-def _least_squares(design: Array, right: Array) -> tuple[Array, Array]:
-    """Each series' coefficients, and whether its system is singular."""
-    rows = np.isfinite(right) & np.isfinite(design).all(axis=2)
-    design, right = np.where(rows[..., None], design, 0), np.where(rows, right, 0)
-    length = arrays.or_one(np.linalg.norm(design, axis=1, keepdims=True))
-    left, sizes, basis = np.linalg.svd(design / length, full_matrices=False)
-    determined = sizes > 1e-10
-    projected = np.einsum("stj,st->sj", left, right) / np.where(determined, sizes, np.inf)
-    return np.einsum("sjc,sj->sc", basis, projected) / length[:, 0], determined.sum(axis=1) < design.shape[2]
+def _least_squares(columns: list[Array], right: Array) -> tuple[Array, Array]:
+    """Each series' coefficients, and whether its system is singular, by modified Gram-Schmidt on all series at once."""
+
+    def dot(left: Array, other: Array) -> Array:
+        return np.einsum("st,st->s", left, other)[:, None]
+
+    rows = np.isfinite(sum(columns, right))
+    *columns, right = (np.where(rows, part, 0) for part in (*columns, right))
+    rest, shares, singular = [*columns, right], {}, np.zeros(len(right), bool)
+    for i, column in enumerate(columns):
+        size = dot(rest[i], rest[i])
+        dependent = size <= 1e-20 * dot(column, column)
+        singular |= dependent[:, 0]
+        for j in range(i + 1, len(rest)):
+            shares[i, j] = dot(rest[i], rest[j]) / np.where(dependent, np.inf, size)
+            rest[j] = rest[j] - shares[i, j] * rest[i]
+    solved: dict[int, Array] = {}
+    for i in reversed(range(len(columns))):
+        solved[i] = shares[i, len(columns)] - sum(shares[i, j] * known for j, known in solved.items())
+    return np.concatenate([solved[i] for i in range(len(columns))], axis=1), singular
 
 
 def _checks(x: Array, fitted: Array) -> State:

@@ -72,6 +72,9 @@ class RowLearner:
         middle = outputs[..., outputs.shape[-1] // 2]
         return xp.where(complete, middle, np.nan).reshape(len(middle), view.series, view.steps, -1)
 
+    def forecast(self, state: State, view: View) -> Array:
+        raise NotImplementedError("a forecast is made by `Forecaster`")
+
     def describe(self, state: State, view: View, curves: bool) -> Description:
         names = [f"lag({name}, {lag})" if lag else name for name, lag in self._columns(view)]
         counts = facts(rows=state["rows"]) + (facts(rows_missing_an_input=state["left_out"]) if state["left_out"] else [])

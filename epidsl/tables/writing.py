@@ -10,20 +10,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from epidsl.tables.cells import NUMBER, arrow_text, as_text, distinct, kind_of, normalized, text_column
+from epidsl.threads import spread
 
 FORMULA_START = r"[\t\r]|\s*[=+\-@＝＋－＠]"
-_CELLS_AT_ONCE = 2_000_000
+_CELLS_A_BLOCK = 500_000
+_BLOCKS_AT_ONCE = 8
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     columns = [normalized(values) for _, values in frame.items()]
     # Dates are written all at once, so that every row shows the same precision.
     columns = [as_text(values) if kind_of(values) == "dates" else values for values in columns]
-    rows = max(_CELLS_AT_ONCE // max(len(columns), 1), 1)
+    rows = max(_CELLS_A_BLOCK // max(len(columns), 1), 1)
+
+    def block(start: int) -> pa.Buffer:
+        return _lines([_cells(values.iloc[start : start + rows]) for values in columns])
+
     with path.open("wb") as file:
         file.write((",".join(_cells(text_column([str(name) for name in frame.columns])).to_pylist()) + "\n").encode())
-        for start in range(0, len(frame) if columns else 0, rows):
-            file.write(_lines([_cells(values.iloc[start : start + rows]) for values in columns]))
+        starts = range(0, len(frame) if columns else 0, rows)
+        for first in range(0, len(starts), _BLOCKS_AT_ONCE):
+            file.writelines(spread(block, starts[first : first + _BLOCKS_AT_ONCE]))
 
 
 def _text(value: str) -> pa.Scalar:

@@ -73,7 +73,8 @@ class Power(Rule[ir.Power]):
 @implements(ir.BoxCox)
 class BoxCox(Rule[ir.BoxCox]):
     def fit(self, block: Block, seed: int) -> State:
-        zeros = (block.training == 0).any(block.axes, keepdims=True)
+        # A count may be zero later, though it never has been.
+        zeros = (block.training == 0).any(block.axes, keepdims=True) | ~(block.training % 1 > 0).any(block.axes, keepdims=True)
         offset = zeros * 1.0 if self.node.offset == "auto" else np.full(zeros.shape, self.node.offset)
         logs = _log(block.training + offset)
         logs = logs - arrays.mean(logs, block.axes)
