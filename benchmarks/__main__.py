@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import argparse
 import compileall
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import large_csv, panels
-from benchmarks.measuring import ROOT, peer_run, warm_run, whole_run
+from benchmarks import accuracy, large_csv, panels
+from benchmarks.measuring import ROOT, heading, peer_run, prepared, row, warm_run, whole_run
 from benchmarks.workloads import Workload, workloads
 
 GROWTH = {
@@ -19,24 +17,6 @@ GROWTH = {
     "pooled `bp`, 1,000 series": (panels.prepare, panels.POOLED_YEARLY, 1000),
     "CSV, 500,000 rows": (large_csv.prepare, large_csv.SPEC, 500_000),
 }
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*names: str) -> None:
-    print()
-    row(*names)
-    row(*["---"] * len(names))
-
-
-@contextmanager
-def prepared(prepare: Callable[[Path], None], spec: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as name:
-        prepare(folder := Path(name))
-        (folder / "spec.epi").write_text(spec, "utf-8")
-        yield folder
 
 
 def compare(workload: Workload, python: Path) -> None:
@@ -55,7 +35,7 @@ def readme_study() -> None:
     heading("the README's study", "time")
     with prepared(lambda _: None, "") as folder:
         for name, reuse_fits in (("cold", True), ("again", True), ("again, with `--no-cache`", False)):
-            row(name, f"{whole_run(folder, ROOT / 'specs/grey_hybrid.epi', reuse_fits).wall:.1f} s")
+            row(name, f"{whole_run(folder, ROOT / 'specs/grey_hybrid.epi', reuse_fits=reuse_fits).wall:.1f} s")
 
 
 def growth() -> None:
@@ -76,13 +56,15 @@ def _sized(prepare: Callable[[Path, int], None], size: int, folder: Path) -> Non
 
 
 def main() -> None:
-    others = {"readme": readme_study, "growth": growth}
+    others = {"readme": readme_study, "growth": growth, "coverage": accuracy.coverage}
     parser = argparse.ArgumentParser("benchmarks", description=__doc__)
-    names = [*(workload.name for workload in workloads(None)), *others]
+    names = [*(workload.name for workload in workloads(None)), *others, "flusight"]
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(names)}; by default, all")
     parser.add_argument("--peer-python", type=Path, required=True, help="a Python with peers.txt installed")
     parser.add_argument("--provinces", type=Path, help="China's monthly cases by province, to use instead of the bundled dengue")
+    parser.add_argument("--flusight", type=Path, help="a folder of FluSight's data, without which `flusight` is skipped")
     chosen = parser.parse_args()
+    others |= {"flusight": partial(accuracy.flusight, chosen.flusight)} if chosen.flusight else {}
     if unknown := set(chosen.names) - set(names):
         parser.error(f"no workload is called {', '.join(unknown)}")
     # As in an installed package, the source is already compiled to bytecode.

@@ -1,4 +1,4 @@
-"""Times epidsl and its peers as separate processes."""
+"""Times epidsl and its peers as separate processes, and prints the tables."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,9 +44,9 @@ def _measured(command: list[object], **variables: str) -> Usage:
         return Usage(wall, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output.read())
 
 
-def whole_run(folder: Path, spec: Path | None = None, reuse_fits: bool = False) -> Usage:
+def whole_run(folder: Path, spec: Path | None = None, *options: str, reuse_fits: bool = False) -> Usage:
     """`epidsl run`. The first in a folder is cold: it has to compile."""
-    command = [sys.executable, "-m", "epidsl", "run", spec or folder / "spec.epi", "--out", folder / "out"]
+    command = [sys.executable, "-m", "epidsl", "run", spec or folder / "spec.epi", "--out", folder / "out", *options]
     return _measured(command + ["--no-cache"] * (not reuse_fits), EPIDSL_CACHE=str(folder / "cache"))
 
 
@@ -62,3 +64,21 @@ def result(folder: Path, table: str, **where: str) -> float:
     (path,) = (folder / "out").glob(f"*/{table}.csv")
     rows = pd.read_csv(path, dtype=str)
     return float(rows[(rows[list(where)] == pd.Series(where)).all(axis=1)]["value"].iloc[-1])
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(*names: str) -> None:
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+@contextmanager
+def prepared(prepare: Callable[[Path], None], spec: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as name:
+        prepare(folder := Path(name))
+        (folder / "spec.epi").write_text(spec, "utf-8")
+        yield folder
