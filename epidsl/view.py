@@ -6,12 +6,15 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from epidsl.arrays import Array as Array
 from epidsl.ir.kinds import Task
+
+if TYPE_CHECKING:
+    from epidsl.tables.calendars import Calendar
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,7 @@ class View:
     """Whether the steps are times. The rows of a plain table are not."""
     start: int = 0
     """The first step's number on the table's calendar."""
+    calendar: Calendar | None = None
     period: int | None = None
     phase: Array = None
     """[T + horizon]: each step's position in the seasonal cycle, from 0 to 1, if there is a `period`."""
@@ -90,7 +94,7 @@ class View:
 
     def until(self, steps: int, horizon: int) -> View:
         """The view from an earlier origin, after the first `steps`. `steps + horizon` must be within this view's reach."""
-        end, dropped = steps + horizon, self.steps - steps
+        end = steps + horizon
         future = np.arange(end) >= steps
         inputs = {n: x[:, :end] if n in self.known else np.where(future, np.nan, x[:, :end]) for n, x in self.inputs.items()}
         return self.but(
@@ -99,14 +103,23 @@ class View:
             horizon=horizon,
             phase=None if self.phase is None else self.phase[:end],
             validation=None if self.validation is None else self.validation[:, :steps],
-            others={name: other.until(max(other.steps - dropped, 0), 0) for name, other in self.others.items()},
+            others={name: other.until(self._visible(other, steps), 0) for name, other in self.others.items()},
         )
 
+    def _visible(self, other: View, steps: int) -> int:
+        """How many steps of a borrowed view are over by the end of this view's first `steps`."""
+        if self.calendar is None or other.calendar is None:
+            return other.steps
+        last = other.calendar.last_visible(self.calendar, self.start + steps - 1)
+        return min(max(last - other.start + 1, 0), other.steps)
+
     def hiding(self, rows: Array) -> View:
-        """Without the targets and inputs of `rows`, a mask of [S, T]."""
+        """Without the targets and inputs of `rows`, a mask of [S, T], here and where its own table is borrowed."""
+        others = {name: other.hiding(rows) if other.own else other for name, other in self.others.items()}
         inputs = {name: np.where(rows, np.nan, values) for name, values in self.inputs.items()}
         validation = None if self.validation is None else self.validation & ~rows
-        return self.but(target=np.where(rows[..., None], np.nan, self.target), inputs=inputs, validation=validation)
+        target = np.where(rows[..., None], np.nan, self.target)
+        return self.but(target=target, inputs=inputs, validation=validation, others=others)
 
     def blind(self) -> View:
         """The inputs alone, which is all that `regress` and `classify` predict from."""

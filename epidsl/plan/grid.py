@@ -96,6 +96,7 @@ class Grid:
             known,
             ordered=self.layout is not None,
             start=self.start,
+            calendar=self.layout.calendar if self.layout else None,
             period=period,
             phase=self.layout.calendar.phase(self.start + np.arange(end), period) if self.layout and period else None,
             horizon=horizon,

@@ -71,17 +71,16 @@ class RowPlan:
         grid = self.grid
         if split.steps < self.end and self.study.tables.is_versioned(self.goal.table):
             grid = Grid(self.study.tables.table(self.goal.table, as_of(grid, split.steps)), grid.keys, grid.start)
-        view, others = self.view_of(grid, split.steps), self.study.others(self.grid, split.steps)
-        if split.hidden is not None:
-            view = view.hiding(split.hidden)
-            others = {name: other.hiding(split.hidden) if other.own else other for name, other in others.items()}
-        view = view.but(others=others)
+        view = self.view_of(grid, split.steps)
+        view = view if split.hidden is None else view.hiding(split.hidden)
+        view = view.but(others=self.study.others(self.grid, split.steps, split.hidden))
         if self.goal.validate_ is None:
             return view
         rows = np.isfinite(view.target).any(axis=2)
         part = self._splits(self.goal.validate_, "validate", rows, split.steps)[0]
         steps = np.arange(split.steps)
-        return view.but(validation=rows & ((steps >= part.steps) & (steps < part.until) if part.hidden is None else part.hidden))
+        held = rows & ((steps >= part.steps) & (steps < part.until) if part.hidden is None else part.hidden)
+        return view.but(validation=held, others=view.hiding(held).others)
 
     def _splits(self, part: Node, setting: str, rows: Array, end: int) -> list[Split]:
         place, rows = self.goal.place_of(setting), rows[:, :end]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from epidsl.diagnostics import Code, fault
@@ -16,12 +17,12 @@ from epidsl.ir.kinds import Model
 from epidsl.ir.kinds import Table as TableNode
 from epidsl.ir.models import Residual, WithInputs
 from epidsl.ir.printing import label, to_text
-from epidsl.ir.tables import TableColumn
+from epidsl.ir.tables import Pipeline, TableColumn
 from epidsl.ir.transforms import Per, Within
 from epidsl.ir.warp import ByInputs, Warp
 from epidsl.plan.grid import Grid
 from epidsl.tables import Table, Tables
-from epidsl.view import View
+from epidsl.view import Array, View
 
 G = TypeVar("G", bound=ModelGoal)
 RESULT_COLUMNS = (
@@ -99,12 +100,12 @@ class Study:
         """Whether the spec asks for this model, or it is there as an automatic baseline."""
         return entrant in self.goal.models or self.goal.baselines != "auto"
 
-    def others(self, grid: Grid, steps: int) -> dict[str, View]:
-        """The borrowed series as they were known after the first `steps` of the goal's table."""
-        return {column.digest: self._other(column, grid, steps) for column in self._borrowed}
+    def others(self, grid: Grid, steps: int, hidden: Array = None) -> dict[str, View]:
+        """The borrowed series as they were known after the first `steps` of the goal's table, without its `hidden` rows."""
+        return {column.digest: self._other(column, grid, steps, hidden) for column in self._borrowed}
 
-    def _other(self, column: TableColumn, grid: Grid, steps: int) -> View:
-        origin = grid.start + steps - 1
+    def _other(self, column: TableColumn, grid: Grid, steps: int, hidden: Array) -> View:
+        origin, own = grid.start + steps - 1, column.table == self.goal.table
         table = self.tables.table(column.table, as_of(grid, steps))
         table.column(column.column)
         if column not in self._grids or (other := self._grids[column]).table is not table:
@@ -127,8 +128,27 @@ class Study:
                 column.place,
                 "write a goal for each target",
             )
+        if own and self.goal.task != "forecast":
+            # Cell for cell with the goal's view, so that one mask hides rows in both.
+            other, visible = Grid(table, grid.keys, grid.start), steps
         view = other.view(self.goal.task, [column.column], self._borrowed[column], visible)
-        return view.but(borrowed=True, own=column.table == self.goal.table)
+        if hidden is not None and _source(column.table) == _source(self.goal.table):
+            view = view.hiding(_same_rows(other, grid, hidden, view.steps))
+        return view.but(borrowed=True, own=own)
+
+
+def _source(table: TableNode) -> TableNode:
+    return _source(table.table) if isinstance(table, Pipeline) else table
+
+
+def _same_rows(other: Grid, grid: Grid, hidden: Array, steps: int) -> Array:
+    """[S, steps]: the cells of `other` that are the `hidden` ones of `grid`, when both tables are cut from one source."""
+    if other.layout and grid.layout and other.layout.keys == grid.layout.keys:
+        held = [key for key, rows in zip(grid.keys, hidden, strict=True) if rows.any()]
+        return np.repeat(np.isin(other.keys, held)[:, None], steps, axis=1)
+    positions = grid.rows[:, : hidden.shape[1]][hidden]
+    same = other.spread(np.isin(other.table.rows, grid.table.rows[positions[positions >= 0]]), False)
+    return same[:, :steps]
 
 
 def _borrowed_inputs(model: Model, column: TableColumn) -> dict[str, Expr]:

@@ -122,7 +122,8 @@ def test_values_below_zero_are_matched_as_they_are():
 
 def test_a_backlog_on_the_last_day_is_not_a_new_wave():
     y = np.append(np.round(500 * wave(DAYS[:-1]) + 2), 5000)
-    assert Fit(with_library(y, wave(DAYS))).predicted.max() < 50
+    fit = Fit(with_library(y, wave(DAYS)))
+    assert fit.predicted.max() < 50 and fit.values["capped"] == [1] and "backlog" in fit.description.warnings[-1]
 
 
 def test_a_reference_that_is_cut_short_keeps_falling():

@@ -6,9 +6,10 @@ import numpy as np
 
 from epidsl.ir.warp import Warp
 from epidsl.models.base import Curve, Description, Parameter, State
-from epidsl.models.warp.fits import Warps, evaluated, maps_of
+from epidsl.models.warp.fits import Warps, evaluated, maps_of, pace_of
 from epidsl.models.warp.library import FINISHED, remaining
 from epidsl.models.warp.maps import HEIGHT, OFFSET
+from epidsl.models.warp.points import BACKLOG, as_fitted
 from epidsl.models.warp.shapes import Shapes
 from epidsl.view import Array, View
 
@@ -34,6 +35,15 @@ def described(node: Warp, state: State, view: View, curves: bool) -> Description
         values["peaked"] = np.array([int(remaining(view.y[one]) < PEAKED) for one in series])
         values["finished"] = state["finished"][warps.references[:, 0]].astype(int)
         description.warnings += _warnings(values["peaked"], values["finished"], view)
+        y = view.y[series]
+        read = as_fitted(y, pace_of(shapes))
+        for name, changed, what in (
+            ("capped", read < y, f"a recent report over {BACKLOG} times every other was cut to that, as a backlog"),
+            ("negative", read > y, "negative counts were read as 0"),
+        ):
+            if (rows := changed.any(axis=1)).any():
+                description.parameters.append(Parameter(name, changed.sum(axis=1)[rows], series[rows]))
+                description.warnings.append(what + (f", in {rows.sum():,} series" if view.series > 1 else ""))
         if curves:
             description.curves = [_curve(node, state, view, shapes, warps, row, one) for row, one in _shown(view, series)]
     names = np.array([key.replace("\x1f", ", ") or node.reference.column.name for key in state["references"]], object)

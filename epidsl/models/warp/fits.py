@@ -55,8 +55,13 @@ def _fitter(node: Warp, shapes: Shapes) -> Fitter:
     return Fitter(shapes, maps, Penalty(0.0, SURFACE_PENALTY if node.over else CURVE_PENALTY, stiffness))
 
 
+def pace_of(shapes: Shapes) -> int:
+    """The steps that make one point of a curve."""
+    return max(1, round(float(np.median(shapes.width)) / WIDE))
+
+
 def fit_curves(node: Warp, shapes: Shapes, y: Array, prior: Array) -> Warps:
-    pace = max(1, round(float(np.median(shapes.width)) / WIDE))
+    pace = pace_of(shapes)
     starts = CurveStarts(_fitter(node, shapes), node.starts, AVERAGED, pace)
     points, frame = of_curves(y, pace)
     size = max(1, BATCH // max(starts.keep * node.starts * WINDOW, starts.bank.shape[1] // 16))

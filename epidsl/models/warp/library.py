@@ -46,7 +46,7 @@ class Library:
         if strict and not finished.any():
             raise FailedFit(f"no reference has fallen below {share:.0%} of its peak by the origin")
         # A curve is no reference for itself, so the only finished one of a panel needs the others.
-        if strict or finished.sum() > whole.own:
+        if strict or finished.sum() > (whole.own or _copies(view.y, values[rows[finished]]).any()):
             rows, finished = rows[finished], finished[finished]
         by_size = np.lexsort([np.nansum(np.abs(values[rows]), axis=1), finished])
         kept = np.sort(by_size[np.linspace(0, len(rows) - 1, min(len(rows), MOST_REFERENCES)).round().astype(int)])
@@ -55,7 +55,10 @@ class Library:
 
     def allowed(self, view: View) -> Array:
         """[S, R]: never the series itself, and an unfinished reference only when no finished one is left."""
-        other = ~(self.view.own & (np.array(view.keys, object)[:, None] == np.array(self.view.keys, object)))
+        if self.view.own:
+            other = np.array(view.keys, object)[:, None] != np.array(self.view.keys, object)
+        else:
+            other = ~_copies(view.y, self.view.y)
         return other & (self.finished | ~(other & self.finished).any(axis=1, keepdims=True))
 
     def log_prior(self, node: Warp, view: View) -> Array:
@@ -72,6 +75,20 @@ class Library:
                 # A missing covariate is at a typical distance.
                 prior -= np.where(np.isnan(distances), 1 / 6 / bandwidth**2, distances**2) / 2
         return prior
+
+
+def _copies(series: Array, references: Array) -> Array:
+    """[S, R]: where the two end in the same values, as when a series and the library are cut from one file."""
+    ours, theirs = ([row[np.isfinite(row)] for row in side] for side in (series, references))
+    sharing_an_end: dict[bytes, list[int]] = {}
+    for column, values in enumerate(theirs):
+        sharing_an_end.setdefault(values[-FEWEST_VALUES:].tobytes(), []).append(column)
+    copies = np.zeros((len(ours), len(theirs)), bool)
+    for row, values in enumerate(ours):
+        for column in sharing_an_end.get(values[-FEWEST_VALUES:].tobytes(), ()):
+            length = min(len(values), len(theirs[column]))
+            copies[row, column] = np.array_equal(values[-length:], theirs[column][-length:]) and np.ptp(values[-length:])
+    return copies
 
 
 def located(view: View, node: Warp) -> Array:

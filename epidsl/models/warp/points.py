@@ -80,9 +80,8 @@ def window(pace: int) -> Array:
 
 def of_curves(y: Array, pace: int) -> tuple[Points, Frame]:
     """Each row of `y` is anchored at its last value, and counts steps from its first."""
-    seen, signed = np.isfinite(y), is_signed(y)
-    first, last = seen.argmax(axis=1), y.shape[1] - 1 - seen[:, ::-1].argmax(axis=1)
-    y = np.where(signed[:, None], y, _without_backlog(np.maximum(y, 0), last - WINDOW // 2 * pace))
+    signed, first, last = is_signed(y), np.isfinite(y).argmax(axis=1), _last(y)
+    y = as_fitted(y, pace)
     steps = last[:, None] - np.arange(WINDOW * pace)
     values = np.where(steps >= 0, np.take_along_axis(y, np.maximum(steps, 0), axis=1), np.nan)
     values = arrays.mean(values.reshape(len(y), WINDOW, pace), 2)[..., 0]
@@ -92,11 +91,15 @@ def of_curves(y: Array, pace: int) -> tuple[Points, Frame]:
     return points, Frame(1.0 * (last - first)[:, None], np.full((len(y), 1), 1.0 * REACH * pace), level, peak)
 
 
-def _without_backlog(y: Array, before: Array) -> Array:
-    """Left whole, one such report on the last day would be read as a new wave."""
-    recent = np.arange(y.shape[1]) > before[:, None]
-    second = np.partition(np.nan_to_num(y) * recent, -2, axis=1)[:, -2, None]
-    return np.where(recent & (second > 0), np.minimum(y, BACKLOG * second), y)
+def _last(y: Array) -> Array:
+    return y.shape[1] - 1 - np.isfinite(y)[:, ::-1].argmax(axis=1)
+
+
+def as_fitted(y: Array, pace: int) -> Array:
+    """Counts without corrections or a backlog. Left whole, one such report on the last day would be read as a new wave."""
+    counts, recent = np.maximum(y, 0), np.arange(y.shape[1]) > _last(y)[:, None] - WINDOW // 2 * pace
+    second = np.partition(np.nan_to_num(counts) * recent, -2, axis=1)[:, -2, None]
+    return np.where(is_signed(y)[:, None], y, np.where(recent & (second > 0), np.minimum(counts, BACKLOG * second), counts))
 
 
 def of_surface(places: Array, y: Array) -> tuple[Points, Frame]:
