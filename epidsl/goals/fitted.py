@@ -49,6 +49,7 @@ class Fitted:
             "inputs": inputs,
             "period": self.view.period,
             "floor": self.floor,
+            "never_negative": ~(self.view.target < 0).any(axis=(1, 2)),
             "calibration": self.calibration,
             "state": self.state,
         }

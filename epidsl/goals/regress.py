@@ -38,16 +38,16 @@ def inspect(plan: RowPlan, context: Context) -> int:
     tests, applied = plan.tests(), plan.applied()
     if applied:
         plan.view_of(applied)
-    _require_transferable(plan, applied)
+    _require_transferable(plan, applied, plan.grid.keys)
     fits = sum(fits_of(entrant.model, len(plan.grid.keys), goal.repeats) for entrant in plan.entrants) * (len(tests) + 1)
     return modelling.inspect(plan, plan.view(plan.final), 1, fits, context)
 
 
-def _require_transferable(plan: RowPlan, applied: Grid | None) -> None:
-    new = sorted(set(applied.keys) - set(plan.grid.keys)) if applied else []
+def _require_transferable(plan: RowPlan, applied: Grid | None, trained: Sequence[str]) -> None:
+    new = sorted(set(applied.keys) - set(trained)) if applied else []
     for model in (model for entrant in plan.entrants for model in settled(entrant.model) if isinstance(model, Learner)):
         if (
-            len(plan.grid.keys) > 1
+            len(trained) > 1
             and not model.pool
             and (new or isinstance(plan.goal.test, Groups) or isinstance(plan.goal.validate_, Groups))
         ):
@@ -83,10 +83,10 @@ def evaluate(plan: RowPlan, context: Context) -> tuple[GoalResult, list[Sheet]]:
     fits = list(zip((*tests, plan.final), (*tested, final), strict=True))
     failures = modelling.Failures(plan, context)
     for split, outcomes in fits:
-        trained = plan.view(split).last >= 0
+        matters = (plan.labelled if split is plan.final else plan.tested(split)).any(axis=1)
         for entrant in plan.entrants:
             reasons = {
-                series: reason for series, reason in outcomes[entrant.name].description.failures.items() if trained[series]
+                series: reason for series, reason in outcomes[entrant.name].description.failures.items() if matters[series]
             }
             failures.add(entrant, reasons, "" if split is plan.final else " for the test")
     failures.report()
@@ -120,6 +120,7 @@ def reapply(goal: RowGoal, context: Context, saved: modelling.Saved) -> tuple[Go
     modelling.require_same_inputs(plan, saved)
     renewed = any(table.source.name in context.renewed for table in goal.table.walk(Table))
     grid = plan.grid if renewed else plan.applied() or plan.grid
+    _require_transferable(plan, grid, next(iter(saved.values()))["keys"])
     (outcomes,) = context.runner.run([partial(_job, plan, plan.final, grid, saved)], len(saved))
     sheets = [_sheet(plan, "apply", grid, [(grid.rows >= 0, plan.final, outcomes)], next(iter(saved.values()))["floor"])]
     _note_unpredicted(plan, sheets, context)

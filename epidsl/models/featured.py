@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,7 +14,8 @@ from epidsl.diagnostics import Code, fault
 from epidsl.ir.expressions import Input
 from epidsl.ir.inputs import PanelMean, Season, Transformed, Trend
 from epidsl.ir.printing import label
-from epidsl.models.base import Curve, Description, Draws, FailedFit, Model, Parameter, State
+from epidsl.ir.transforms import Diff
+from epidsl.models.base import Curve, Description, Draws, FailedFit, Model, Parameter, State, facts
 from epidsl.transforms import Block, Rule, rules
 from epidsl.view import Array, View
 
@@ -36,11 +38,19 @@ def calendar_terms(node: Season | Trend, view: View) -> dict[str, Array]:
     return {f"season().{kind}{k}": np.broadcast_to(waves[kind](2 * np.pi * k * view.phase), shape) for kind, k in terms}
 
 
+def _changed_cells(before: Block, after: Block) -> dict[str, int]:
+    rows = np.isfinite(before.view.target).any(axis=2)
+    was, now = (np.isfinite(block.values[:, : before.view.steps][rows]) for block in (before, after))
+    counts = {"imputed": (now & ~was).sum(axis=0), "blanked": (was & ~now).sum(axis=0)}
+    return {f"{kind}.{name}": int(n) for kind in counts for name, n in zip(before.names, counts[kind], strict=True) if n}
+
+
 class _Pass:
     """One evaluation of the inputs on one view. It takes each transform's state in turn, and fits any that is None or lacking."""
 
-    def __init__(self, view: View, states: list[State], seed: int = 0) -> None:
-        self.view, self.states, self.seed = view, states, seed
+    def __init__(self, view: View, states: list[State], seed: int = 0, tally: Counter[str] | None = None) -> None:
+        """`tally` is given the number of training cells that are filled or blanked in each input."""
+        self.view, self.states, self.seed, self.tally = view, states, seed, tally
         self.used = 0
         self.known = set(view.known)
 
@@ -69,7 +79,9 @@ class _Pass:
             values = namespace(*columns.values()).stack(list(columns.values()), axis=2)
             block = Block(values, tuple(columns), self.view.but(known=frozenset(self.known)))
             for rule in rules(entry.transform):
-                block = rule.apply(self._state(rule, block), block)
+                before, block = block, rule.apply(self._state(rule, block), block)
+                if self.tally is not None and block.names == before.names and not isinstance(rule.node, Diff):
+                    self.tally.update(_changed_cells(before, block))
             yield from ((name, self._as_of_origin(name, block.values[..., i])) for i, name in enumerate(block.names))
 
     def _state(self, rule: Rule[Any], block: Block) -> State:
@@ -89,8 +101,8 @@ class Featured:
     def __init__(self, inputs: Sequence[Input], model: Model, borrows: Sequence[str] = ()) -> None:
         self.inputs, self.model, self.borrows = inputs, model, borrows
 
-    def _inner(self, view: View, states: list[State], seed: int = 0) -> View:
-        evaluation = _Pass(view, states, seed)
+    def _inner(self, view: View, states: list[State], seed: int = 0, tally: Counter[str] | None = None) -> View:
+        evaluation = _Pass(view, states, seed, tally)
         columns = evaluation.columns(self.inputs)
         return view.but(inputs=columns, known=frozenset(evaluation.known & columns.keys()), others={}, ranges={}, wanted=None)
 
@@ -124,7 +136,10 @@ class Featured:
                 ]
                 marks = {"selected": [name in own["kept"] for name in ranked["input"]], "by": [own["by"]] * len(ranked["input"])}
                 description.curves += [Curve("selection", ranked | marks)] if curves else []
-        return description.add(self.model.describe(state["model"], self._inner(view, state["transforms"]), curves))
+        tally: Counter[str] = Counter()
+        inner = self._inner(view, state["transforms"], tally=tally)
+        description.parameters += facts(**tally)
+        return description.add(self.model.describe(state["model"], inner, curves))
 
 
 class WithPanelMean:

@@ -71,6 +71,7 @@ class Forecaster:
         return {
             "windows": asdict(windows),
             "scales": panel.scales,
+            "start": view.start,
             "levels": np.stack([levels.min(axis=0), levels.max(axis=0)]),
             "rows": len(examples.x),
             "outputs": examples.y.shape[1],
@@ -98,6 +99,9 @@ class Forecaster:
     @np.errstate(over="ignore", invalid="ignore")
     def forecast(self, state: State, view: View) -> Array:
         panel = _Panel(view, Windows(**state["windows"]), state["scales"])
+        if view.start > state["start"] and view.steps < max(panel.windows.lags, default=0):
+            # The window would be padded where newer data has merely left values out.
+            return np.full((1, view.series, view.horizon, 1), np.nan)
         panel.inputs = {name: arrays.filled(values) for name, values in panel.inputs.items()}
         y, series = arrays.extended(arrays.filled(panel.y), view.horizon), np.arange(view.series)
         parts, step = [], view.steps

@@ -92,7 +92,8 @@ class Grey:
         first = state["first"] - view.start
         k = steps - first[:, None]
         curve = self._curve(state, self._drivers(view, first, max(int(k.max()) + 1, 1))) - state["shift"]
-        usable = (k >= 0) & (state["failure"] == 0)[:, None]
+        # Inputs are summed from the first fitted step, which newer data may have left out.
+        usable = (k >= 0) & ((state["failure"] == 0) & ((first >= 0) | (not view.inputs)))[:, None]
         return np.where(usable, np.take_along_axis(curve, np.maximum(k, 0), axis=1), np.nan)[None, :, :, None]
 
     def predict(self, state: State, view: View) -> Array:

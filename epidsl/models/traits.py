@@ -10,20 +10,24 @@ from typing import Any
 from epidsl import limits
 from epidsl.check.tuning import variants
 from epidsl.ir import models as ir
-from epidsl.ir.base import Node, options
+from epidsl.ir.base import Node, Tune, options
 from epidsl.ir.inputs import PanelMean
 from epidsl.ir.kinds import Model, Table
 from epidsl.ir.printing import Printer
+from epidsl.ir.transforms import Pearson, Select
 from epidsl.ir.warp import Warp
 
 
 def is_costly(node: Model) -> bool:
     """Whether a fit is worth remembering, and worth avoiding."""
-    return any(isinstance(model, ir.Network | ir.Arima | ir.Ets | Warp) for model in node.family())
+    return any(not isinstance(select.by, Pearson) for select in node.walk(Select, Table)) or any(
+        isinstance(model, ir.Network | ir.Arima | ir.Ets | Warp) for model in node.family()
+    )
 
 
-def is_random(node: Model) -> bool:
-    return any(node.walk(ir.Network, Table))
+def backtests_itself(node: Model) -> bool:
+    """Whether each fit is many, on held-out rows."""
+    return any(node.walk(Tune, Table)) or any(getattr(model, "weights", "") == "inverse_error" for model in node.family())
 
 
 def is_separable(node: Model) -> bool:

@@ -10,10 +10,11 @@ import numpy as np
 from epidsl import arrays
 from epidsl.diagnostics import Code, fault, listing
 from epidsl.ir.goals import Forecast
-from epidsl.models.traits import is_costly
+from epidsl.ir.kinds import Model
+from epidsl.models.traits import backtests_itself, is_costly
 from epidsl.plan.grid import Grid
 from epidsl.plan.origins import backtest, calibration_origins
-from epidsl.plan.study import Study, as_of, known_inputs, with_ranges_expanded
+from epidsl.plan.study import Study, as_of, expressions, known_inputs, with_ranges_expanded
 from epidsl.tables import Tables
 from epidsl.view import Array, View
 
@@ -51,7 +52,7 @@ class ForecastPlan:
     def calibrating(self) -> dict[str, list[int]]:
         """Each model's origins that serve only to size its intervals."""
         origins = {costly: self.calibration(costly) for costly in (False, True)}
-        return {entrant.name: origins[is_costly(entrant.model)] for entrant in self.entrants}
+        return {e.name: origins[is_costly(e.model) or backtests_itself(e.model)] for e in self.entrants}
 
     @cached_property
     def _newest(self) -> Grid:
@@ -91,12 +92,34 @@ class ForecastPlan:
         """[S]: the series whose rows stop before the others', and so are forecast from their own end."""
         return (self._last_row < self.end - 1) & (self.goal.export is None)
 
+    @cached_property
+    def unknown(self) -> dict[str, Array]:
+        """For each `known` input, [S]: the series in which it lacks a value for the final forecast's dates."""
+        if not self.known:
+            return {}
+        view = self.view(self.end, self.goal.horizon)
+        ahead = np.where(self.ended, view.last + 1, self.end)[:, None] + np.arange(self.goal.horizon)
+        return {
+            name: (view.last >= 0) & np.isnan(np.take_along_axis(view.inputs[name], ahead, axis=1)).any(axis=1)
+            for name in sorted(self.known)
+        }
+
+    def unknown_for(self, model: Model) -> Array:
+        """[S]: the series that this model cannot forecast, for want of a `known` input."""
+        lacking = [self.unknown[name] for name in expressions([model]) if name in self.unknown]
+        return np.logical_or.reduce([np.zeros(len(self.grid.keys), bool), *lacking])
+
+    @property
+    def nothing_known(self) -> bool:
+        """Whether some `known` input lacks its future in every series."""
+        return any(series[np.isfinite(self.truth).any(axis=1)].all() for series in self.unknown.values())
+
     def unknown_future(self) -> str | None:
         """What is wrong, if `known` inputs have no values for the forecast dates."""
-        view = self.view(self.end, self.goal.horizon)
-        current = (view.last >= 0) & ~self.ended
-        lacking = [name for name in sorted(self.known) if np.isnan(view.inputs[name][current, self.end :]).any()]
+        lacking = {f"`{name}`": series for name, series in self.unknown.items() if series.any()}
         if not lacking:
             return None
-        dates = f"{self.grid.time(self.end)} to {self.grid.time(self.end + self.goal.horizon - 1)}"
-        return f"{listing(f'`{name}`' for name in lacking)} is `known`, but lacks values for the forecast from {dates}"
+        which = f"from {self.grid.time(self.end)} to {self.grid.time(self.end + self.goal.horizon - 1)}"
+        if not self.nothing_known:
+            which = f"of {listing(map(self.grid.name, np.flatnonzero(np.any(list(lacking.values()), axis=0))))}"
+        return f"{listing(lacking)} is `known`, but lacks values for the forecast {which}"

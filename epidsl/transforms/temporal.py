@@ -6,6 +6,7 @@ import numpy as np
 
 from epidsl import arrays
 from epidsl.arrays import Array, namespace
+from epidsl.diagnostics import Code, fault
 from epidsl.ir import transforms as ir
 from epidsl.transforms.base import Block, Rule, State, implements
 
@@ -16,9 +17,20 @@ def _running_sum(values: Array) -> Array:
     return xp.cumsum(xp.nan_to_num(arrays.carried(values)), axis=1)
 
 
+def _first_values(block: Block) -> Array:
+    """[S, 1, columns]: the calendar's step at which each column begins, or NaN."""
+    return arrays.lowest(block.view.start + np.arange(block.view.steps)[:, None] + 0 * block.training, 1)
+
+
 @implements(ir.Ago)
 class Ago(Rule[ir.Ago]):
+    def fit(self, block: Block, seed: int) -> State:
+        return {"first": _first_values(block)} if block.view.task == "forecast" else {}
+
     def apply(self, state: State, block: Block) -> Block:
+        if state and (np.abs(state["first"] - _first_values(block)) > 0).any():
+            message = "`ago` sums from a series' first value, and the new data starts elsewhere than the training data"
+            raise fault(Code.UNUSABLE_DATA, message, self.node.place, "give the whole series, or run the spec again")
         return block.holding(_running_sum(block.values) + 0 * block.values)
 
     def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:

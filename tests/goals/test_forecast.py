@@ -169,3 +169,22 @@ def test_a_clear_gain_over_many_origins_is_called_one(desk):
 
 def test_too_many_fits_are_refused_before_any(desk):
     assert "fits: the limit is 10,000,000" in desk.refused(series(RISING) + goal("repeats = 100000000", "bp()"))
+
+
+def test_a_known_input_without_a_future_stops_only_the_models_and_series_that_need_it(desk):
+    t = np.arange(21)
+    one = pd.DataFrame({"t": t, "u": t % 3, "v": np.where(t < 20, t % 4, np.nan), "y": np.where(t < 20, 5 + t % 3, np.nan)})
+    desk.write("d.csv", pd.concat([one.assign(place="a"), one.assign(place="b", u=one.u.where(t < 20))]))
+    result = desk.run(
+        PANEL + "model m = linear(lags = none, inputs = [u])\nmodel other = linear(lags = none, inputs = [v])\n"
+        "goal g = forecast(target = d.y, models = [m, other], known = [u, v], horizon = 1)"
+    )
+    assert part(result, "future").predicted.tolist() == pytest.approx([7, np.nan], nan_ok=True)
+    assert part(result, "future", "other").predicted.isna().all()
+
+
+def test_filled_and_blanked_cells_are_counted(desk):
+    desk.write("d.csv", pd.DataFrame({"place": "a", "t": range(20), "y": RISING, "x": [None, None, 900, *range(17)]}))
+    result = desk.run(PANEL + goal("horizon = 1, test = none", "linear(lags = 1, inputs = [x] |> outliers() |> impute())"))
+    found = rows(result["g"]["parameters"], model="m").set_index("name").value
+    assert (found["blanked.x"], found["imputed.x"]) == (1, 3)

@@ -9,7 +9,6 @@ import numpy as np
 
 from epidsl.diagnostics import Code, fault, listing
 from epidsl.evidence.frames import Described
-from epidsl.evidence.intervals import Calibration
 from epidsl.goals import modelling
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.fitted import Fitted
@@ -39,14 +38,26 @@ def _inspect(plan: ForecastPlan, context: Context) -> int:
         for name, model in ((entrant.name, entrant.model) for entrant in plan.entrants)
     )
     modelling.inspect(plan, plan.view(plan.end, goal.horizon), plan.reach, fits, context)
+    _note_unforecast(plan, context)
+    return fits
+
+
+def _note_unforecast(plan: ForecastPlan, context: Context) -> None:
+    goal = plan.goal
     if problem := plan.unknown_future():
         hint = "add rows for those dates, with the known values and no target"
-        if not plan.test.origins:
+        if plan.nothing_known and not plan.test.origins:
             raise fault(Code.UNUSABLE_DATA, problem, goal.place_of("known"), hint)
-        context.record.add(
-            Code.FIT_WARNING, f"{problem}, so models that use it are tested but do not forecast", goal.place_of("known"), hint
-        )
-    return fits
+        outcome = "are tested but do not forecast" if plan.nothing_known else "leave those series empty"
+        context.record.add(Code.FIT_WARNING, f"{problem}, so models that use it {outcome}", goal.place_of("known"), hint)
+    begun = np.isfinite(plan.truth).any(axis=1)
+    for series, code, what in (
+        (~begun, Code.FIT_WARNING, "without a value of the target, and so without a forecast"),
+        (begun & plan.ended, Code.FIT_NOTE, "ending before the others, and so forecast from an earlier origin"),
+    ):
+        if series.any():
+            message = f"{series.sum():,} series {what}: {listing(map(plan.grid.name, np.flatnonzero(series)))}"
+            context.record.add(code, message, goal.place_of("target"))
 
 
 def _draws(goal: Forecast, model: Model, role: Role) -> Draws:
@@ -103,18 +114,14 @@ def reuse(goal: Forecast, context: Context, saved: modelling.Saved) -> GoalResul
         raise fault(
             Code.UNUSABLE_DATA, "the new data has another step or season than the models were trained on", goal.place_of("target")
         )
-    if problem := plan.unknown_future():
-        raise fault(
-            Code.UNUSABLE_DATA, problem, goal.place_of("known"), "add rows for those dates, with the known values and no target"
-        )
+    _note_unforecast(plan, context)
     if new := np.setdiff1d(key_names(plan.grid.table), plan.grid.keys).tolist():
         message = (
             f"the saved models have never seen {listing(name.replace(chr(31), ', ') for name in new)}, which get no forecast"
         )
         context.record.add(Code.FIT_WARNING, message, goal.place, "run the spec again to fit them")
     (outcomes,) = context.runner.run([partial(_job, plan, plan.end, "final", list(saved), saved)], len(saved))
-    calibrations = {name: Calibration(**entry["calibration"]) for name, entry in saved.items()}
-    finisher = Finisher(plan, context, [Origin(plan.end, "final", outcomes)], calibrations)
+    finisher = Finisher(plan, context, [Origin(plan.end, "final", outcomes)], saved)
     final = finisher.finish()
     result = modelling.result(plan, [ahead_sheet(plan, "future", final)], [], finisher.levels, context)
     result.files = hub_files(plan, final, finisher.levels, context.record)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,16 +13,18 @@ from epidsl.evidence.intervals import LEAST_ERRORS, Backcast, Calibration, Ruler
 from epidsl.evidence.metrics import COVERAGES, Levels
 from epidsl.evidence.sheet import Answers
 from epidsl.goals.base import Context
-from epidsl.goals.modelling import Failures
+from epidsl.goals.modelling import Failures, Saved
 from epidsl.ir.expressions import Interval
 from epidsl.ir.goals import Entrant
 from epidsl.jobs import Outcome, Role
 from epidsl.models.base import LEVELS
 from epidsl.models.combining import point
 from epidsl.plan.forecast import ForecastPlan
-from epidsl.plan.study import expressions
 from epidsl.threads import spread
 from epidsl.view import Array
+
+_NOT_FINITE = "its forecast is not a finite number, as when an input is missing throughout"
+_TOO_LITTLE_DATA = "the new data does not reach as far back as it reads, or lacks an input, or its saved fit had failed"
 
 
 @dataclass
@@ -42,9 +44,7 @@ class Origin:
 
 
 class Finisher:
-    def __init__(
-        self, plan: ForecastPlan, context: Context, origins: Sequence[Origin], saved: Mapping[str, Calibration] | None = None
-    ) -> None:
+    def __init__(self, plan: ForecastPlan, context: Context, origins: Sequence[Origin], saved: Saved | None = None) -> None:
         self.plan, self.goal, self.record, self.saved = plan, plan.goal, context.record, saved
         self.origins = sorted(origins, key=lambda origin: (origin.steps, origin.role == "final"))
         self.failures = Failures(plan, context, plan.goal.on_failure)
@@ -53,9 +53,6 @@ class Finisher:
             np.unique([*reported, *np.ravel(list(COVERAGES.values())), *(LEVELS if plan.goal.export else [])]), reported
         )
         self._backcasts: dict[str, dict[int, Backcast]] = {entrant.name: {} for entrant in plan.entrants}
-        self._without_known = (
-            {e.name for e in plan.entrants if plan.known & expressions([e.model]).keys()} if plan.unknown_future() else set()
-        )
 
     def finish(self) -> list[Origin]:
         """The test origins, and last the final one."""
@@ -76,10 +73,14 @@ class Finisher:
             values = np.maximum.accumulate(np.maximum(values, arrays.carried(history)[:, -1:, None]), axis=-2)
         return np.clip(values, low[:, None, None], bounds.high if isinstance(bounds, Interval) else np.inf)
 
+    def _never_negative(self, history: Array) -> Array:
+        """[S]. Newer data may leave out the negative values that a saved model was trained on."""
+        return ~(history < 0).any(axis=1) & (next(iter(self.saved.values()))["never_negative"] if self.saved else True)
+
     def _note(self, origin: Origin) -> None:
         """Bounds the raw forecasts, and keeps them to calibrate later origins."""
         history, bounds = self.plan.history(origin.steps)[0], self.goal.bounds
-        never_negative = ~(history < 0).any(axis=1) & (bounds == "auto")
+        never_negative = self._never_negative(history) & (bounds == "auto")
         origin.low = np.where(never_negative, 0, bounds.low if isinstance(bounds, Interval) else -np.inf)
         for name, outcome in origin.outcomes.items():
             outcome.predicted = self._bounded(outcome.predicted, history, origin.low)
@@ -91,7 +92,7 @@ class Finisher:
     def _add_intervals(self, origin: Origin) -> None:
         plan, steps = self.plan, origin.steps
         history, real = plan.history(steps)
-        ruler = Ruler(history)
+        ruler = Ruler(history, self._never_negative(history))
         last = np.where(np.isfinite(history), np.arange(steps), -1).max(axis=1)
         origin.wanted = plan.wanted(last, steps)
         origin.own_origin = np.where(plan.ended & (origin.role == "final"), last, steps - 1)
@@ -99,7 +100,7 @@ class Finisher:
         for name, outcome in origin.outcomes.items():
             earlier = [past for past in self._backcasts[name].values() if past.steps < steps]
             calibration = (
-                self.saved[name]
+                Calibration(**self.saved[name]["calibration"])
                 if self.saved
                 else calibrate(earlier, ruler, real, outcome.predicted.shape[1], self.levels.computed)
             )
@@ -114,12 +115,15 @@ class Finisher:
     def _stand_in(self, origin: Origin) -> None:
         for entrant in self.plan.entrants:
             answers = origin.answers[entrant.name]
-            if origin.role == "final" and entrant.name in self._without_known:
-                answers.predicted[:], answers.quantiles[:] = np.nan, np.nan
-                continue
-            failed = origin.wanted & np.isnan(answers.predicted).any(axis=1)
+            unknown = self.plan.unknown_for(entrant.model) & (origin.role == "final")
+            answers.predicted[unknown], answers.quantiles[unknown] = np.nan, np.nan
+            failed = origin.wanted & ~unknown & np.isnan(answers.predicted).any(axis=1)
+            reasons = origin.outcomes[entrant.name].description.failures
+            unexplained = _TOO_LITTLE_DATA if self.saved else _NOT_FINITE
             self.failures.add(
-                entrant, _reasons(origin.outcomes[entrant.name], failed), f" up to {self.plan.grid.time(origin.steps - 1)}"
+                entrant,
+                {series: reasons.get(series, unexplained) for series in np.flatnonzero(failed).tolist()},
+                f" up to {self.plan.grid.time(origin.steps - 1)}",
             )
             origin.answers[entrant.name] = self._replaced(entrant, answers, failed, origin) if failed.any() else answers
 
@@ -150,8 +154,3 @@ def _backcast(steps: int, outcome: Outcome) -> Backcast:
         if parameter.name.rpartition(".")[2] == "peaked" and parameter.series is not None:
             unsure[parameter.series] |= np.asarray(parameter.values) == 0
     return Backcast(steps, outcome.predicted, unsure)
-
-
-def _reasons(outcome: Outcome, failed: Array) -> dict[int, str]:
-    unexplained = "its forecast is not a finite number, as when an input is missing throughout"
-    return {series: outcome.description.failures.get(series, unexplained) for series in np.flatnonzero(failed).tolist()}

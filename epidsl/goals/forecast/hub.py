@@ -32,8 +32,8 @@ def hub_files(plan: ForecastPlan, origins: Sequence[Origin], levels: Levels, rec
     if (export := plan.goal.export) is None:
         return {}
     files, lacking = {}, []
-    counts = not (plan.truth % 1 > 0).any()
     for origin in origins:
+        counts = not (plan.history(origin.steps)[0] % 1 > 0).any()
         values = levels.pick(origin.answers[export.model.name].quantiles, LEVELS)
         dates = np.datetime_as_string(plan.calendar.times(plan.grid.start + origin.steps + np.arange(values.shape[1])), "D")
         whole = origin.wanted[:, None] & np.isfinite(values).all(axis=2)
