@@ -16,11 +16,19 @@ from epidsl.evidence.metrics import Levels
 from epidsl.evidence.scoring import Scoring
 from epidsl.evidence.sheet import Sheet
 from epidsl.goals.base import Context, GoalResult
+from epidsl.ir.base import Node
 from epidsl.ir.goals import Entrant, ModelGoal
+from epidsl.ir.inputs import Season, Trend
+from epidsl.ir.kinds import Table
+from epidsl.ir.models import Grey
+from epidsl.ir.transforms import Ago, Deseason
+from epidsl.ir.warp import Warp
 from epidsl.plan.forecast import ForecastPlan
+from epidsl.plan.grid import Grid
 from epidsl.plan.rows import RowPlan
 from epidsl.plan.sizing import inspect_model
 from epidsl.plan.study import expressions
+from epidsl.tables.calendars import Irregular
 from epidsl.view import View
 
 Plan = ForecastPlan | RowPlan
@@ -31,7 +39,9 @@ Saved = Mapping[str, Mapping[str, Any]]
 def inspect(plan: Plan, view: View, horizon: int, fits: int, context: Context) -> int:
     goal = plan.goal
     limits.require_within(fits, limits.FITS, "fits", goal.place, "lower `repeats`, the number of origins, or what `tune` lists")
-    if errors := list(leaks(goal, horizon, lambda node: list(context.tables.table(node).frame.columns), context.spec.goals)):
+    table = context.tables.table
+    step = layout.calendar.stride if (layout := table(goal.table).layout) else None
+    if errors := list(leaks(goal, horizon, lambda node: list(table(node).frame.columns), context.spec.goals, step)):
         raise SpecError(*errors)
     weights = {entrant.name: inspect_model(entrant.model, view, context.record) for entrant in plan.entrants}
     context.weights[goal.source.name or ""] = {name: count for name, count in weights.items() if count}
@@ -44,6 +54,21 @@ def require_same_inputs(plan: Plan, saved: Saved) -> None:
             changed = listing(sorted(set(now) ^ set(then))) or "their order has changed"
             message = f"`{entrant.name}` was trained on other columns: {changed}"
             raise fault(Code.UNUSABLE_DATA, message, entrant.place, "give the new data the columns of the old")
+
+
+def require_same_calendar(grid: Grid, plan: Plan, saved: Saved) -> None:
+    then = next(iter(saved.values()))
+    if grid.layout is None or then["ends"] is None:
+        return
+    calendar, place = grid.layout.calendar, plan.goal.place_of("target")
+    parts = [part for entrant in plan.entrants for part in entrant.model.walk(Node, Table)]
+    seasonal = plan.goal.task == "forecast" or any(isinstance(part, Season | Deseason) for part in parts)
+    if seasonal and grid.layout.period != then["period"]:
+        raise fault(Code.UNUSABLE_DATA, "the new data has another step or season than the models were trained on", place)
+    counts_steps = any(isinstance(part, Grey | Warp | Trend | Season | Deseason | Ago) for part in parts)
+    if counts_steps and isinstance(calendar, Irregular) and calendar.known[0] != then["ends"][0]:
+        message = "under `step = none` the models count rows from the first, and the new data starts elsewhere"
+        raise fault(Code.UNUSABLE_DATA, message, place, "give the whole series, or run the spec again")
 
 
 class Failures:

@@ -47,6 +47,11 @@ class Calendar(ABC):
         """The earliest and latest position by which a step may be over: a date may name a week's start or its end."""
 
     @property
+    def stride(self) -> float:
+        """What a spec adds to a time to move it one step: days, if it is a date."""
+        return self.length / DAY if self.dated else self.length
+
+    @property
     def period(self) -> int | None:
         """The steps in the natural cycle: a day of hours, a week of days, or a year."""
         if not self.dated:

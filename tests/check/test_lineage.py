@@ -1,5 +1,6 @@
 """Each way for a table to leak, beside the nearest spec that does not."""
 
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,13 @@ SUMMARIES = {
     ),
     "resampled": forecast("raw |> join(months, on = [t]) |> series(time = t)", before=MONTHLY),
     "this year's total": forecast("raw |> derive(yr = year(t)) |> join(years, on = [yr]) |> series(time = t)", before=YEARLY),
+    "the month before, of every year": forecast(
+        "raw |> derive(m = month(t)) |> join(raw |> derive(m = month(t) + 1)"
+        " |> summarize(by = [m], x = mean(y)), on = [m]) |> series(time = t)"
+    ),
+    "next year, by the file's own key": forecast(
+        "raw |> join(raw |> summarize(by = [yr], x = sum(y)) |> derive(yr = yr - 1), on = [yr]) |> series(time = t)"
+    ),
     "partly the same rows": forecast(f"raw |> join(usual, on = [place]) |> {PANEL}", before=EARLY),
     "later rows": forecast(
         "raw |> filter(t < 2000) |> join(raw |> filter(t >= 2000)"
@@ -104,6 +112,10 @@ TARGETS = {
     "same period": known("raw |> series(time = t) |> resample(every = week, y = sum(n), x = max(n))"),
     "lag in finer steps": known(
         "raw |> series(time = t) |> derive(l = lag(n, 3)) |> resample(every = week, y = sum(n), x = sum(l))"
+    ),
+    "a join shifted before resample": known(
+        "raw |> join(raw |> derive(t = t + 7, x = y) |> keep([t, x]), on = [t]) |> series(time = t)"
+        " |> resample(every = month, y = sum(y), x = sum(x))"
     ),
     "a lead by join": forecast("raw |> join(raw |> derive(t = t - 1, x = y) |> keep([t, x]), on = [t]) |> series(time = t)"),
     "itself": regress("raw", model="linear(inputs = [y])"),
@@ -168,6 +180,12 @@ SOUND = {
     ),
     "last year's total, by key": forecast(
         "raw |> derive(yr = year(t)) |> join(years |> derive(yr = yr + 1), on = [yr]) |> series(time = t)", before=YEARLY
+    ),
+    "last year, by the file's own key": forecast(
+        "raw |> join(raw |> summarize(by = [yr], x = sum(y)) |> derive(yr = yr + 1), on = [yr]) |> series(time = t)"
+    ),
+    "Saturdays lined up with Mondays": forecast(
+        'raw |> join(read("rain.csv") |> derive(t = t - 5d, x = rain) |> keep([t, x]), on = [t]) |> series(time = t)'
     ),
     "two summaries side by side": forecast(
         "raw |> series(time = t) |> resample(every = month, y = max(y)) |> join(months, on = [t])", before=MONTHLY
@@ -265,3 +283,23 @@ def test_the_data_settle_which_file_a_column_comes_from():
 def test_a_long_chain_of_steps_is_followed_to_its_start():
     chain = f"derive({', '.join(f'x{n + 1} = x{n} + x{n}' for n in range(1000))}, x = x1000)"
     assert codes(regress(f"raw |> derive(x0 = y) |> {chain}")) == ["E403"]
+
+
+@pytest.mark.parametrize(
+    ("shift", "step", "steps"), [("14d", 7, 2), ("14", 7, 2), ("7", 7, 1), ("5d", 7, 0), ("3h", 1 / 24, 3), ("10", 5, 2)]
+)
+def test_a_join_on_a_shifted_time_is_a_lag_of_whole_steps(shift, step, steps):
+    earlier = f"raw |> derive(t = t + {shift}, x = y) |> keep([t, x])"
+    spec = known(f"raw |> join({earlier}, on = [t]) |> series(time = t)")
+    found = checked(spec.replace("horizon = 3", "horizon = 1"))
+    assert not found.errors
+    assert [horizon for horizon in range(1, 6) if not list(leaks(found.spec.goals["g"], horizon, step=step))] == [
+        *range(1, steps + 1)
+    ]
+
+
+def test_a_shift_of_days_is_measured_in_the_weeks_of_the_data(desk):
+    desk.write("raw.csv", "t,y\n" + "".join(f"{date(2020, 1, 4) + timedelta(weeks=n)},{n * n % 17}\n" for n in range(60)))
+    spec = known("raw |> join(raw |> derive(t = t + SHIFT, x = y) |> keep([t, x]), on = [t]) |> series(time = t)")
+    assert "2 back" in desk.epidsl("check", desk.write("s.epi", spec.replace("SHIFT", "14")), status=1).err
+    desk.epidsl("check", desk.write("s.epi", spec.replace("SHIFT", "21d")))

@@ -53,23 +53,28 @@ def static_horizon(goal: ModelGoal, goals: Mapping[str, Goal]) -> int:
 
 
 def leaks(
-    goal: ModelGoal, horizon: int, columns_of: ColumnsOf | None = None, goals: Mapping[str, Goal] | None = None
+    goal: ModelGoal,
+    horizon: int,
+    columns_of: ColumnsOf | None = None,
+    goals: Mapping[str, Goal] | None = None,
+    step: float | None = None,
 ) -> Iterator[Diagnostic]:
     """The errors of a tested goal that predicts `horizon` steps ahead (1 in `regress` and `classify`).
 
     `columns_of` settles which columns a range or a file holds. `goals` are the spec's, to see through their results.
+    `step` is the length of the series' step, in days if its times are dates.
     """
     if isinstance(goal, Forecast | RowGoal) and goal.test is not None:
-        found = _Audit(goal, horizon, Tracer(goals or {}, columns_of)).errors()
+        found = _Audit(goal, horizon, Tracer(goals or {}, columns_of), step).errors()
         # A range of 300 columns that all come from one leaking step is one error.
         yield from {(error.code, error.span): error for error in reversed(list(found))}.values()
 
 
 class _Audit:
-    def __init__(self, goal: Forecast | RowGoal, horizon: int, tracer: Tracer) -> None:
+    def __init__(self, goal: Forecast | RowGoal, horizon: int, tracer: Tracer, step: float | None) -> None:
         self.goal, self.horizon, self.tracer = goal, horizon, tracer
         self.frame = tracer.frame(goal.table)
-        self.calendar = Calendar(self.frame)
+        self.calendar = Calendar(self.frame, step)
         self.targets: dict[Value, list[tuple[str, Trail]]] = defaultdict(list)
         for target in goal.target:
             start = Trail(self.frame[target.column.name], self.frame.rows)
@@ -159,7 +164,7 @@ class _Audit:
         for entry in (use, *(Use(f"the choice of rows for {use.subject}", g, Seen.AS_TARGET, use.place) for g in frame.gates)):
             yield from self._first_leak(entry, frame, calendar)
         ours, theirs = self.frame.time, frame.time
-        by_date = ours and theirs and offset(theirs)[1] >= offset(ours)[1] and not isinstance(self.goal.test, Groups)
+        by_date = ours and theirs and offset(theirs).total >= offset(ours).total and not isinstance(self.goal.test, Groups)
         if column.table == self.goal.table or by_date:
             return
         reached = (self._target_reached(trail)[0] for trail in trails(Trail(use.value, frame.rows), calendar))

@@ -2,18 +2,38 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from epidsl.check.lineage.conditions import possible
 from epidsl.check.lineage.frames import Frame
-from epidsl.check.lineage.values import Copy, Formula, Match, Prediction, Rows, Summary, Value, cells, implied, offset
+from epidsl.check.lineage.values import (
+    Copy,
+    Formula,
+    Match,
+    Offset,
+    Prediction,
+    Rows,
+    Summary,
+    Value,
+    cells,
+    implied,
+    offset,
+    reachable,
+    recurring,
+)
+
+_MINUTES_A_DAY = 1440
 
 
 class Calendar:
     """What tells the time in a table, and in each source that is joined to it by time."""
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: Frame, step: float | None = None) -> None:
+        self._step = step
+        self._time = set(reachable([offset(frame.time).base] if frame.time else [], lambda value: value.copied))
+        self._recurring = recurring(frame.time) if frame.time else set()
         clock = (frame.time, *frame.version) if frame.time else ()
         self.clocks = {origin.source: clock for origin in frame.origins if clock and not origin.joined}
         self._cells = cells(clock)
@@ -28,9 +48,24 @@ class Calendar:
         return not self._cells.isdisjoint(cells([value]))
 
     def lag_of(self, match: Match) -> float:
-        """How far back a join on a shifted time reaches. On a plain table, any shifted key may be a time."""
-        pairs = zip(match.left, match.right, strict=True)
-        return sum(offset(right)[1] - offset(left)[1] for left, right in pairs if not self.clocks or self.tells_time(left))
+        """How many steps back a join on a shifted time reaches."""
+        pairs = [(offset(left), offset(right)) for left, right in zip(match.left, match.right, strict=True)]
+        if timed := [(left, right) for left, right in pairs if self.tells_time(left.base)]:
+            # The month before, of every year, is not the past.
+            return 0 if all(left.base in self._recurring for left, _ in timed) else sum(self._steps(*pair) for pair in timed)
+        # Any shifted key may be a time, such as a file's own column of years, but that is no proof of a look ahead.
+        lag = sum(self._steps(*pair) for pair in pairs)
+        return max(lag, 0) if self.clocks else lag
+
+    def _steps(self, left: Offset, right: Offset) -> float:
+        """Less than a step only lines up two calendars, such as weeks dated by Monday and by Saturday."""
+        number, days = right.number - left.number, right.days - left.days
+        if self._step is None:
+            # The shortest step raises no false alarm, and the data will settle it.
+            return number + (0 if -7 < days < 0 else days * _MINUTES_A_DAY)
+        if left.base in self._time:
+            number, days = 0, number + days
+        return number + math.trunc(round(days / self._step, 6))
 
 
 @dataclass(frozen=True)
@@ -91,7 +126,8 @@ def _onward(trail: Trail, parts: tuple[Value, ...], calendar: Calendar) -> Itera
             case Copy(match=None):
                 step = replace(step, rows=trail.rows | value.rows)
             case Copy(match=Match() as joined) if position == 0 or part not in joined.left:
-                shifted = calendar.lag_of(joined)
+                # As with `lag`, steps back that are taken before `resample` are shorter ones.
+                shifted = min(calendar.lag_of(joined), 0 if trail.coarser else math.inf)
                 joins = () if shifted > 0 else (*trail.joins, (joined, trail.rows))
                 shift = joined if shifted < 0 else trail.shift
                 step = replace(step, rows=value.rows, lag=trail.lag + shifted, joins=joins, shift=shift)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import NamedTuple
 
 from epidsl.ir.base import Node
@@ -180,13 +181,31 @@ def _ways(value: Value) -> list[tuple[Value, ...]]:
     return [(option,) for option in value.copied]
 
 
-def offset(value: Value) -> tuple[Value, float]:
-    """`t + 1` as `t` and 1. A duration counts as one step, since the series' own step is not known."""
-    total = 0.0
+class Offset(NamedTuple):
+    base: Value
+    number: float
+    days: float
+
+    @property
+    def total(self) -> float:
+        """A number that is added to a date counts days."""
+        return self.number + self.days
+
+
+def offset(value: Value) -> Offset:
+    """`t + 1 - 7d` as `t`, 1 and -7."""
+    added = {"number": 0.0, "duration": 0.0}
     while isinstance(value, Formula) and value.label in ("+", "-") and len(value.parts) == 2:
         base, amount = value.parts[:: -1 if value.label == "+" and isinstance(value.parts[0], Literal) else 1]
-        if not isinstance(amount, Literal) or amount.plain[0] not in ("number", "duration"):
+        if not isinstance(amount, Literal) or amount.plain[0] not in added:
             break
-        total += (float(amount.plain[1]) if amount.plain[0] == "number" else 1) * (1 if value.label == "+" else -1)
+        added[amount.plain[0]] += float(amount.plain[1]) * (1 if value.label == "+" else -1)
         value = base
-    return value, total
+    return Offset(value, added["number"], added["duration"] / timedelta(days=1).total_seconds())
+
+
+def recurring(time: Value) -> set[Value]:
+    """The parts of a time that come round again each year, such as its month."""
+    whole = implied([time])
+    stated = (part for value in whole if isinstance(value, Formula) and value.label in _CALENDAR for part in value.parts[1:])
+    return {*stated, *(Formula(name, (value,)) for value in whole for name in ("month", "week"))}
