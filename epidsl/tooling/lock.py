@@ -118,26 +118,44 @@ def _rounded(value: float) -> float | None:
 
 
 def _facts(result: GoalResult) -> Iterator[tuple[str, float | str]]:
-    """Every test score in full. Numbers cannot be hashed under a tolerance, so tables are summed up by column."""
+    """Every test score in full. Numbers cannot be hashed under a tolerance, so each column has a fingerprint."""
     tables = dict(result.tables)
     if isinstance(result.goal, ModelGoal):
-        metrics = tables["metrics"]
+        metrics, predictions = tables["metrics"], tables["predictions"]
         for row in metrics[metrics.part == "test"].itertuples():
             yield f"{row.model} {row.target} test {row.metric}", float(row.value)
-        for (model, part), rows in tables["predictions"].groupby(["model", "part"], observed=True):
-            yield f"{model} {part} predictions", _checksum(rows.predicted)
+        quantiles = [name for name in predictions.columns[predictions.columns.get_loc("predicted") + 1 :] if name != "fallback"]
+        yield "predictions rows", _outline(predictions, ["predicted", *quantiles])
+        for (model, part), rows in predictions.groupby(["model", "part"], observed=True):
+            yield f"{model} {part} predictions", _fingerprint(rows.predicted)
+            if rows[quantiles].notna().any(axis=None):
+                yield f"{model} {part} intervals", _fingerprint(rows[quantiles])
         tables = {name: table for name, table in tables.items() if name == "onsets"}
     for name, table in tables.items():
         numbers = table.select_dtypes("number")
-        labels = table.drop(columns=numbers.columns).to_csv(index=False, lineterminator="\n")
-        yield f"{name} rows", f"{len(table)}, with labels {hashlib.sha256(labels.encode()).hexdigest()[:16]}"
-        yield from ((f"{name} {column}", _checksum(values)) for column, values in numbers.items())
+        yield f"{name} rows", _outline(table, list(numbers.columns))
+        yield from ((f"{name} {column}", _fingerprint(values)) for column, values in numbers.items())
 
 
-def _checksum(values: pd.Series) -> float:
-    """A mean size. Later rows weigh more and negative values double, so that a change of order or sign shows too."""
-    sizes = np.nan_to_num(values.to_numpy(float, na_value=np.nan), posinf=0, neginf=0)
-    return float(np.average(np.maximum(sizes, -2 * sizes), weights=np.linspace(1, 2, len(sizes)))) if len(sizes) else math.nan
+def _outline(table: pd.DataFrame, measured: list[str]) -> str:
+    """All that must be exactly the same: the other columns, and which of the `measured` cells are empty."""
+    labels = table.drop(columns=measured).to_csv(index=False, lineterminator="\n").encode()
+    digest = hashlib.sha256(labels + table[measured].isna().to_numpy(bool).tobytes())
+    return f"{len(table)}, with labels {digest.hexdigest()[:16]}"
+
+
+def _fingerprint(values: pd.Series | pd.DataFrame) -> float:
+    """The numbers' length as a vector, plus their sum under fixed random signs and weights.
+
+    One changed cell among n moves it by about 1/√n of the change, where it would move a mean by 1/n.
+    """
+    numbers = np.nan_to_num(values.to_numpy(float, na_value=np.nan).ravel(), posinf=0, neginf=0)
+    if not (largest := np.abs(numbers).max(initial=0)):
+        return 0.0
+    # NumPy promises that a generator's raw bits stay the same in every version.
+    draws = np.random.PCG64(0).random_raw(len(numbers)) / 2**64 - 0.5
+    mixed = float((numbers / largest) @ (draws + np.copysign(0.5, draws)))
+    return float(largest * (np.linalg.norm(numbers / largest) + max(mixed, -2 * mixed)))
 
 
 def _settled(name: str, locked: Fact, found: Fact, tolerance: float) -> Fact:

@@ -1,5 +1,7 @@
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
 
 SPEC = """data d = read("d.csv") |> series(time = t)
@@ -53,6 +55,28 @@ def test_results_may_differ_within_the_tolerance_and_versions_alone_do_not_fail(
     edit(lock, "versions", "numpy", lambda value: "1.0")
     assert "numpy was 1.0" in desk.epidsl("verify", "s.epi").out
     assert "g gm y test mae was" in desk.epidsl("verify", "s.epi", "--tolerance", 0.0001, status=3).out
+
+
+def test_the_intervals_and_dates_of_a_forecast_are_results_too(desk, lock):
+    desk.write("s.epi", SPEC.replace("horizon = 2", "horizon = 2, quantiles = [0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99]"))
+    said = desk.epidsl("verify", "s.epi", status=3).out
+    assert "g naive future intervals was" in said and "future predictions" not in said
+    desk.write("s.epi", SPEC)
+    desk.write("d.csv", DATA.replace("\n20", "\n30"))
+    assert "g predictions rows was" in desk.epidsl("verify", "s.epi", status=3).out
+
+
+@pytest.mark.parametrize("row", [0, 4321, 9999])
+def test_one_changed_cell_among_ten_thousand_shows_but_rounding_does_not(desk, row):
+    random = np.random.default_rng(row + 1)
+    values = random.uniform(50, 150, 10_000)
+    desk.write("d.csv", pd.DataFrame({"y": values}))
+    desk.epidsl("lock", desk.write("s.epi", 'goal g = save(read("d.csv"))'))
+    desk.write("d.csv", pd.DataFrame({"y": values * random.uniform(0.9995, 1.0005, len(values))}))
+    assert "results: the same" in desk.epidsl("verify", "s.epi", status=3).out
+    values[row] += 100
+    desk.write("d.csv", pd.DataFrame({"y": values}))
+    assert "g table y was" in desk.epidsl("verify", "s.epi", status=3).out
 
 
 @pytest.mark.parametrize("content", [b"", b"[]", b"\xff\xfe", b'{"format": "epidsl lock 2"}', b"[" * 999], ids=range(5))
