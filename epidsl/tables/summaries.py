@@ -24,6 +24,7 @@ from epidsl.tables.table import Layout, Table
 from epidsl.view import Array
 
 Ranges = Mapping[str, Mapping[str, tuple[float, float]]]
+_CELLS_AT_ONCE = 10**6
 
 
 def summarize(table: Table, step: ir.Summarize, ranges: Ranges) -> Table:
@@ -66,22 +67,18 @@ def _summaries(table: Table, step: ir.Summarize | ir.Resample, keys: list[str]) 
 
 
 def _aggregate(table: Table, step: Node, summaries: list[Assignment], groups: Array, keys: pd.DataFrame) -> Table:
-    grouping = pd.Categorical.from_codes(groups, pd.RangeIndex(len(keys)), validate=False)
-    totals: dict[str, pd.Series] = {}
-    skipped: dict[str, int] = {}
+    calls: dict[str, Apply] = {}
 
     def reduced(node: Node) -> Node:
         """The expression with a column of group totals in place of each summary."""
         table.require_unambiguous(node)
         if not (isinstance(node, Apply) and node.role == "summary"):
             return node.mapped(reduced)
-        if (name := label(node)) not in totals:
-            totals[name], missing = _summary(table, node, grouping)
-            if missing:
-                skipped[name] = missing
+        calls.setdefault(name := label(node), node)
         return Column(name=name, source=Source(node.place))
 
     expressions = {summary.name: reduced(summary).settings()["value"] for summary in summaries}
+    totals, skipped = _totals(table, calls, pd.Categorical.from_codes(groups, pd.RangeIndex(len(keys)), validate=False))
     by_group = Table.of(totals, len(keys), table.record)
     columns = {**dict(keys.items()), **{name: by_group.values(expression) for name, expression in expressions.items()}}
     if skipped:
@@ -91,18 +88,34 @@ def _aggregate(table: Table, step: Node, summaries: list[Assignment], groups: Ar
     return result.but(filled=np.bincount(groups, ~table.filled, len(keys)) == 0) if table.filled.any() else result
 
 
-def _summary(table: Table, call: Apply, grouping: pd.Categorical) -> tuple[pd.Series, int]:
-    """One summary of each group, and the number of missing cells that it skipped."""
+def _totals(table: Table, calls: dict[str, Apply], grouping: pd.Categorical) -> tuple[dict[str, pd.Series], dict[str, int]]:
+    """Each summary of each group, and the number of missing cells in those that skipped any."""
+    totals: dict[str, pd.Series] = {}
+    skipped: dict[str, int] = {}
+    # Setting up a grouping costs more than summing a short column, so columns share one as far as memory allows.
+    size = max(_CELLS_AT_ONCE // max(len(table), 1), 1)
+    for function in dict.fromkeys(call.function for call in calls.values()):
+        names = [name for name, call in calls.items() if call.function == function]
+        for first in range(0, len(names), size):
+            block = pd.DataFrame({name: _operand(table, calls[name]) for name in names[first : first + size]}, copy=size > 1)
+            grouped = block.groupby(grouping, observed=False)
+            found = (grouped.sum(min_count=1) if function == "sum" else grouped.agg(function)).reset_index(drop=True)
+            if function == "count":
+                found = found.astype(float)
+            else:
+                skipped |= {name: count for name, count in block.isna().sum().items() if count}
+            totals |= dict(found.items())
+    return totals, {name: skipped[name] for name in calls if name in skipped}
+
+
+def _operand(table: Table, call: Apply) -> pd.Series:
     if not call.arguments:
-        return pd.Series(np.bincount(grouping.codes, minlength=len(grouping.categories)).astype(float)), 0
+        return pd.Series(np.zeros(len(table), bool))
     values = table.values(call.arguments[0])
-    if call.function != "count" and (kind_of(values) != "dates" or call.function == "sum"):
-        read = cells.as_times if call.function in ("min", "max") else cells.as_numbers
-        values = pd.Series(read(values, Evaluator(table).subject(call.arguments[0])), copy=False)
-    grouped = values.groupby(grouping, observed=False)
-    totals = grouped.sum(min_count=1) if call.function == "sum" else grouped.agg(call.function)
-    totals = totals.reset_index(drop=True) if call.function != "count" else cells.normalized(totals)
-    return totals, 0 if call.function == "count" else int(values.isna().sum())
+    if call.function == "count" or (kind_of(values) == "dates" and call.function != "sum"):
+        return values
+    read = cells.as_times if call.function in ("min", "max") else cells.as_numbers
+    return pd.Series(read(values, Evaluator(table).subject(call.arguments[0])), copy=False)
 
 
 def _cleaned(

@@ -119,3 +119,16 @@ def test_a_declaration_can_read_another_file(bench):
 )
 def test_a_table_past_the_limit_is_refused_before_it_is_made(bench, table):
     assert "cells in a table" in bench.refusal(table)
+
+
+@pytest.mark.parametrize("cells_at_once", [1, 20, 10**6])
+def test_summaries_do_not_depend_on_how_many_are_taken_at_once(desk, monkeypatch, cells_at_once):
+    monkeypatch.setattr("epidsl.tables.summaries._CELLS_AT_ONCE", cells_at_once)
+    rows = "table(k = [1, 1, 2, 2], a = [1, none, 3, 4], b = [5, 6, none, none], d = [2020-01-01, 2020-01-05, none, 2020-01-02])"
+    summaries = "n = count(), some = count(b), last = max(d), top = max(a), columns = [a, b], stat = sum"
+    found = desk.run(f"goal g = save({rows} |> summarize(by = [k], {summaries}))")["g"]["table"]
+    assert found.to_csv(index=False).split() == [
+        "k,n,some,last,top,a,b",
+        "1.0,2.0,2.0,2020-01-05,1.0,1.0,11.0",
+        "2.0,2.0,0.0,2020-01-02,4.0,7.0,",
+    ]
