@@ -89,7 +89,7 @@ def run(goal: Sample, context: Context) -> GoalResult:
         strata = Strata(population[rows], weights[rows], expected[rows])
         sizes[rows] = strata.allocate(_total(goal, strata, areas, number))
         margins[number] = strata.margin(sizes[rows], goal.confidence)
-    tables = {"plan": table.written().assign(n=sizes)}
+    tables = {"plan": table.with_columns({"n": pd.Series(sizes)}).written()}
     findings = _findings(goal, sizes, population, margins, costs)
     if goal.register_:
         register = context.tables.table(goal.register_)

@@ -162,3 +162,10 @@ def test_rows_must_name_their_series_when_each_has_its_own_fit(desk):
     text = spec(f"{BOTH}, minimize = loss", steps="derive(a2 = a^2, half = id < 40) |> series(time = id, by = [half])")
     text = text.replace("d |> filter(id == 0)", "table(a = [1], a2 = [1], b = [1], w = [1])")
     assert "which series" in desk.refused(text)
+
+
+@pytest.mark.filterwarnings("error")
+def test_wide_rows_keep_their_columns_without_a_warning_from_pandas(desk):
+    wide = ", ".join(f"x{n} = w" for n in range(120))
+    best = desk.run(spec(f"{BOTH}, minimize = loss", steps=f"derive(a2 = a^2, {wide})"))["g"]["solutions"]
+    assert list(best.columns[[0, 1, -4, -1]]) == ["row", "id", "x119", "feasible"] and best.x119[0] == best.w[0]

@@ -103,10 +103,10 @@ def run(goal: Optimize, context: Context) -> GoalResult:
     chosen = {name: pd.Series(column) for name, column in zip([*names, *task.targets], values.T, strict=True)}
     followers = recomputer.followers(table.frame.columns, chosen)
     added = zip(_ADDED, (sign * walk.before.cost, sign * walk.outcome.cost, walk.meets(walk.outcome)), strict=True)
-    solutions = table.with_columns(followers | chosen).written().assign(**dict(added))
+    solutions = table.with_columns(followers | chosen | {name: pd.Series(column) for name, column in added}).written()
     numbers = table.rows if len(np.unique(table.rows)) == len(table) else walk.rows + 1
     if "row" not in solutions.columns:
-        solutions.insert(0, "row", numbers)
+        solutions = pd.concat([pd.Series(numbers, name="row"), solutions], axis=1)
     errors = results.held_out_errors(regressed.tables["metrics"], goal.model.model, task.targets)
     carried = results.objective_errors(objective, task.rows.table.with_columns(chosen), errors)
     findings = results.findings(goal, solutions, numbers, carried, context.record)
