@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
 
@@ -32,4 +33,6 @@ def assignments(texts: Sequence[str] | None, option: str) -> dict[str, str]:
     pairs = [text.partition("=") for text in texts or ()]
     if wrong := [name for name, sign, _ in pairs if not (name and sign)]:
         raise WrongUsage(f"{option} takes name=value, not {wrong[0]!r}")
+    if repeated := [name for name, count in Counter(name.strip() for name, _, _ in pairs).items() if count > 1]:
+        raise WrongUsage(f"{option} gives {repeated[0]!r} more than once")
     return {name.strip(): value for name, _, value in pairs}

@@ -13,7 +13,7 @@ from epidsl.ir.printing import Printer
 from epidsl.ir.spec import PIPES, stages
 from epidsl.ir.tables import Cells, Steps
 
-_UNORDERED = ("models", "expect", "known")
+_UNORDERED = ("models", "expect", "known", "quantiles")
 _SHORT_LIST = 12
 # Lining up two lists takes time that grows with the square of their length.
 _LONGEST_ALIGNED = 2000

@@ -64,3 +64,8 @@ def test_checking_without_data_loads_no_heavy_library(desk):
     program = "import sys; from epidsl.cli import main; main(['check', '--no-data', 'a.epi']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "lark" in loaded and not {"numpy", "pandas", "jax", "pyarrow", "pygls"} & set(loaded)
+
+
+def test_a_param_cannot_be_set_twice(desk):
+    spec = desk.write("s.epi", "param n = 1\ngoal g = save(table(a = [n]))")
+    assert "'n' more than once" in desk.epidsl("run", spec, "--set", "n=2", "--set", "n=3", status=2).err

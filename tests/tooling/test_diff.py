@@ -40,6 +40,10 @@ def test_what_is_not_a_change(old, new):
     assert not difference((old, new)).changes
 
 
+def test_the_order_of_quantiles_is_not_a_change():
+    assert not difference(("0.1, 0.9", "0.9, 0.1"), text=SPEC.replace("test =", "quantiles = [0.1, 0.9], test =")).changes
+
+
 def test_a_change_is_listed_once_with_every_goal_downstream():
     lines = ["- bp.init.population: 50 (default)", "+ bp.init.population: 80"]
     assert summary(difference(("ga()", "ga(80)"))) == {"m": (lines, ["g", "copy"])}
