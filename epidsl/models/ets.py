@@ -10,7 +10,6 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.optimize import minimize
 from scipy.signal import lfilter
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
@@ -99,8 +98,10 @@ def _trend_steps(weights: Weights, steps: int) -> Array:
 
 
 def _delayed(signal: Array, delays: Array) -> Array:
+    """A row for each delay. `sliding_window_view` does the same, but its checks took a quarter of a fit."""
     steps = len(signal)
-    return sliding_window_view(np.concatenate([np.zeros(steps), signal]), steps)[steps - delays]
+    padded = np.concatenate([np.zeros(steps), signal])
+    return np.ndarray((steps + 1, steps), float, padded, strides=2 * padded.strides)[steps - delays]
 
 
 def _estimate(form: Form, series: Series) -> tuple[float, Weights]:

@@ -27,6 +27,8 @@ class Examples:
     """[N]: the goal's `validate` rows."""
     borrowed: Array = None
     """[N]: the rows from `learn_from`."""
+    overlapping: bool = False
+    """The outputs are successive horizons, so one value is a target in several rows."""
 
     def mask(self, name: str) -> Array:
         values = getattr(self, name)

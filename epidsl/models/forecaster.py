@@ -66,7 +66,8 @@ class Forecaster:
         examples = panel.examples().with_borrowed([_Panel(other, windows).examples() for other in view.others.values()])
         if len(examples.x) < 2:
             raise FailedFit(f"it needs at least {max(windows.lags, default=0) + 2} values, with every input present")
-        examples = replace(examples, y=examples.y[:, : max(1, int(np.cumprod(np.isfinite(examples.y).sum(axis=0) >= 2).sum()))])
+        taught = max(1, int(np.cumprod(np.isfinite(examples.y).sum(axis=0) >= 2).sum()))
+        examples = replace(examples, y=examples.y[:, :taught], overlapping=taught > 1)
         levels = examples.x[:, windows.level_columns(examples.x.shape[1])]
         return {
             "windows": asdict(windows),

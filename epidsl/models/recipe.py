@@ -17,6 +17,8 @@ from epidsl.models.examples import Examples
 
 # About a millisecond an epoch.
 _BAYESIAN_WORK = 3e7
+# The evidence counts overlapping horizons as independent errors, and so penalizes too little where the work is greatest.
+_BAYESIAN_OVERLAPPING_ROWS = 250
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ def recipe_for(node: ir.Network, examples: Examples) -> Recipe:
         if trainer == "auto":
             small, large = sorted((rows * outputs, Architecture(inputs, hidden, width).size))
             exact = loss == "mse" and small * small * large <= _BAYESIAN_WORK and large <= limits.LEVENBERG_WEIGHTS
+            exact &= not examples.overlapping or rows < _BAYESIAN_OVERLAPPING_ROWS
             trainer = (Bayesian if exact else Adam).model_construct()
         stepwise = isinstance(trainer, FirstOrder)
         hidden = _many_units(rows) if node.hidden == "auto" and stepwise else hidden
