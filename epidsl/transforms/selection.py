@@ -12,6 +12,9 @@ from epidsl.ir.printing import label
 from epidsl.threads import spread
 from epidsl.transforms.base import Block, Rule, State, implements
 
+_UNIT_ROOT_LIMIT = -2.8616
+"""Where MacKinnon's p-value for the ADF test with a constant is 5%."""
+
 
 @implements(ir.Select)
 class Select(Rule[ir.Select]):
@@ -73,15 +76,35 @@ def _importance(values: Array, target: Array, trees: int, seed: int) -> Array:
     return forest.fit(values[rows], target[rows]).feature_importances_
 
 
+def dickey_fuller(values: Array) -> float:
+    """The ADF statistic with a constant and lags chosen by AIC; NaN for an exact trend or cycle, where statsmodels warns."""
+    values = (values - values.mean()) / values.std()
+    changes = np.diff(values)
+
+    def fitted(lags: int, first: int) -> tuple[float, float]:
+        """The AIC and the statistic, on the changes from `first` on."""
+        earlier = [changes[first - lag : -lag] for lag in range(1, lags + 1)]
+        design, target = np.column_stack([values[first:-1], np.ones(len(changes) - first), *earlier]), changes[first:]
+        inverse = np.linalg.pinv(design)
+        coefficients, (rows, terms) = inverse @ target, design.shape
+        squares = np.sum((target - design @ coefficients) ** 2)
+        if squares < 1e-20 * rows:
+            return -np.inf, np.nan
+        error = np.sqrt(squares / max(rows - terms, 1) * inverse[0] @ inverse[0])
+        return rows * np.log(squares) + 2 * terms, coefficients[0] / error if error else np.nan
+
+    most = min(int(np.ceil(12 * (len(values) / 100) ** 0.25)), len(values) // 2 - 2)
+    lags = min(range(most + 1), key=lambda lags: fitted(lags, most)[0])
+    return float(fitted(lags, lags)[1])
+
+
 def _autoregression(panel: Array, order: int) -> Array:
     """The lag coefficients, after one difference unless the ADF test rejects a unit root."""
-    from statsmodels.tsa.stattools import adfuller
-
     present = [row[np.isfinite(row)] for row in panel]
     longest = max(present, key=len)
     if len(longest) < 2 * order + 8 or not np.ptp(longest):
         return np.full(order, np.nan)
-    stationary = adfuller(longest, result_object=True).pvalue < 0.05
+    stationary = dickey_fuller(longest) < _UNIT_ROOT_LIMIT
     series = [row if stationary else np.diff(row) for row in present]
     windows = np.concatenate([np.lib.stride_tricks.sliding_window_view(row, order + 1) for row in series if len(row) > order])
     windows = windows - windows.mean(axis=0)
