@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from epidsl.cache import Memory
 from epidsl.compile import compile_model
 from epidsl.ir.expressions import Column, Expr
@@ -43,11 +45,13 @@ class Fitted:
         return view.blind().but(ranges=self.view.ranges, others=self.view.others), grid.series, grid.step
 
     def stored(self) -> dict[str, Any]:
-        inputs = list(self.expressions)
+        inputs, view = list(self.expressions), self.view
+        ends = view.start + np.array([0, view.steps - 1])
         return {
             "keys": self.view.keys,
             "inputs": inputs,
             "period": self.view.period,
+            "ends": view.calendar and view.calendar.positions(ends).tolist(),
             "floor": self.floor,
             "never_negative": ~(self.view.target < 0).any(axis=(1, 2)),
             "calibration": self.calibration,

@@ -13,9 +13,12 @@ from epidsl.evidence.sheet import NO_ORIGIN, Answers, Sheet
 from epidsl.goals import modelling
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.fitted import Fitted
+from epidsl.ir.base import Node
 from epidsl.ir.goals import Groups, RowGoal
+from epidsl.ir.inputs import Season, Trend
 from epidsl.ir.kinds import Table
-from epidsl.ir.models import Lags, Learner
+from epidsl.ir.models import Lags, Learner, Lstm
+from epidsl.ir.transforms import Ago, Deseason, Diff
 from epidsl.jobs import Job, Outcome
 from epidsl.models.base import Draws
 from epidsl.models.traits import settled
@@ -38,6 +41,10 @@ def inspect(plan: RowPlan, context: Context) -> int:
     tests, applied = plan.tests(), plan.applied()
     if applied:
         plan.view_of(applied)
+    elif goal.apply:
+        context.record.add(
+            Code.DATA_WARNING, "`apply` has no rows to predict", goal.place_of("apply"), "check the table's filters"
+        )
     _require_transferable(plan, applied, plan.grid.keys)
     fits = sum(fits_of(entrant.model, len(plan.grid.keys), goal.repeats) for entrant in plan.entrants) * (len(tests) + 1)
     return modelling.inspect(plan, plan.view(plan.final), 1, fits, context)
@@ -53,9 +60,21 @@ def _require_transferable(plan: RowPlan, applied: Grid | None, trained: Sequence
         ):
             message = "this model is fitted to each series by itself, so it cannot predict a series that it was not trained on"
             raise fault(Code.WRONG_GOAL, message, model.place, "add `pool = true`")
-        if applied and plan.grid.layout and not applied.layout and (isinstance(model.lags, Lags) or model.op == "lstm"):
-            message = "this model reads earlier rows, so the rows to predict must be a series"
-            raise fault(Code.NOT_A_SERIES, message, plan.goal.place_of("apply"), "add `|> series(time = ..)` to that table")
+    if applied:
+        _require_like_time(plan, applied)
+
+
+def _require_like_time(plan: RowPlan, applied: Grid) -> None:
+    ours, theirs, place = plan.grid.layout, applied.layout, plan.goal.place_of("apply")
+    for part in (part for entrant in plan.entrants for part in entrant.model.walk(Node, Table)):
+        dated = isinstance(part, Trend | Season | Deseason)
+        looks_back = isinstance(part, Lstm | Diff | Ago) or (isinstance(part, Lags) and part.steps)
+        if not theirs and (dated or (ours and looks_back)):
+            message = "a model reads the time or earlier rows, so the rows that it is trained on and predicts must be series"
+            raise fault(Code.NOT_A_SERIES, message, place, "add `|> series(time = ..)` to each table")
+        if dated and ours and theirs and ours.calendar.length != theirs.calendar.length:
+            message = f"`{part.op}` was fitted to a series with another step than the rows to predict"
+            raise fault(Code.BAD_TIME, message, place, "give both tables the same step, as with `resample`")
 
 
 def _job(plan: RowPlan, split: Split, applied: Grid | None, saved: modelling.Saved | None = None) -> Job:
@@ -120,7 +139,12 @@ def reapply(goal: RowGoal, context: Context, saved: modelling.Saved) -> tuple[Go
     modelling.require_same_inputs(plan, saved)
     renewed = any(table.source.name in context.renewed for table in goal.table.walk(Table))
     grid = plan.grid if renewed else plan.applied() or plan.grid
+    if not grid.steps:
+        raise fault(
+            Code.UNUSABLE_DATA, "the new data has no rows to predict", goal.place_of("target"), "check the table's filters"
+        )
     _require_transferable(plan, grid, next(iter(saved.values()))["keys"])
+    modelling.require_same_calendar(grid, plan, saved)
     (outcomes,) = context.runner.run([partial(_job, plan, plan.final, grid, saved)], len(saved))
     sheets = [_sheet(plan, "apply", grid, [(grid.rows >= 0, plan.final, outcomes)], next(iter(saved.values()))["floor"])]
     _note_unpredicted(plan, sheets, context)

@@ -65,18 +65,21 @@ class Ensemble:
 
     def describe(self, state: State, view: View, curves: bool) -> Description:
         whole, failed = Description(), []
-        for member, own, weight in zip(self.members, state["members"], state["weights"], strict=True):
+        for member, own in zip(self.members, state["members"], strict=True):
             failures = dict.fromkeys(range(view.series), own.get("failure", ""))
             part = member.model.describe(own["fit"], view, curves) if "fit" in own else Description(failures=failures)
-            whole.parameters.append(
-                Parameter(f"weight.{member.name}", weight, np.arange(view.series) if len(weight) > 1 else None)
-            )
             whole.warnings += [
-                f"its member `{member.name}` was left out where {reason}" for reason in set(part.failures.values())
+                f"its member `{member.name}` was left out where {reason}" for reason in dict.fromkeys(part.failures.values())
             ]
             whole.add(part, f"{member.name}.")
             failed.append(part.failures.keys())
         whole.failures = {series: reason for series, reason in whole.failures.items() if all(series in keys for keys in failed)}
+        weights = state["weights"]
+        if any(failed):
+            weights = weights * np.array([~np.isin(np.arange(view.series), list(keys)) for keys in failed])
+            weights = weights / arrays.or_one(weights.sum(axis=0))
+        series = np.arange(view.series) if weights.shape[1] > 1 else None
+        whole.parameters[:0] = [Parameter(f"weight.{m.name}", row, series) for m, row in zip(self.members, weights, strict=True)]
         return whole
 
 

@@ -134,6 +134,8 @@ class Featured:
                 description.parameters += [
                     Parameter(f"score.{n}", [s]) for n, s in zip(ranked["input"], ranked["score"], strict=True)
                 ]
+                if len(ranked["score"]) and np.isnan(ranked["score"]).all():
+                    description.warnings.append("`select` could rank no input: they, or the target, are constant or too short")
                 marks = {"selected": [name in own["kept"] for name in ranked["input"]], "by": [own["by"]] * len(ranked["input"])}
                 description.curves += [Curve("selection", ranked | marks)] if curves else []
         tally: Counter[str] = Counter()

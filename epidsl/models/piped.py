@@ -66,6 +66,9 @@ class Piped:
             lost = np.isfinite(before.values).any(axis=(1, 2)) & np.isnan(after.values).all(axis=(1, 2))
             reason = f"`{rule.node.op}` needs {_NEEDS.get(rule.node.op, 'values')}"
             description.failures |= dict.fromkeys(np.flatnonzero(lost).tolist(), reason)
+            dropped = (np.isfinite(before.values) & np.isnan(after.values)).sum(axis=(1, 2))[~lost].sum()
+            if dropped and rule.node.op == "per":
+                description.warnings.append(f"`per` leaves out {dropped:,} target values that lack {_NEEDS['per']}")
             for name, values in rule.describe(own).items():
                 description.parameters.append(
                     Parameter(name, values, np.arange(view.series) if view.task == "forecast" else None)

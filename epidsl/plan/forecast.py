@@ -121,5 +121,5 @@ class ForecastPlan:
             return None
         which = f"from {self.grid.time(self.end)} to {self.grid.time(self.end + self.goal.horizon - 1)}"
         if not self.nothing_known:
-            which = f"of {listing(map(self.grid.name, np.flatnonzero(np.any(list(lacking.values()), axis=0))))}"
+            which = f"of {self.grid.names(np.any(list(lacking.values()), axis=0))}"
         return f"{listing(lacking)} is `known`, but lacks values for the forecast {which}"

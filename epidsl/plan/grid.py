@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from epidsl import limits
+from epidsl.diagnostics import listing
 from epidsl.ir.expressions import Column, Expr
 from epidsl.ir.kinds import Task
 from epidsl.tables import Table
@@ -123,3 +124,7 @@ class Grid:
 
     def name(self, series: int) -> str:
         return self.keys[series].replace("\x1f", ", ")
+
+    def names(self, series: Array) -> str:
+        """The series of a mask, for a message."""
+        return listing(self.name(one) for one in np.flatnonzero(series).tolist())

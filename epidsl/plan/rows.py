@@ -45,7 +45,10 @@ class RowPlan:
         return grid.view(self.goal.task, self.study.targets, self.study.inputs, steps).but(ranges=self.study.ranges)
 
     def applied(self) -> Grid | None:
-        return self.lined_up(self.study.tables.table(self.goal.apply)) if self.goal.apply else None
+        """The rows of `apply`, if there are any."""
+        if self.goal.apply is None or not len(table := self.study.tables.table(self.goal.apply)):
+            return None
+        return self.lined_up(table)
 
     def lined_up(self, table: Table) -> Grid:
         """New rows, as a plain table if the model was trained on one."""

@@ -188,3 +188,21 @@ def test_filled_and_blanked_cells_are_counted(desk):
     result = desk.run(PANEL + goal("horizon = 1, test = none", "linear(lags = 1, inputs = [x] |> outliers() |> impute())"))
     found = rows(result["g"]["parameters"], model="m").set_index("name").value
     assert (found["blanked.x"], found["imputed.x"]) == (1, 3)
+
+
+def test_an_ensemble_records_the_weights_that_it_used(desk):
+    result = desk.run(series([-1, *RISING]) + goal("horizon = 1, test = none", "ensemble([gm(), drift(), mean()])"))
+    found = rows(result["g"]["parameters"], model="m").set_index("name").value
+    assert [found[f"weight.{name}"] for name in ("gm", "drift", "mean")] == [0, 0.5, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("model", "said"),
+    [
+        ("per(x) |> drift()", "leaves out 2 target values"),
+        ("linear(inputs = [x] |> select(by = ar_distance(9)))", "rank no input"),
+    ],
+)
+def test_what_a_transform_cannot_use_is_called_out(desk, model, said):
+    desk.write("d.csv", pd.DataFrame({"place": "a", "t": range(20), "y": RISING, "x": [None, 0, *range(1, 19)]}))
+    assert any(said in note.message for note in desk.run(PANEL + goal("horizon = 1, test = none", model)).diagnostics)

@@ -50,3 +50,18 @@ def test_missing_and_new_series_are_named(desk):
 def test_a_regression_for_each_series_refuses_a_new_one(desk):
     trained(desk, "linear(inputs = [x])", pd.concat([DATA.assign(k="a"), DATA.assign(k="b")]), ", by = [k]", "regress(")
     assert "pool = true" in predicted(desk, DATA.assign(k="c"), status=1)[0]
+
+
+def test_irregular_rows_must_start_where_they_did_for_a_model_that_counts_them(desk):
+    trained(desk, "gm()", shape=", step = none")
+    assert "starts elsewhere" in predicted(desk, DATA[5:], status=1)[0]
+
+
+def test_a_forecast_of_dates_that_were_trained_on_is_called_out(desk):
+    trained(desk, "drift()")
+    assert "have seen dates" in predicted(desk, DATA[:-1])[0]
+
+
+def test_arima_does_not_invent_an_input_that_has_no_values(desk):
+    trained(desk, "arima(order = [0, 1, 0], inputs = [x])")
+    assert "lacks an input" in predicted(desk, DATA.assign(x=np.nan), status=1)[0]

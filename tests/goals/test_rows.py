@@ -93,3 +93,29 @@ def test_a_one_class_test_leaves_auc_empty_and_says_why(desk, frame):
     result = desk.run(PANEL + goal("test = last(1)", "linear(inputs = [t], pool = true)", "classify"))
     assert np.isnan(rows(result["g"]["metrics"], model="m", part="test", metric="auc").value.item())
     assert any("one class" in d.message for d in result.diagnostics)
+
+
+def test_an_empty_table_to_apply_to_is_a_warning(desk):
+    result = desk.run(
+        "data d = table(x = 1..6, y = [2, 4, 6, 8, 10, 13])\n"
+        "goal g = regress(target = d.y, models = [linear(inputs = [x])], apply = d |> filter(x > 9))"
+    )
+    assert set(result["g"]["predictions"].part) == {"train", "test"}
+    assert any("no rows to predict" in note.message for note in result.diagnostics)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "cause"),
+    [
+        ("linear(inputs = [x, trend()])", "", "must be series"),
+        ("linear(inputs = [x |> diff()])", "", "must be series"),
+        ("linear(inputs = [x], lags = tune(1..2))", "", "must be series"),
+        ("linear(inputs = [x, trend()])", "|> series(time = t)", "another step"),
+    ],
+)
+def test_a_model_that_reads_the_time_is_not_applied_to_rows_without_the_same_kind(desk, model, shape, cause):
+    assert cause in desk.refused(
+        "data d = table(t = 1..8, x = [1, 4, 2, 5, 3, 3, 9, 1], y = 1..8) |> series(time = t)\n"
+        f"data new = table(t = [10, 20], x = [1, 2]) {shape}\n"
+        f"goal g = regress(target = d.y, models = [{model}], apply = new)"
+    )

@@ -56,7 +56,7 @@ def _note_unforecast(plan: ForecastPlan, context: Context) -> None:
         (begun & plan.ended, Code.FIT_NOTE, "ending before the others, and so forecast from an earlier origin"),
     ):
         if series.any():
-            message = f"{series.sum():,} series {what}: {listing(map(plan.grid.name, np.flatnonzero(series)))}"
+            message = f"{series.sum():,} series {what}: {plan.grid.names(series)}"
             context.record.add(code, message, goal.place_of("target"))
 
 
@@ -110,10 +110,10 @@ def reuse(goal: Forecast, context: Context, saved: modelling.Saved) -> GoalResul
     plan = ForecastPlan(goal.replaced(test=None), context.tables, first["keys"])
     plan.entrants = [entrant for entrant in plan.goal.entrants() if entrant.name in saved]
     modelling.require_same_inputs(plan, saved)
-    if plan.grid.layout and plan.grid.layout.period != first["period"]:
-        raise fault(
-            Code.UNUSABLE_DATA, "the new data has another step or season than the models were trained on", goal.place_of("target")
-        )
+    modelling.require_same_calendar(plan.grid, plan, saved)
+    if plan.calendar.positions(np.array([plan.grid.start + plan.end - 1]))[0] < first["ends"][1]:
+        message = "the new data ends before the training data did, so the models have seen dates that they now forecast"
+        context.record.add(Code.FIT_WARNING, message, goal.place, "to judge a model on the past, use `test`")
     _note_unforecast(plan, context)
     if new := np.setdiff1d(key_names(plan.grid.table), plan.grid.keys).tolist():
         message = (

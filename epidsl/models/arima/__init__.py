@@ -150,7 +150,7 @@ def _filtered(state: State, view: View) -> Array:
     operator = differencing(d, seasonal_d, period)
     lost = len(operator) - 1
     result = np.full(view.steps + view.horizon, np.nan)
-    if series.observed <= lost:
+    if series.observed <= lost or any(np.isnan(view.inputs[name]).all() for name in state["scales"]):
         return result
     explained = state["slopes"] @ _inputs(view, state["scales"])
     rest = series.centre + series.spread * series.values - explained[: view.steps]
