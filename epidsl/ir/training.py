@@ -73,7 +73,7 @@ class Trainer(Node):
 
 
 class SecondOrder(Trainer):
-    positional = ("epochs",)
+    positional = ("epochs", "stop_at")
     epochs: Rounds = 100
     """The most steps to take."""
     stop_at: NotNegative = 0.0

@@ -79,3 +79,10 @@ def test_a_tune_that_stands_for_a_member_is_searched_by_its_owner(desk):
     goal = "goal g = forecast(target = d.y, models = [residual(tune([mean(), drift()]), mean())], test = none)"
     predictions = desk.run(series(range(10, 130, 10)) + goal)["g"]["predictions"]
     assert rows(predictions, model="residual", part="future").predicted.tolist() == pytest.approx([130])
+
+
+def test_a_trainer_takes_its_epochs_and_target_error_by_position():
+    short, long = (
+        checked(f"model m = bp(train = levenberg({given}))") for given in ("80, 0.005", "epochs = 80, stop_at = 0.005")
+    )
+    assert short.spec.declarations["m"].node == long.spec.declarations["m"].node
