@@ -31,6 +31,8 @@ from epidsl.syntax import tree
 
 # A declaration and its pipeline add levels that the user does not see as nesting.
 _HIDDEN_LEVELS = 10
+# A suggestion searches every declaration, so giving one for each would take quadratic time.
+_MOST_SUGGESTIONS = 50
 
 
 class Resolver:
@@ -41,7 +43,7 @@ class Resolver:
         self._nodes: dict[str, Node | None] = {}
         self._open: list[str] = []
         self._uses: dict[str, frozenset[str]] = {}
-        self._depth = 0
+        self._depth = self._mismatches = 0
 
     def declarations(self) -> dict[str, Declaration]:
         """Those without errors."""
@@ -97,7 +99,9 @@ class Resolver:
             limits.require_within(self._depth - _HIDDEN_LEVELS, limits.NESTING, "levels of nesting", written.span)
             return self._first_fit(written, expected)
         except Mismatch:
-            raise explain_mismatch(self._params.expand(written), written, expected, self._scope) from None
+            self._mismatches += 1
+            suggesting = self._mismatches <= _MOST_SUGGESTIONS
+            raise explain_mismatch(self._params.expand(written), written, expected, self._scope, suggesting) from None
         finally:
             self._depth -= 1
 

@@ -12,7 +12,9 @@ from epidsl.ir.tables import TableColumn
 from epidsl.syntax import tree
 
 
-def explain_mismatch(expression: tree.Expression, written: tree.Expression, expected: Expectation, scope: Scope) -> SpecError:
+def explain_mismatch(
+    expression: tree.Expression, written: tree.Expression, expected: Expectation, scope: Scope, suggesting: bool
+) -> SpecError:
     item = expected.element or expected
     kinds = expected.kinds()
     shown = tree.one_line(expression)
@@ -33,12 +35,13 @@ def explain_mismatch(expression: tree.Expression, written: tree.Expression, expe
     if TableColumn in kinds and name is expression:
         hint = f"write `{next(iter(scope.names('data')), 'table')}.{'column' if declaration else name.text}`"
         return fault(Code.WRONG_TYPE, f"expected {TableColumn.noun}, but found `{shown}`", written.span, hint)
+    names = candidates(expected, scope) if suggesting else []
     if found and (declaration or name is not expression):
         ends_early = Model in kinds and issubclass(found, Transform)
-        choices = suggest("", candidates(expected, scope)) or f"write {expected}"
+        choices = suggest("", names) or f"write {expected}"
         hint = f"end the pipe with a model, as in `{shown} |> bp()`" if ends_early else choices
         return fault(Code.WRONG_TYPE, f"`{name.text}` is {found.noun}, but this place needs {expected}", written.span, hint)
-    nearest = suggest(name.text, candidates(expected, scope))
+    nearest = suggest(name.text, names)
     if str in (*expected.scalars, *item.scalars) and name is expression and not (nearest or "").startswith("did"):
         nearest = f'text goes in double quotes: "{name.text}"'
     return fault(

@@ -45,3 +45,8 @@ def test_use_goes_32_files_deep():
 def test_a_spec_past_1_mb_is_refused(tmp_path):
     (tmp_path / "a.epi").write_text("#" * (limits.SPEC_BYTES + 1))
     assert [error.code for error in check_file(tmp_path / "a.epi").errors] == [Code.LIMIT]
+
+
+def test_every_unknown_name_is_an_error_but_only_the_first_get_a_suggestion():
+    errors = checked("model grey = gm()\n" + "".join(f"model m{n} = gray\n" for n in range(200))).errors
+    assert len(errors) == 200 and errors[0].hint == "did you mean `grey`?" and errors[-1].hint == "write a model"
