@@ -79,7 +79,13 @@ class Table:
         return Table(frame, self.layout and self.layout.only(rows), numbers, self.filled[rows], self.record)
 
     def with_columns(self, columns: Mapping[str, pd.Series]) -> Table:
-        return self.but(frame=pd.DataFrame({**dict(self.frame.items()), **columns}, index=self.frame.index, copy=False))
+        """The other columns are not unpacked, which would make a long `derive` on a wide table slow."""
+        given = pd.DataFrame(dict(columns), index=self.frame.index, copy=False)
+        replaced = self.frame.columns.intersection(given.columns)
+        if not len(replaced):
+            return self.but(frame=pd.concat([self.frame, given], axis=1))
+        order = self.frame.columns.append(given.columns).unique()
+        return self.but(frame=pd.concat([self.frame.drop(columns=replaced), given], axis=1)[order])
 
     def note(self, message: str, span: Span | None) -> None:
         self.record.add(Code.DATA_NOTE, message, span)
