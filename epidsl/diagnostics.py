@@ -127,11 +127,18 @@ class Record:
         return list(self._entries)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def more(count: int) -> str:
+    return f" and {count:,} more" if count > 0 else ""
+
+
 def listing(items: Iterable[object], most: int = 6) -> str:
     """`a, b, c and 7 more`."""
     texts = [str(item) for item in items]
-    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest
+    return ", ".join(texts[:most]) + more(len(texts) - most)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str | None:

@@ -9,14 +9,14 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, fault
+from epidsl.diagnostics import Code, counted, fault
 from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.columns import area_names, percent
 from epidsl.ir.decisions import Neyman, Sample
 from epidsl.ir.expressions import Column
 from epidsl.tables import Table
-from epidsl.tables.cells import counted, end_to_end, group_numbers, key_texts
+from epidsl.tables.cells import end_to_end, group_numbers, key_texts
 from epidsl.view import Array
 
 _LEAST = 2

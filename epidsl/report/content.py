@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from epidsl.diagnostics import counted
 from epidsl.evidence.findings import figure
 from epidsl.report.charts.layout import Chart
-from epidsl.tables.cells import as_text, counted, kind_of, normalized
+from epidsl.tables.cells import as_text, kind_of, normalized
 from epidsl.tooling.rendering import width
 from epidsl.view import Array
 

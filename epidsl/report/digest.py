@@ -8,13 +8,14 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 
+from epidsl.diagnostics import counted
 from epidsl.driver import Run
 from epidsl.ir.goals import ModelGoal
 from epidsl.ir.printing import to_text
 from epidsl.report.charts.scales import Axis
 from epidsl.report.content import PALETTE, names
 from epidsl.tables import Table
-from epidsl.tables.cells import counted, group_numbers
+from epidsl.tables.cells import group_numbers
 from epidsl.view import Array
 
 MOST_SERIES = 12

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from epidsl.diagnostics import counted
 from epidsl.ir.goals import METRICS
 from epidsl.report.content import (
     EMPTY,
@@ -22,7 +23,6 @@ from epidsl.report.content import (
     whole_percent,
 )
 from epidsl.report.digest import Digest, positions
-from epidsl.tables.cells import counted
 
 METRIC_NAMES = {
     **{metric: metric.upper() for metric in ("mae", "rmse", "mape", "mase", "wis", "auc")},

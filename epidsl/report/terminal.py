@@ -14,11 +14,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from epidsl.diagnostics import counted
 from epidsl.driver import Run
 from epidsl.jobs import Progress
 from epidsl.report.content import Listed, condensed
 from epidsl.report.sections import Section, section
-from epidsl.tables.cells import counted
 from epidsl.tooling.rendering import harmless
 
 _WIDEST = 110

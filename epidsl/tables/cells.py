@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from epidsl.diagnostics import Code, Span, SpecError, fault, listing
+from epidsl.diagnostics import Code, Span, SpecError, fault, listing, more
 from epidsl.tables.dates import DATES, from_digits, iso_text, parse_dates
 from epidsl.view import Array
 
@@ -40,14 +40,6 @@ class Subject:
 
     def refuse(self, code: Code, complaint: str, hint: str | None = None) -> SpecError:
         return fault(code, f"`{self.name}` {complaint}", self.span, hint)
-
-
-def more(count: int) -> str:
-    return f" and {count:,} more" if count > 0 else ""
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def kind_of(values: pd.Series) -> Kind:

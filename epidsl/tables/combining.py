@@ -7,11 +7,11 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, Record, Span, fault, listing
+from epidsl.diagnostics import Code, Record, Span, counted, fault, listing
 from epidsl.ir import tables as ir
 from epidsl.ir.expressions import Column
 from epidsl.tables import cells
-from epidsl.tables.cells import counted, key_texts, kind_of
+from epidsl.tables.cells import key_texts, kind_of
 from epidsl.tables.steps import losing, require_room
 from epidsl.tables.table import Table
 from epidsl.view import Array

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from epidsl.diagnostics import Code, fault, listing
+from epidsl.diagnostics import Code, counted, fault, listing
 from epidsl.ir.expressions import Among, Apply, Binary, Column, Constant, Date, Duration, Expr, Unary
 from epidsl.ir.printing import label
 from epidsl.tables import cells
-from epidsl.tables.cells import Subject, counted, flag_column, kind_of
+from epidsl.tables.cells import Subject, flag_column, kind_of
 from epidsl.tables.dates import DATES, DAY, literal_bounds, seconds
 from epidsl.tables.functions import ROW_FUNCTIONS
 from epidsl.tables.lookback import look_back

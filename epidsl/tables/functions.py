@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from epidsl.diagnostics import Code, fault, listing
+from epidsl.diagnostics import Code, counted, fault, listing, more
 from epidsl.ir.expressions import Apply, Constant
 from epidsl.tables import cells
-from epidsl.tables.cells import counted, kind_of
+from epidsl.tables.cells import kind_of
 from epidsl.tables.dates import DATES, assemble, from_digits, month_number
 from epidsl.view import Array
 
@@ -140,7 +140,7 @@ def _valid(on: Evaluator, call: Apply, dates: Array, parts: list[Array], hint: s
             f"{call.function}({', '.join(f'{part[row]:.10g}' for part in parts)}) in row {on.table.rows[row]}"
             for row in wrong[:3]
         )
-        raise fault(Code.BAD_TIME, f"there is no {listing(shown)}{cells.more(len(wrong) - 3)}", call.place, hint)
+        raise fault(Code.BAD_TIME, f"there is no {listing(shown)}{more(len(wrong) - 3)}", call.place, hint)
     return pd.Series(dates)
 
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, fault
+from epidsl.diagnostics import Code, counted, fault, more
 from epidsl.ir.expressions import Apply, Constant
 from epidsl.tables.calendars import Irregular
-from epidsl.tables.cells import counted, more, picked
+from epidsl.tables.cells import picked
 from epidsl.view import Array
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, Span, fault, listing
+from epidsl.diagnostics import Code, Span, counted, fault, listing, more
 from epidsl.ir import tables as ir
 from epidsl.ir.expressions import Column, Duration
 from epidsl.tables import cells
 from epidsl.tables.calendars import Calendar, Irregular
-from epidsl.tables.cells import counted, kind_of
+from epidsl.tables.cells import kind_of
 from epidsl.tables.dates import literal_bounds, seconds
 from epidsl.tables.evaluation import Evaluator
 from epidsl.tables.spacing import place_on_calendar, time_positions
@@ -106,7 +106,7 @@ def _without_gaps(table: Table, layout: Layout, step: ir.Series, strict: bool) -
     jumps = np.flatnonzero((np.diff(layout.index) > 1) & (np.diff(layout.series) == 0))
     if step.gaps == "error" and strict and len(jumps):
         count = int((layout.index[jumps + 1] - layout.index[jumps] - 1).sum(dtype=float))
-        shown = listing(layout.name(layout.series[row], layout.index[row] + 1) for row in jumps[:5]) + cells.more(len(jumps) - 5)
+        shown = listing(layout.name(layout.series[row], layout.index[row] + 1) for row in jumps[:5]) + more(len(jumps) - 5)
         message = (
             f"the series skips {counted(count, layout.calendar.unit)}, with {'a gap' if len(jumps) == 1 else 'gaps'} at {shown}"
         )
@@ -126,7 +126,7 @@ def _without_gaps(table: Table, layout: Layout, step: ir.Series, strict: bool) -
     sources = np.full(len(members), -1)
     sources[(before - starts)[layout.series] + layout.index] = np.arange(len(table))
     if len(added := np.flatnonzero(sources < 0)):
-        shown = listing(grid.name(members[row], grid.index[row]) for row in added[:5]) + cells.more(len(added) - 5)
+        shown = listing(grid.name(members[row], grid.index[row]) for row in added[:5]) + more(len(added) - 5)
         table.note(f"`gaps = {step.gaps}` added {counted(len(added), 'row')}: {shown}", step.place_of("gaps"))
     return _on_grid(table, grid, sources, step.gaps)
 

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from epidsl import limits
-from epidsl.diagnostics import Code, Span, fault, listing, suggest
+from epidsl.diagnostics import Code, Span, counted, fault, listing, suggest
 from epidsl.ir import tables as ir
 from epidsl.ir.base import Node
 from epidsl.ir.expressions import Among, Binary, Column, Constant, Unary
 from epidsl.tables import cells
-from epidsl.tables.cells import counted
 from epidsl.tables.dates import parse_dates
 from epidsl.tables.table import Table
 

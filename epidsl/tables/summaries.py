@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, fault, listing
+from epidsl.diagnostics import Code, counted, fault, listing, more
 from epidsl.ir import tables as ir
 from epidsl.ir.base import Node, Source
 from epidsl.ir.expressions import Apply, Assignment, Column
@@ -16,7 +16,7 @@ from epidsl.ir.kinds import Transform
 from epidsl.ir.printing import label, name_text
 from epidsl.tables import cells
 from epidsl.tables.calendars import MONDAY, MONTHS, SATURDAY, SECONDS, WEEK, Calendar, Even, Irregular, Monthly
-from epidsl.tables.cells import counted, kind_of
+from epidsl.tables.cells import kind_of
 from epidsl.tables.dates import DAY, seconds
 from epidsl.tables.evaluation import Evaluator
 from epidsl.tables.spacing import whole_seconds
@@ -167,9 +167,7 @@ def resample(table: Table, step: ir.Resample) -> Table:
     keys = layout.key_frame.take(coarse.series).reset_index(drop=True).assign(**{layout.time: calendar.times(coarse.index)})
     complete = _complete(layout, coarse, lead, firsts)
     if len(partial := np.flatnonzero(~complete)):
-        shown = ", ".join(coarse.name(coarse.series[row], coarse.index[row]) for row in partial[:10]) + cells.more(
-            len(partial) - 10
-        )
+        shown = ", ".join(coarse.name(coarse.series[row], coarse.index[row]) for row in partial[:10]) + more(len(partial) - 10)
         # That a series starts in the middle of a period is ordinary. Losing a later one may matter.
         report = table.note if np.diff(coarse.series, prepend=-1)[partial].all() and complete.any() else table.warn
         report(f"`resample` left out {counted(len(partial), f'incomplete {calendar.unit}')}: {shown}", step.place)

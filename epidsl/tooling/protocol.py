@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from epidsl.diagnostics import counted
 from epidsl.ir.base import Node
 from epidsl.ir.expressions import Window
 from epidsl.ir.goals import Folds, Forecast, Groups, Last, ModelGoal, Random, Rolling, RowGoal
@@ -29,12 +30,12 @@ def protocol(goal: ModelGoal) -> Iterator[str]:
 
 
 def _forecast(goal: Forecast) -> Iterator[str]:
-    ahead = _periods(goal.horizon)
+    ahead = counted(goal.horizon, "period")
     match goal.test:
         case Window() as window:
             yield f"Test: each model is fitted on the rows before {_text(window.first)}, and forecasts {_span(window)} in one go."
         case Last(count=count):
-            yield f"Test: each model is fitted without the newest {_periods(count)}, and forecasts them in one go."
+            yield f"Test: each model is fitted without the newest {counted(count, 'period')}, and forecasts them in one go."
         case Rolling() as rolling:
             yield f"Test: {_origins(rolling)}, each model is fitted afresh on the rows up to then, and forecasts {ahead}."
         case "auto":
@@ -69,7 +70,7 @@ def _rows(goal: RowGoal) -> Iterator[str]:
 def _held_out(part: Node) -> str:
     match part:
         case Last(count=count):
-            return f"the rows of the last {_periods(count)} (in a plain table, the last {count} rows)"
+            return f"the rows of the last {counted(count, 'period')} (in a plain table, the last {count} rows)"
         case Random(share=share):
             return f"a random {share * 100:g}% of the rows"
         case Groups(share=share):
@@ -80,12 +81,8 @@ def _held_out(part: Node) -> str:
 
 def _origins(rolling: Rolling) -> str:
     origins = f"origin from {_span(rolling.origins)}" if isinstance(rolling.origins, Window) else f"of {rolling.origins} origins"
-    return f"at each {origins}, {_periods(rolling.step)} apart"
+    return f"at each {origins}, {counted(rolling.step, 'period')} apart"
 
 
 def _span(window: Window) -> str:
     return f"{_text(window.first)} to {_text(window.last)}"
-
-
-def _periods(count: int) -> str:
-    return f"{count} period{'s' * (count != 1)}"

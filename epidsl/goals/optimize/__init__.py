@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, Record, fault, listing
+from epidsl.diagnostics import Code, Record, counted, fault, listing
 from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.optimize import results
@@ -18,7 +18,6 @@ from epidsl.ir.expressions import Expr, Unary
 from epidsl.ir.goals import Regress
 from epidsl.ir.models import Learner
 from epidsl.models.traits import settled
-from epidsl.tables.cells import counted
 from epidsl.view import Array
 
 if TYPE_CHECKING:

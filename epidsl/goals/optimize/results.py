@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, Record, listing
+from epidsl.diagnostics import Code, Record, counted, listing
 from epidsl.ir.decisions import Optimize
 from epidsl.ir.expressions import Expr
 from epidsl.ir.printing import label
 from epidsl.tables import Table
-from epidsl.tables.cells import counted
 from epidsl.view import Array
 
 if TYPE_CHECKING:

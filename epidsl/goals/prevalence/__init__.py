@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, fault
+from epidsl.diagnostics import Code, counted, fault
 from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.columns import area_names, percent
@@ -13,7 +13,7 @@ from epidsl.goals.prevalence.statistics import Survey, holm
 from epidsl.ir.decisions import Prevalence
 from epidsl.ir.printing import label
 from epidsl.tables import Table
-from epidsl.tables.cells import counted, kind_of
+from epidsl.tables.cells import kind_of
 from epidsl.view import Array
 
 _POSITIONS = (("lon", "lat"), ("long", "lat"), ("lng", "lat"), ("longitude", "latitude"), ("x", "y"))

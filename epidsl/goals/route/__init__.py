@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from epidsl import limits
-from epidsl.diagnostics import Code, fault, suggest
+from epidsl.diagnostics import Code, counted, fault, suggest
 from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.route.problem import Problem, Tours
 from epidsl.goals.route.search import auto_iterations, solve
 from epidsl.ir.decisions import LatLon, Plane, Route, Vrp
-from epidsl.tables.cells import as_text, counted
+from epidsl.tables.cells import as_text
 from epidsl.view import Array
 
 EARTH_RADIUS = 6371.0088

@@ -13,10 +13,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from epidsl import limits
-from epidsl.diagnostics import Code, Record, fault, listing, suggest
+from epidsl.diagnostics import Code, Record, counted, fault, listing, suggest
 from epidsl.ir import tables as ir
 from epidsl.ir.spec import Spec
-from epidsl.tables.cells import counted
 from epidsl.tables.combining import stacked, stacked_names
 from epidsl.tables.reading.columns import typed
 from epidsl.tables.reading.delimited import as_utf8, split

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from epidsl.diagnostics import Code, listing
-from epidsl.tables.cells import TOTAL_LABELS, counted, mask, more
+from epidsl.diagnostics import Code, counted, listing, more
+from epidsl.tables.cells import TOTAL_LABELS, mask
 from epidsl.tables.reading.header import NUMBER, TEXT, Sample, find_header, is_units, merged_names, tidy
 from epidsl.tables.reading.numerals import under_mark, unguarded
 from epidsl.tables.reading.source import Grid, Source, taken

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from epidsl.diagnostics import counted
 from epidsl.tables import cells
 from epidsl.tables.reading.columns import typed
 from epidsl.tables.reading.outline import column_names
@@ -46,7 +47,7 @@ def _column(name: str, column: pa.ChunkedArray, source: Source) -> pd.Series | p
             return values
         missing = [*cells.plain_numbers(pa.array([str(item) for item in source.settings.missing], pa.string())), np.inf, -np.inf]
         if count := (absent := values.isin(missing) & values.notna()).sum():
-            source.note(f"{cells.counted(count, 'cell')} of `{name}`, infinite or listed in `missing`, read as missing")
+            source.note(f"{counted(count, 'cell')} of `{name}`, infinite or listed in `missing`, read as missing")
         return values.mask(absent)
     try:
         # Through text, so that 0.1 stored in single precision is still 0.1.

@@ -15,8 +15,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from epidsl import limits
-from epidsl.diagnostics import Code, listing, suggest
-from epidsl.tables.cells import counted
+from epidsl.diagnostics import Code, counted, listing, suggest
 from epidsl.tables.reading.source import Grid, Source, trimmed
 from epidsl.tables.steps import require_room
 
