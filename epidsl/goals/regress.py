@@ -167,11 +167,8 @@ def _sheet(plan: RowPlan, part: str, grid: Grid, fits: Sequence[tuple[Array, Spl
         predicted, repeats, fallback = [], [], []
         for (rows, _, outcomes), low in zip(fits, floors, strict=True):
             own, baseline = (_values(outcomes[name], part, rows) for name in (model, plan.baselines[0].name))
-            failed = (
-                np.isin(np.nonzero(rows)[0], list(outcomes[model].description.failures))[:, None]
-                & np.isnan(own)
-                & (grid is plan.grid)
-            )
+            unfitted = list(outcomes[model].description.failures) if grid is plan.grid else []
+            failed = np.repeat(np.isin(np.nonzero(rows)[0], unfitted)[:, None], width, axis=1)
             fallback.append(failed.ravel())
             predicted.append(np.clip(np.where(failed, baseline, own), low, high).ravel())
             each = outcomes[model].repeats if part == "test" else own[None]

@@ -59,7 +59,8 @@ def _cross_validate(model: Model, view: View, draws: Draws) -> Array:
     for held in _folds(view, draws):
         state = model.fit(view if held is view.validation else view.hiding(held), draws)
         error = consensus(model.predict(state, view.blind())) - view.target
-        losses = np.where(held, (error**2 if view.task == "classify" else np.abs(error) / spread).mean(axis=2), losses)
+        loss = error**2 if view.task == "classify" else np.abs(error) / spread
+        losses = np.where(held, arrays.mean(loss, 2)[..., 0], losses)
     return losses
 
 

@@ -119,3 +119,25 @@ def test_a_model_that_reads_the_time_is_not_applied_to_rows_without_the_same_kin
         f"data new = table(t = [10, 20], x = [1, 2]) {shape}\n"
         f"goal g = regress(target = d.y, models = [{model}], apply = new)"
     )
+
+
+def test_tune_scores_rows_that_lack_one_of_several_targets(desk):
+    x = np.random.default_rng(0).normal(size=40)
+    lagged = np.roll(x, 2)
+    desk.write("d.csv", pd.DataFrame({"t": range(40), "x": x, "y": lagged, "w": np.where(np.arange(40) < 20, x, np.nan)}))
+    result = desk.run(
+        'data d = read("d.csv") |> series(time = t)\nmodel m = linear(inputs = [x], lags = tune(1..2))\n'
+        "goal g = regress(target = [d.y, d.w], models = [m], test = none)"
+    )
+    assert rows(result["g"]["parameters"], name="lags").value.tolist() == ["2"]
+
+
+def test_a_series_that_a_pooled_model_could_not_transform_gets_the_baseline(desk):
+    one = pd.DataFrame({"t": range(10), "x": np.arange(10) % 3, "y": np.arange(10)})
+    desk.write("d.csv", pd.concat([one.assign(k="a"), one.assign(k="b", y=one.y - 50)]))
+    result = desk.run(
+        'data d = read("d.csv") |> series(time = t, by = [k])\nmodel m = log() |> linear(inputs = [x], pool = true)\n'
+        "goal g = regress(target = d.y, models = [m], test = last(1))"
+    )
+    tested = rows(result["g"]["predictions"], model="m", part="test")
+    assert tested.fallback.tolist() == [False, True] and tested.predicted.iloc[1] == pytest.approx(-46)
