@@ -271,3 +271,16 @@ def test_a_file_parsed_in_pieces_keeps_its_order_and_lines(bench, monkeypatch):
 def test_a_last_row_that_may_sum_up_the_rest_is_kept_with_a_warning(bench, last):
     assert len(bench.write(f"k,n\na,1\nb,2\nc,3\n{last}\n").table()) == 4
     assert "may sum up" in bench.said("warning")
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ("summarize(by = a..c, n = count()) |> keep([code, n])", "code,n / 1.1,1 / 1.10,1 / NA,1"),
+        ('filter(code == "1.10") |> keep([v])', "v / 5"),
+        ('filter(code in ["1.1", "NA"]) |> keep([v])', "v / 6 / 7"),
+        (r'derive(part = extract(code, "\.(.*)")) |> keep([v, part])', "v,part / 5,10 / 6,1 / 7,"),
+    ],
+)
+def test_codes_stay_as_typed_wherever_their_spelling_matters(bench, steps, expected):
+    assert bench.write("a,code,c,v\n1,1.10,1,5\n1,1.1,1,6\n1,NA,1,7\n").csv(f'read("d.csv") |> {steps}') == expected

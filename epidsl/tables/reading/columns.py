@@ -46,12 +46,12 @@ def typed(
     raw: dict[str, pa.ChunkedArray], source: Source, delimiter: str | None = None, stored_numbers: Collection[str] = ()
 ) -> dict[str, pd.Series]:
     """Empties `raw` as it goes, so that a large file is not held twice."""
-    return _Typing(source, delimiter, stored_numbers).columns(raw)
+    return _Typing(source, source.mentions.keys_among(list(raw)), delimiter, stored_numbers).columns(raw)
 
 
 class _Typing:
-    def __init__(self, source: Source, delimiter: str | None, stored_numbers: Collection[str]) -> None:
-        self._source, self._settings = source, source.settings
+    def __init__(self, source: Source, keys: Collection[str], delimiter: str | None, stored_numbers: Collection[str]) -> None:
+        self._source, self._settings, self._keys = source, source.settings, keys
         self._delimiter, self._stored = delimiter, stored_numbers
         self._marks: set[str] = set()
         """The decimal marks that the file's columns prove."""
@@ -96,7 +96,7 @@ class _Typing:
             column = column.without(listed)
         present = column.without(mask(pc.is_in(column.texts, pa.array(MISSING_TEXTS))))
         if not len(present.texts):
-            wanted = name in self._source.mentions.keys or self._source.mentions.texts.intersection(column.texts.to_pylist())
+            wanted = name in self._keys or self._source.mentions.texts.intersection(column.texts.to_pylist())
             return column.as_text(column.texts) if wanted and len(column.texts) else pd.Series(np.full(len(raw), np.nan))
         for attempt in (self._flags, self._patterned_dates, self._dates):
             if (values := attempt(present)) is not None:
@@ -105,7 +105,7 @@ class _Typing:
                 return values
         if Numerals.of(present.texts[:_GLANCE], self._stored).numeric.mean() >= 0.2:
             numerals = Numerals.of(column.texts, self._stored)
-            if name not in self._source.mentions.keys and numerals.numeric.mean() >= 0.5:
+            if name not in self._keys and numerals.numeric.mean() >= 0.5:
                 self._marks |= numerals.proven
             return column, numerals
         if present is not column:
@@ -118,7 +118,7 @@ class _Typing:
         glance = glance.filter(pc.invert(pc.is_in(glance, markers)))
         if not len(glance) or self._by_pattern(glance[0].as_py()):
             return None
-        key = name in self._source.mentions.keys
+        key = name in self._keys
         if quick.all_match(glance, r"-?\d+" if key else r"-?\d+([.,]\d+)?([eE][+-]?\d+)?"):
             mark = quick.proven_mark(glance)
             if mark and self._settings.decimal not in (None, mark):
@@ -223,7 +223,7 @@ class _Typing:
         marker = mask(pc.is_in(texts, pa.array(MISSING_TEXTS)))
         plain = cells.plain_numbers(texts) == numbers
         rewritten = numerals.numeric & ~plain
-        if name in self._source.mentions.keys:
+        if name in self._keys:
             as_typed = mask(pc.equal(cells.number_text(numbers).cast(pa.string()), texts)) | numerals.stored | listed
             if not as_typed.all():
                 self._remark("keys kept as text, since not all are plain numbers", name)
