@@ -77,8 +77,9 @@ def threads(count: int) -> Iterator[None]:
     """Inside, `spread` uses `count` threads, the caller's among them."""
     team = _Team()
     token = _team.set(team)
-    for _ in range(count - 1):
-        Thread(target=team.work, daemon=True).start()
+    helpers = [Thread(target=team.work, daemon=True) for _ in range(count - 1)]
+    for helper in helpers:
+        helper.start()
     try:
         yield
     finally:
@@ -86,6 +87,9 @@ def threads(count: int) -> Iterator[None]:
         with team.changed:
             team.closed = True
             team.changed.notify_all()
+        # A thread that is still freeing JAX's arrays when Python exits aborts the process.
+        for helper in helpers:
+            helper.join()
 
 
 def spread(work: Callable[[A], B], items: Iterable[A]) -> list[B]:

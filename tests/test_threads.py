@@ -16,6 +16,7 @@ def test_nested_work_keeps_its_order_and_its_threads(count):
     with threads(count):
         table = spread(lambda row: spread(leaf, range(row)), range(30))
     assert table == [[n * n for n in range(row)] for row in range(30)] and len(used) <= count
+    assert used & {thread.ident for thread in threading.enumerate()} <= {threading.get_ident()}, "a thread outlived the run"
 
 
 def test_a_thread_that_has_finished_its_own_work_joins_the_other_s():

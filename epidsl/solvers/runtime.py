@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,8 +17,7 @@ from epidsl.diagnostics import Code, fault
 from epidsl.folders import cache_folder
 from epidsl.threads import spread
 
-# Fits are spread over threads, so each one runs where it is called and keeps to one core.
-os.environ.setdefault("PJRT_NPROC", "1")
+# Fits are spread over threads, so each one runs where it is called.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 if jax.config.values["jax_compilation_cache_dir"] is None and (_folder := cache_folder("compiled")):
