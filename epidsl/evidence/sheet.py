@@ -9,7 +9,6 @@ import numpy as np
 from epidsl.plan.grid import Grid
 from epidsl.view import Array
 
-PARTS = ("train", "validate", "test", "future", "apply")
 NO_ORIGIN = -1
 
 
