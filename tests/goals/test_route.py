@@ -1,3 +1,4 @@
+import sys
 from itertools import combinations, pairwise, permutations
 
 import numpy as np
@@ -58,10 +59,19 @@ def test_a_lattice_is_toured_along_its_edges(desk):
     assert desk.run(spec("method = vrp(600)"))["g"]["teams"].length.item() == pytest.approx(48)
 
 
-def test_routes_depend_on_the_seed_alone(desk):
+@pytest.fixture
+def restless_threads():
+    """Threads switch at almost every line, which brings out any state that they share."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(usual)
+
+
+def test_routes_depend_on_the_seed_alone(desk, restless_threads):
     write_sites(desk, np.random.default_rng(0).uniform(0, 9, (60, 2)))
-    one, two = (desk.run(spec("teams = 4, min_stops = 12, method = vrp(40)"), jobs=jobs)["g"] for jobs in (1, 2))
-    assert one["stops"].equals(two["stops"]) and one["teams"].stops.min() >= 12
+    one, *others = (desk.run(spec("teams = 4, min_stops = 12, method = vrp(40)"), jobs=jobs)["g"] for jobs in (1, *[2] * 10))
+    assert all(one["stops"].equals(other["stops"]) for other in others) and one["teams"].stops.min() >= 12
 
 
 def test_great_circles_cross_the_date_line(desk):

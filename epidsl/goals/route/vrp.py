@@ -35,7 +35,8 @@ def improve(problem: Problem, depot: int, tours: Tours, iterations: int, seed: i
     best = tours = [problem.uncrossed(depot, tour) for tour in tours]
     for cooled in np.array_split(np.linspace(0, 1, iterations), min(_ROUNDS, 1 + iterations // _LEAST_ROUND)):
         data = model.data(problem.rank(depot, best)[0] * _TIGHTER)
-        local = search.LocalSearch(data, solver_random, model.neighbours)
+        # The default manager is one object with state, which searches on other threads would share.
+        local = search.LocalSearch(data, solver_random, model.neighbours, search.PerturbationManager())
         for operator in search.OPERATORS:
             if operator.supports(data):
                 local.add_operator(operator(data))
