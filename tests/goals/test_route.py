@@ -1,9 +1,10 @@
-import sys
+import time
 from itertools import combinations, pairwise, permutations
 
 import numpy as np
 import pandas as pd
 import pytest
+from pyvrp.search import _search
 
 POINTS = np.random.default_rng(3).uniform(0, 100, (7, 2))
 
@@ -59,19 +60,18 @@ def test_a_lattice_is_toured_along_its_edges(desk):
     assert desk.run(spec("method = vrp(600)"))["g"]["teams"].length.item() == pytest.approx(48)
 
 
-@pytest.fixture
-def restless_threads():
-    """Threads switch at almost every line, which brings out any state that they share."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    yield
-    sys.setswitchinterval(usual)
+def test_routes_depend_on_the_seed_alone(desk, monkeypatch):
+    shuffle = _search.LocalSearch.shuffle
 
+    def shuffle_and_pause(*arguments):
+        """Lets another thread in before the search uses what was drawn, as a busy machine would."""
+        shuffle(*arguments)
+        time.sleep(0.001)
 
-def test_routes_depend_on_the_seed_alone(desk, restless_threads):
+    monkeypatch.setattr(_search.LocalSearch, "shuffle", shuffle_and_pause)
     write_sites(desk, np.random.default_rng(0).uniform(0, 9, (60, 2)))
-    one, *others = (desk.run(spec("teams = 4, min_stops = 12, method = vrp(40)"), jobs=jobs)["g"] for jobs in (1, *[2] * 10))
-    assert all(one["stops"].equals(other["stops"]) for other in others) and one["teams"].stops.min() >= 12
+    one, two = (desk.run(spec("teams = 4, min_stops = 12, method = vrp(40)"), jobs=jobs)["g"] for jobs in (1, 2))
+    assert one["stops"].equals(two["stops"]) and one["teams"].stops.min() >= 12
 
 
 def test_great_circles_cross_the_date_line(desk):
