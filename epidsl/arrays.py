@@ -49,6 +49,11 @@ def or_one(scale: Array) -> Array:
     return np.where(scale > 0, scale, 1.0)
 
 
+def last_true(mask: Array) -> Array:
+    """[S]: each series' last step that is true, or -1."""
+    return np.where(mask, np.arange(mask.shape[1]), -1).max(axis=1, initial=-1)
+
+
 def carried(values: Array) -> Array:
     """Each missing value replaced by the last one before it."""
     xp = namespace(values)

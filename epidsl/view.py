@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from epidsl.arrays import Array as Array
+from epidsl.arrays import last_true
 from epidsl.ir.kinds import Task
+
+KEY_SEPARATOR = "\x1f"
+
+
+def shown_key(key: str) -> str:
+    """One of `View.keys`, for a person to read."""
+    return key.replace(KEY_SEPARATOR, ", ")
+
 
 if TYPE_CHECKING:
     from epidsl.tables.calendars import Calendar
@@ -76,8 +85,7 @@ class View:
     @cached_property
     def last(self) -> Array:
         """[S]: each series' last step with a target, or -1."""
-        seen = np.isfinite(self.target).any(axis=2)
-        return np.where(seen, np.arange(self.steps), -1).max(axis=1, initial=-1)
+        return last_true(np.isfinite(self.target).any(axis=2))
 
     def but(self, **changes: Any) -> View:
         """The same rows with values derived from these, such as a transformed target."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from epidsl import limits
 from epidsl.check.lineage import leaks
-from epidsl.diagnostics import Code, SpecError, fault, listing
+from epidsl.diagnostics import Code, SpecError, counted, fault, listing
 from epidsl.evidence import frames
 from epidsl.evidence.findings import findings, verdicts
 from epidsl.evidence.frames import Described
@@ -99,7 +99,7 @@ class Failures:
                     dict.fromkeys(self.plan.grid.name(series) or "the series" for series, why in found if why == reason)
                 )
                 outcome = "they have no prediction" if self.policy == "skip" else "a baseline stands in for them"
-                message = f"`{entrant.name}` failed in {count:,} fit{'s' * (count > 1)} ({names}), and {outcome}: {reason}"
+                message = f"`{entrant.name}` failed in {counted(count, 'fit')} ({names}), and {outcome}: {reason}"
                 self.record.add(Code.FIT_WARNING, message, entrant.place or self.plan.goal.place)
 
 

@@ -181,7 +181,9 @@ def _sheet(plan: RowPlan, part: str, grid: Grid, fits: Sequence[tuple[Array, Spl
     dated = grid is plan.grid and grid.layout is not None and part != "apply"
     origins = [split.steps - 1 if dated and split.hidden is None else NO_ORIGIN for _, split, _ in fits]
     origin, target = np.repeat(origins, [width * int(rows.sum()) for rows, *_ in fits]), np.arange(len(step)) % width
-    observed = np.where(grid.real[series, step], plan.view_of(grid).target[series, step, target], np.nan)
+    observed = np.where(
+        grid.real[series, step], (plan.whole if grid is plan.grid else plan.view_of(grid)).target[series, step, target], np.nan
+    )
     return Sheet(part, grid, series, step, target, origin, observed, None, {e.name: answers_of(e.name) for e in plan.entrants})
 
 

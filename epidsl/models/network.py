@@ -69,7 +69,7 @@ class Network:
             return {"trainer": None}
         if (trained.stop == Stop.DIVERGED).any():
             raise FailedFit(f"`{trainer.op}` diverged (a lower `rate`, or `scale = auto`, may help)")
-        last = np.where(np.isfinite(trained.history[..., 0]), np.arange(trained.history.shape[1]), 0).max(axis=1)
+        last = np.maximum(arrays.last_true(np.isfinite(trained.history[..., 0])), 0)
         return {
             "trainer": trainer.op,
             "weights": trained.weights,

@@ -43,7 +43,7 @@ class ForecastPlan:
         first = min([self.end, *self.test.origins[:1]])
         seasonal = bool(table.layout.period and np.isfinite(self.truth[:, :first]).sum(axis=1).max() >= 2 * table.layout.period)
         self.entrants, self.baselines = goal.entrants(seasonal), goal.baseline_entrants(seasonal)
-        self._last_row = np.where(self.grid.rows >= 0, np.arange(self.grid.steps), -1).max(axis=1)
+        self._last_row = arrays.last_true(self.grid.rows >= 0)
 
     def calibration(self, costly: bool) -> list[int]:
         return calibration_origins([*self.test.origins, self.end], self.reach, self.grid, costly)

@@ -14,7 +14,7 @@ from epidsl.ir.expressions import Column, Expr
 from epidsl.ir.kinds import Task
 from epidsl.tables import Table
 from epidsl.tables.cells import as_text
-from epidsl.view import Array, View
+from epidsl.view import KEY_SEPARATOR, Array, View, shown_key
 
 
 def key_names(table: Table) -> tuple[str, ...]:
@@ -22,7 +22,7 @@ def key_names(table: Table) -> tuple[str, ...]:
     if not (table.layout and table.layout.keys):
         return ("",)
     columns = [as_text(values).fillna("").tolist() for _, values in table.layout.key_frame.items()]
-    return tuple("\x1f".join(parts) for parts in zip(*columns, strict=True))
+    return tuple(KEY_SEPARATOR.join(parts) for parts in zip(*columns, strict=True))
 
 
 class Grid:
@@ -123,7 +123,7 @@ class Grid:
         return self.layout.key_frame.reindex(pd.Index(key_names(self.table)).get_indexer(self.keys)).reset_index(drop=True)
 
     def name(self, series: int) -> str:
-        return self.keys[series].replace("\x1f", ", ")
+        return shown_key(self.keys[series])
 
     def names(self, series: Array) -> str:
         """The series of a mask, for a message."""

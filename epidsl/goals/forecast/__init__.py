@@ -23,6 +23,7 @@ from epidsl.models.base import Draws
 from epidsl.plan.forecast import ForecastPlan
 from epidsl.plan.grid import key_names
 from epidsl.plan.sizing import fits_of
+from epidsl.view import shown_key
 
 
 def check(goal: Forecast, context: Context) -> int:
@@ -116,9 +117,7 @@ def reuse(goal: Forecast, context: Context, saved: modelling.Saved) -> GoalResul
         context.record.add(Code.FIT_WARNING, message, goal.place, "to judge a model on the past, use `test`")
     _note_unforecast(plan, context)
     if new := np.setdiff1d(key_names(plan.grid.table), plan.grid.keys).tolist():
-        message = (
-            f"the saved models have never seen {listing(name.replace(chr(31), ', ') for name in new)}, which get no forecast"
-        )
+        message = f"the saved models have never seen {listing(map(shown_key, new))}, which get no forecast"
         context.record.add(Code.FIT_WARNING, message, goal.place, "run the spec again to fit them")
     (outcomes,) = context.runner.run([partial(_job, plan, plan.end, "final", list(saved), saved)], len(saved))
     finisher = Finisher(plan, context, [Origin(plan.end, "final", outcomes)], saved)

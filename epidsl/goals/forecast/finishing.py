@@ -93,7 +93,7 @@ class Finisher:
         plan, steps = self.plan, origin.steps
         history, real = plan.history(steps)
         ruler = Ruler(history, self._never_negative(history))
-        last = np.where(np.isfinite(history), np.arange(steps), -1).max(axis=1)
+        last = arrays.last_true(np.isfinite(history))
         origin.wanted = plan.wanted(last, steps)
         origin.own_origin = np.where(plan.ended & (origin.role == "final"), last, steps - 1)
         origin.scale = arrays.mean(np.abs(np.diff(history, axis=1)), 1)[:, 0]

@@ -11,7 +11,7 @@ from epidsl.models.warp.library import FINISHED, remaining
 from epidsl.models.warp.maps import HEIGHT, OFFSET
 from epidsl.models.warp.points import BACKLOG, as_fitted
 from epidsl.models.warp.shapes import Shapes
-from epidsl.view import Array, View
+from epidsl.view import Array, View, shown_key
 
 PEAKED = 0.9
 """A series has peaked once it is below this share of its highest level."""
@@ -46,7 +46,7 @@ def described(node: Warp, state: State, view: View, curves: bool) -> Description
                 description.warnings.append(what + (f", in {rows.sum():,} series" if view.series > 1 else ""))
         if curves:
             description.curves = [_curve(node, state, view, shapes, warps, row, one) for row, one in _shown(view, series)]
-    names = np.array([key.replace("\x1f", ", ") or node.reference.column.name for key in state["references"]], object)
+    names = np.array([shown_key(key) or node.reference.column.name for key in state["references"]], object)
     for rank in range(min(NAMED_REFERENCES, warps.weights.shape[1])):
         used, suffix = warps.weights[:, rank] > 0, str(rank + 1) if rank else ""
         for name, column in (("reference", names[warps.references[:, rank]]), ("weight", warps.weights[:, rank])):
