@@ -18,12 +18,12 @@ from epidsl.check.tuning import variants
 from epidsl.check.values import LITERAL_KINDS, literal_node, scalar
 from epidsl.diagnostics import Code, Diagnostic, SpecError, fault, suggest
 from epidsl.ir.base import Node, Source, Tune, operations
-from epidsl.ir.decisions import FittedModel
 from epidsl.ir.expressions import Column, ColumnRange, Expr, Input
 from epidsl.ir.goals import Claim, Entrant, Regress
 from epidsl.ir.inputs import Transformed
 from epidsl.ir.kinds import DECLARED, Goal, Model, Step, Table, Transform
 from epidsl.ir.models import Lags, Piped
+from epidsl.ir.optimize import FittedModel
 from epidsl.ir.spec import Declaration
 from epidsl.ir.tables import GoalTable, Pipeline, Steps, TableColumn
 from epidsl.ir.transforms import Chain

@@ -13,8 +13,8 @@ from epidsl.diagnostics import Code, counted, fault
 from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.columns import area_names, percent
-from epidsl.ir.decisions import Neyman, Sample
 from epidsl.ir.expressions import Column
+from epidsl.ir.survey import Neyman, Sample
 from epidsl.tables import Table
 from epidsl.tables.cells import end_to_end, group_numbers, key_texts
 from epidsl.view import Array

@@ -65,6 +65,8 @@ class Node(BaseModel):
     positional: ClassVar[tuple[str, ...]] = ()
     open_setting: ClassVar[str] = ""
     """The field that collects settings named by the user, as in `derive(x = ..)`."""
+    stored_without: ClassVar[Mapping[str, Any]] = {}
+    """For each setting added since the first release, the value that a run or lock stored without it meant."""
 
     source: Annotated[Source, _BY_CLASS] = Field(default=Source(), exclude=True, repr=False)
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from epidsl.ir import expressions as e
 from epidsl.ir.base import Node, Tune
-from epidsl.ir.decisions import FittedModel
 from epidsl.ir.goals import Claim, Entrant, Score
 from epidsl.ir.inputs import Transformed
 from epidsl.ir.models import Lags, Piped
+from epidsl.ir.optimize import FittedModel
 from epidsl.ir.spec import Spec
 from epidsl.ir.tables import Cells, FilePath, GoalTable, Lines, Pipeline, Renaming, Steps, TableColumn
 from epidsl.ir.transforms import Chain

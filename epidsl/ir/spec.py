@@ -8,9 +8,9 @@ from pathlib import Path
 
 from epidsl.diagnostics import Span
 from epidsl.ir.base import Node
-from epidsl.ir.decisions import FittedModel
 from epidsl.ir.kinds import Goal
 from epidsl.ir.models import Piped
+from epidsl.ir.optimize import FittedModel
 from epidsl.ir.tables import GoalTable, Pipeline, Steps
 from epidsl.ir.transforms import Chain
 

@@ -12,8 +12,9 @@ import pandas as pd
 
 from epidsl.goals.base import GoalResult
 from epidsl.goals.columns import percent
-from epidsl.ir.decisions import LatLon, Prevalence, Route, Sample
 from epidsl.ir.expressions import Column
+from epidsl.ir.route import LatLon, Route
+from epidsl.ir.survey import Prevalence, Sample
 from epidsl.report.charts.layout import Chart, Panel
 from epidsl.report.charts.marks import INK, MUTED, Labels, Mark, Points, Segments
 from epidsl.report.charts.scales import Axis

@@ -25,9 +25,10 @@ from epidsl.check.lineage.values import (
 )
 from epidsl.ir import expressions as e
 from epidsl.ir import tables as t
-from epidsl.ir.decisions import Optimize, Sample
 from epidsl.ir.goals import Forecast, ModelGoal, Save
 from epidsl.ir.kinds import Goal, Step, Table
+from epidsl.ir.optimize import Optimize
+from epidsl.ir.survey import Sample
 
 ColumnsOf = Callable[[Table], list[str]]
 Summarizer = Callable[[str, tuple[Value, ...]], Value]

@@ -13,10 +13,10 @@ from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.optimize import results
 from epidsl.goals.optimize.controls import Control, Settings, bounded, seen_in_training, stated_controls
 from epidsl.goals.optimize.recomputing import Recomputer, Rows
-from epidsl.ir.decisions import Optimize
 from epidsl.ir.expressions import Expr, Unary
 from epidsl.ir.goals import Regress
 from epidsl.ir.models import Learner
+from epidsl.ir.optimize import Optimize
 from epidsl.models.traits import settled
 from epidsl.view import Array
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from epidsl.diagnostics import Code, fault, listing, suggest
 from epidsl.goals import columns
-from epidsl.ir.decisions import Optimize
 from epidsl.ir.expressions import Column
 from epidsl.ir.inputs import Transformed
 from epidsl.ir.kinds import Table as TableNode
+from epidsl.ir.optimize import Optimize
 from epidsl.ir.transforms import Chain, DropSparse, Impute, Outliers, Select, Within
 from epidsl.tables import Table, Tables
 from epidsl.tables.cells import as_text

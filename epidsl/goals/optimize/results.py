@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from epidsl.diagnostics import Code, Record, counted, listing
-from epidsl.ir.decisions import Optimize
 from epidsl.ir.expressions import Expr
+from epidsl.ir.optimize import Optimize
 from epidsl.ir.printing import label
 from epidsl.tables import Table
 from epidsl.view import Array

@@ -8,7 +8,7 @@ import numpy as np
 
 from epidsl.goals.optimize.controls import Settings
 from epidsl.goals.optimize.surface import Outcome, Surface
-from epidsl.ir.decisions import Gradient, Stepwise
+from epidsl.ir.optimize import Gradient, Stepwise
 from epidsl.ir.training import Genetic
 from epidsl.view import Array
 

@@ -10,8 +10,8 @@ from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.columns import area_names, percent
 from epidsl.goals.prevalence.statistics import Survey, holm
-from epidsl.ir.decisions import Prevalence
 from epidsl.ir.printing import label
+from epidsl.ir.survey import Prevalence
 from epidsl.tables import Table
 from epidsl.tables.cells import kind_of
 from epidsl.view import Array

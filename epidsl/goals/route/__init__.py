@@ -13,7 +13,7 @@ from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.route.problem import Problem, Tours
 from epidsl.goals.route.search import auto_iterations, solve
-from epidsl.ir.decisions import LatLon, Plane, Route, Vrp
+from epidsl.ir.route import LatLon, Plane, Route, Vrp
 from epidsl.tables.cells import as_text
 from epidsl.view import Array
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from epidsl.goals.route.genetic import evolve
 from epidsl.goals.route.problem import Problem, Tours
-from epidsl.ir.decisions import Vrp
+from epidsl.ir.route import Vrp
 from epidsl.ir.training import Genetic
 from epidsl.threads import spread
 
