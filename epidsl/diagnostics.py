@@ -56,6 +56,7 @@ class Code(StrEnum):
     BAD_RUN_FOLDER = "E601"
     BAD_LOCK = "E602"
     SYSTEM = "E603"
+    NOT_ALLOWED = "E604"
 
     LIMIT = "E901"
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from epidsl import limits
+from epidsl.access import Paths
 from epidsl.check import Checked, check_spec
 from epidsl.diagnostics import Code, SpecError, fault, listing
 from epidsl.text import decode
@@ -41,13 +42,13 @@ def read_encoded(path: Path) -> tuple[str, str]:
         ) from None
 
 
-def check_file(path: Path, overrides: Mapping[str, str] | None = None) -> Checked:
-    return check_spec(path, read_spec, overrides)
+def check_file(path: Path, overrides: Mapping[str, str] | None = None, allow: Paths = ()) -> Checked:
+    return check_spec(path, read_spec, overrides, allow)
 
 
-def load(path: Path, overrides: Mapping[str, str] | None = None) -> Checked:
+def load(path: Path, overrides: Mapping[str, str] | None = None, allow: Paths = ()) -> Checked:
     """A spec without errors; its diagnostics are warnings."""
-    checked = check_file(path, overrides)
+    checked = check_file(path, overrides, allow)
     if checked.errors:
         raise SpecError(*checked.diagnostics)
     return checked

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from epidsl.access import Access, Paths
 from epidsl.check.declarations import Resolver
 from epidsl.check.goals import goal_errors
 from epidsl.check.scope import Reader, Scope
@@ -30,12 +31,17 @@ class Checked:
         return [diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error"]
 
 
-def check_spec(path: Path, read: Reader, overrides: Mapping[str, str] | None = None) -> Checked:
-    """Every error and warning that can be found without the data, in the order of the source."""
+def check_spec(path: Path, read: Reader, overrides: Mapping[str, str] | None = None, allow: Paths = ()) -> Checked:
+    """Every error and warning that can be found without the data, in the order of the source.
+
+    `allow` names what the spec may read besides its project.
+    """
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
-    scope = Scope(path, read, overrides or {})
+    access = Access.around(path, allow)
+    scope = Scope(path, read, overrides or {}, access)
     resolver = Resolver(scope)
-    spec = Spec(path, resolver.declarations(), scope.texts)
+    declarations = resolver.declarations()
+    spec = Spec(path, declarations, scope.texts, access.with_typed(scope.typed_paths))
     found = [*scope.errors, *resolver.errors]
     for goal in spec.goals.values():
         found += goal_errors(goal, spec)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from epidsl import limits
+from epidsl.access import Access
 from epidsl.diagnostics import Code, Diagnostic, Span, SpecError, fault, suggest
 from epidsl.syntax import tree
 from epidsl.syntax.parser import parse, parse_value
@@ -24,7 +25,7 @@ class UnknownParam(SpecError):
 
 
 class Scope:
-    def __init__(self, path: Path, read: Reader, overrides: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, read: Reader, overrides: Mapping[str, str], access: Access) -> None:
         self.main = os.path.normpath(path)
         self.texts: dict[str, str] = {}
         self.files: dict[str, tree.File] = {}
@@ -33,7 +34,9 @@ class Scope:
         self.complete = True
         """False when a file could not be read, so that any name might have been declared in it."""
         self.errors: list[Diagnostic] = []
-        self._read = read
+        self.typed_paths: set[str] = set()
+        """The paths that `--set` gave, from the working folder."""
+        self._read, self._access = read, access
         self._load(self.main, (), Span(self.main, 1, 1, 1, 1))
         for name, text in overrides.items():
             self._override(name, text)
@@ -44,6 +47,9 @@ class Scope:
     def relative_path(self, text: str, written_in: str) -> str:
         """A path from the main spec's folder. One typed on the command line starts at the working folder."""
         text = text.replace("\\", "/")
+        # A used file could take the command line's name, to pass its own paths off as typed.
+        if written_in == COMMAND_LINE and COMMAND_LINE not in self.texts:
+            self.typed_paths.add(text)
         if os.path.isabs(text):
             return text
         folder = os.path.dirname(written_in) if written_in != COMMAND_LINE else ""
@@ -56,6 +62,9 @@ class Scope:
             if os.path.abspath(file) in map(os.path.abspath, self.texts):
                 return
             limits.require_within(len(using), limits.USE_DEPTH, "levels of `use`", place)
+            if "\0" in file:
+                raise fault(Code.UNREADABLE_SPEC, "a path cannot hold a null character", place, "check the path")
+            self._access.require(Path(file), file, place)
             text = self._read(Path(file))
         except SpecError as error:
             self.errors += [replace(diagnostic, span=place) for diagnostic in error.diagnostics]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from epidsl.access import Access
 from epidsl.diagnostics import Span
 from epidsl.ir.base import Node
 from epidsl.ir.kinds import Goal
@@ -38,6 +39,8 @@ class Spec:
     declarations: dict[str, Declaration]
     texts: dict[str, str]
     """The text of each file, the main one first."""
+    access: Access = field(default_factory=Access)
+    """Where it may read."""
 
     @property
     def goals(self) -> dict[str, Goal]:

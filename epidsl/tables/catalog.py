@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from threading import RLock
@@ -42,6 +43,7 @@ class Tables:
     def __init__(self, spec: Spec, record: Record, replaced: Mapping[str, Path] = {}) -> None:
         """`replaced` gives, by the name of a `data` declaration, a file to read in place of its own."""
         _spare_address_space()
+        spec = replace(spec, access=spec.access.with_typed(replaced.values()))
         self._spec, self._record = spec, record
         self._reader = Reader(spec, record, {self._own_read(name): path for name, path in replaced.items()})
         self.files = self._reader.files
