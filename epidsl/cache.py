@@ -5,11 +5,9 @@ The disk holds only what can be made again, so any trouble with it costs a refit
 
 from __future__ import annotations
 
-import hashlib
 import io
 import json
 import os
-import sqlite3
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,17 +15,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import diskcache
 import numpy as np
 
 from epidsl import states
 from epidsl.device import device
-from epidsl.folders import cache_folder
+from epidsl.folders import CacheFiles, cache_folder
 from epidsl.versions import build_digest
 
-_FORMAT = 1
-_MOST_BYTES = 2**30
-_TROUBLE = (OSError, sqlite3.Error, diskcache.Timeout, zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError)
+_FORMAT = 2
+_MOST_BYTES = 10**9
 
 
 class Memory:
@@ -43,35 +39,25 @@ class Memory:
             self._states[meaning] = fit() if self._disk is None else self._through_disk(self._disk, meaning, fit)
         return self._states[meaning]
 
-    def _through_disk(self, disk: diskcache.Cache, meaning: str, fit: Callable[[], Any]) -> Any:
-        key = hashlib.blake2b(f"{meaning} {device.get()} {build_digest()}".encode(), digest_size=20).hexdigest()
-        with suppress(*_TROUBLE):
-            if isinstance(stored := disk.get(key), bytes):
+    def _through_disk(self, disk: CacheFiles, meaning: str, fit: Callable[[], Any]) -> Any:
+        key = f"{meaning} {device.get()} {build_digest()}"
+        if (stored := disk.get(key)) is not None:
+            with suppress(zipfile.BadZipFile, ValueError, KeyError, EOFError):
                 state = _unpacked(stored)
                 self.recalled += 1
                 return state
         state = fit()
-        with suppress(*_TROUBLE):
-            disk.set(key, _packed(state))
+        disk.put(key, _packed(state))
         return state
 
 
 @cache
-def _opened(folder: Path, process: int) -> diskcache.Cache | None:
-    """Once for each process. A damaged index is started again."""
-    for _ in range(2):
-        try:
-            return diskcache.Cache(str(folder), timeout=5, size_limit=_MOST_BYTES)
-        except (OSError, sqlite3.OperationalError, diskcache.Timeout):
-            break
-        except sqlite3.DatabaseError:
-            for path in folder.glob("cache.db*"):
-                path.unlink(missing_ok=True)
-    return None
+def _opened(folder: Path, process: int) -> CacheFiles:
+    """Once for each process, which then measures the folder only now and then."""
+    return CacheFiles(folder, _MOST_BYTES)
 
 
 def _packed(state: Any) -> bytes:
-    """A zip, so that its checksums catch a damaged entry."""
     text, pools = states.split(state)
     buffer = io.BytesIO()
     np.savez(buffer, json=np.frombuffer(json.dumps(text).encode(), np.uint8), **pools)
@@ -79,5 +65,5 @@ def _packed(state: Any) -> bytes:
 
 
 def _unpacked(stored: bytes) -> Any:
-    pools = dict(np.load(io.BytesIO(stored)))
+    pools = dict(np.lib.npyio.NpzFile(io.BytesIO(stored), allow_pickle=False))
     return json.loads(pools["json"].tobytes(), object_hook=states.joiner(pools))

@@ -1,3 +1,11 @@
+import io
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
@@ -5,6 +13,7 @@ from pandas.testing import assert_frame_equal
 from epidsl import cache
 from epidsl.cache import Memory
 from epidsl.driver import Options, execute
+from epidsl.folders import CacheFiles
 from epidsl.load import load
 from tests.conftest import series
 
@@ -39,29 +48,100 @@ def test_a_cached_run_equals_a_fresh_one_and_refits_only_what_changed(desk):
     assert run(desk, [99, *VALUES[1:]]).recalled == 0
 
 
-def test_a_damaged_entry_is_fitted_again():
+@pytest.mark.parametrize("damage", [lambda old: old[:-9], lambda old: b"", lambda old: old.replace(b"\x14\x40", b"\x1c\x40")])
+def test_a_damaged_entry_is_fitted_again(desk, damage):
     assert (recalled(), recalled()) == (0, 1)
-    disk = Memory(on_disk=True)._disk
-    (key,) = disk
-    disk[key] = disk[key].replace(np.float64(5).tobytes(), np.float64(7).tobytes())
-    assert (recalled(), recalled()) == (0, 1)
-
-
-def test_a_damaged_index_is_started_again(desk):
-    desk.write("cache/fits-1/cache.db", b"not a database" * 100)
-    (desk.folder / "cache/fits-1").chmod(0o700)
+    (entry,) = desk.folder.glob("cache/fits-2/*")
+    entry.write_bytes(damage(entry.read_bytes()))
     assert (recalled(), recalled()) == (0, 1)
 
 
-def test_a_full_disk_loses_no_fit(monkeypatch):
-    def full(*_):
+class Marking:
+    """Makes a folder if it is ever unpickled."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def test_a_pickle_with_a_sound_checksum_is_not_loaded(desk, monkeypatch):
+    marking, archive = Marking(desk.folder / "mark"), io.BytesIO()
+    np.savez(archive, json=np.array([marking]))
+    for stored in (pickle.dumps(marking), archive.getvalue()):
+        monkeypatch.setattr(cache, "_packed", lambda _, stored=stored: stored)
+        assert (recalled(), recalled()) == (0, 0) and not marking.path.exists()
+
+
+def test_a_full_disk_loses_no_fit(desk, monkeypatch):
+    def full(path, _):
+        path.touch()
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(cache.diskcache.Cache, "set", full)
-    assert (recalled(), recalled()) == (0, 0)
+    monkeypatch.setattr(Path, "write_bytes", full)
+    assert (recalled(), recalled()) == (0, 0) and not list(desk.folder.glob("cache/fits-2/*"))
 
 
 def test_a_folder_that_others_can_write_is_not_used(desk):
     recalled()
-    (desk.folder / "cache/fits-1").chmod(0o777)
+    (desk.folder / "cache/fits-2").chmod(0o777)
     assert recalled() == 0
+
+
+def test_a_file_under_another_name_is_not_returned(tmp_path):
+    files = CacheFiles(tmp_path, 10**6)
+    files.put("a", b"first"), files.put("b", b"second")
+    files._file("a").replace(files._file("b"))
+    assert files.get("b") is None
+
+
+def test_the_folder_keeps_to_its_size_and_drops_what_is_unused_for_longest(tmp_path):
+    (tmp_path / "left.partial").write_bytes(bytes(50_000))
+    os.utime(tmp_path / "left.partial", (0, 0))
+    files = CacheFiles(tmp_path, 100_000)
+    files.put("used", b"often")
+    for number in range(1, 60):
+        assert files.get("used") == b"often"
+        files.put(str(number), bytes(8000))
+        os.utime(files._file(str(number)), (number, number))
+        assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 100_000
+    files.put("too large", bytes(200_000))
+    assert [bool(files.get(key)) for key in ("1", "55", "59", "too large")] == [False, True, True, False]
+    assert not (tmp_path / "left.partial").exists()
+
+
+def test_writers_that_share_a_folder_read_whole_entries_or_none(tmp_path):
+    def work(seed):
+        files, hits = CacheFiles(tmp_path, 200_000), 0
+        for number in np.random.default_rng(seed).integers(20, size=100).tolist():
+            value = bytes([number]) * 15_000
+            found = files.get(str(number))
+            assert found in (None, value)
+            files.put(str(number), value)
+            hits += found is not None
+        return hits
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, range(4)))
+
+
+COMPILING = """
+import pathlib, sys, jax, numpy
+from epidsl.solvers.runtime import program
+
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+for damaged in (False, False, True, False):
+    for entry in pathlib.Path(sys.argv[1]).iterdir() if damaged else ():
+        entry.write_bytes(entry.read_bytes()[:50])
+    jax.clear_caches(), events.clear()
+    assert program(lambda x: 2 * x)(numpy.ones(3)).sum() == 6
+    print("/jax/compilation_cache/cache_hits" in events)
+"""
+
+
+def test_a_damaged_compiled_program_is_replaced(desk):
+    command = [sys.executable, "-c", COMPILING, desk.folder / "cache/compiled"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=Path(cache.__file__).parents[1])
+    assert done.stdout.split() == ["False", "True", "False", "True"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
@@ -14,18 +13,13 @@ import numpy as np
 from epidsl.arrays import Array
 from epidsl.device import device
 from epidsl.diagnostics import Code, fault
-from epidsl.folders import cache_folder
+from epidsl.solvers.compiled import keep_compiled_programs
 from epidsl.threads import spread
 
 # Fits are spread over threads, so each one runs where it is called.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 
-if jax.config.values["jax_compilation_cache_dir"] is None and (_folder := cache_folder("compiled")):
-    jax.config.update("jax_compilation_cache_dir", str(_folder))
-    # The default threshold would store nothing this small.
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    # A damaged entry or a full disk only costs a compilation.
-    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+keep_compiled_programs()
 
 _GPU_BATCH = 256
 # The older emitters compile in about half the time, and their loops are no slower.

@@ -25,23 +25,31 @@ from epidsl.tooling.rendering import with_hint
 _Kind, _Severity = types.CompletionItemKind, types.DiagnosticSeverity
 _ROLES = {"keyword": _Kind.Keyword, "setting": _Kind.Property, "operation": _Kind.Function, "declaration": _Kind.Variable}
 _SEVERITIES = {"error": _Severity.Error, "warning": _Severity.Warning, "note": _Severity.Information}
+# Some editors send a file's byte order mark, and count it in their positions. It is no part of the spec.
+_BOM = "\ufeff"
 
 server = LanguageServer("epidsl", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
 
 
+def _editors_text(path: Path) -> str | None:
+    """An open file's text, saved or not."""
+    documents = server.workspace.text_documents.values()
+    return next((document.source for document in documents if os.path.normpath(document.path) == os.path.normpath(path)), None)
+
+
 def _read(path: Path) -> str:
-    """An open file's text is the editor's, saved or not."""
-    for document in server.workspace.text_documents.values():
-        if os.path.normpath(document.path) == os.path.normpath(path):
-            require_spec_size(len(document.source))
-            return document.source
-    return read_spec(path)
+    if (text := _editors_text(path)) is None:
+        return read_spec(path)
+    require_spec_size(len(text.encode(errors="replace")))
+    return text.removeprefix(_BOM)
 
 
 class _Document:
     def __init__(self, uri: str) -> None:
         document = server.workspace.get_text_document(uri)
-        self.uri, self.text, self.lines = uri, document.source, split_lines(document.source)
+        self.uri, self.text = uri, document.source.removeprefix(_BOM)
+        self.lines = split_lines(document.source)
+        """As the editor has them."""
         self.checked: Checked = check_spec(Path(document.path), _read)
         self.file = self.checked.scope.main
 
@@ -51,11 +59,19 @@ class _Document:
         line = self.lines[at.line]
         word = next((match for match in WORD.finditer(line) if match.start() <= at.character <= match.end()), None)
         start, end = word.span() if word else (at.character, at.character)
-        return Cursor("\n".join([*self.lines[: at.line], line[:start]]), self.checked), line[start:end].strip("`"), line[end:]
+        before = "\n".join([*self.lines[: at.line], line[:start]]).removeprefix(_BOM)
+        return Cursor(before, self.checked), line[start:end].strip("`"), line[end:]
 
     def range(self, span: Span) -> types.Range:
-        ends = types.Position(span.line - 1, span.column - 1), types.Position(span.end_line - 1, span.end_column - 1)
-        lines = self.lines if span.file == self.file else split_lines(self.checked.scope.texts[span.file])
+        lines = self.lines
+        if span.file != self.file:
+            lines = split_lines(_editors_text(Path(span.file)) or self.checked.scope.texts[span.file])
+
+        def position(line: int, column: int) -> types.Position:
+            after_mark = line == 1 and lines[0].startswith(_BOM)
+            return types.Position(line - 1, column if after_mark else column - 1)
+
+        ends = position(span.line, span.column), position(span.end_line, span.end_column)
         return server.workspace.position_codec.range_to_client_units(lines, types.Range(*ends))
 
     def uses(self) -> list[tree.Use]:
@@ -131,7 +147,8 @@ def lay_out(params: types.DocumentFormattingParams) -> list[types.TextEdit]:
     # A syntax error is already on the screen as a diagnostic.
     with suppress(SpecError):
         if (text := formatted(document.text, document.file)) != document.text:
-            whole = Span(document.file, 1, 1, len(document.lines), len(document.lines[-1]) + 1)
+            lines = split_lines(document.text)
+            whole = Span(document.file, 1, 1, len(lines), len(lines[-1]) + 1)
             return [types.TextEdit(document.range(whole), text)]
     return []
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -76,16 +77,23 @@ def as_sarif(diagnostics: Sequence[Diagnostic]) -> str:
     from epidsl.tooling.code_pages import page
 
     rules = [
-        {"id": code, "shortDescription": {"text": page(code).title}, "help": {"text": page(code).advice}}
+        {"id": code, "shortDescription": _sarif_message(page(code).title), "help": _sarif_message(page(code).advice)}
         for code in sorted({d.code for d in diagnostics})
     ]
     results = [
-        {"ruleId": d.code, "level": d.severity, "message": {"text": with_hint(d)}, "locations": _sarif_locations(d.span)}
+        {"ruleId": d.code, "level": d.severity, "message": _sarif_message(with_hint(d)), "locations": _sarif_locations(d.span)}
         for d in diagnostics
     ]
     driver = {"name": "epidsl", "version": __version__, "rules": rules}
     run = {"tool": {"driver": driver}, "columnKind": "unicodeCodePoints", "results": results}
     return json.dumps({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _sarif_message(text: str) -> dict[str, str]:
+    """A viewer would take `{0}` for a placeholder and `[a](b)` for a link (SARIF 2.1.0, sections 3.11.5 and 3.11.6)."""
+    if "](" in text:
+        text = re.sub(r"[\\\[\]]", r"\\\g<0>", text)
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
 
 
 def _sarif_locations(span: Span | None) -> list[dict[str, Any]]:

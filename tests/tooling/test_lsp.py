@@ -143,3 +143,27 @@ def test_formatting(editor):
     assert edit["newText"] == "model m = gm()\n# é\n" and edit["range"]["end"] == {"line": 1, "character": 3}
     editor.type("model m = gm(")
     assert editor.formatting() == []
+
+
+def test_a_byte_order_mark_counts_in_positions_and_is_otherwise_ignored(editor):
+    def ask(method, character, line=0):
+        place = {"textDocument": {"uri": editor.uri()}, "position": {"line": line, "character": character}}
+        return editor.request(f"textDocument/{method}", place)
+
+    def on_first_line(start, end):
+        return {"start": {"line": 0, "character": start}, "end": {"line": 0, "character": end}}
+
+    editor.type("\ufeffmodel m = gn()")
+    [found] = editor.diagnostics()
+    assert "`gn`" in found["message"] and found["range"]["start"] == {"line": 0, "character": 11}
+    assert "gm" in {item["label"] for item in ask("completion", 12)}
+    assert "model" in {item["label"] for item in ask("completion", 1)}
+    editor.type("\ufeffmodel m = gm()\nmodel n = m\n")
+    assert editor.diagnostics() == editor.formatting() == []
+    assert "GM(1,1)" in ask("hover", 11)["contents"]["value"]
+    assert ask("definition", 10, line=1)["range"] == on_first_line(7, 8)
+    editor.type("\ufeffmodel  m=gm()")
+    assert editor.formatting() == [{"range": on_first_line(1, 14), "newText": "model m = gm()\n"}]
+    editor.open("library.epi", "\ufeffmodel grey = gm()")
+    assert editor.at("definition", "model m = gr¦ey")["range"] == on_first_line(7, 11) and editor.diagnostics() == []
+    editor.notify("textDocument/didClose", {"textDocument": {"uri": editor.uri("library.epi")}})

@@ -52,3 +52,11 @@ def test_users_text_stays_text_in_markdown(text):
 def test_mentions_and_links_are_inert_and_controls_do_not_reach_the_terminal():
     assert as_markdown([Paragraph("ask @team, see https://example.org")]) == "ask `@team,` see `https://example.org`"
     assert as_terminal([Paragraph("a\x1b[2Jb")]) == "a\\x1b[2Jb"
+
+
+@pytest.mark.parametrize(("message", "written"), [
+    ("`{` is not closed by } or {0}", "`{{` is not closed by }} or {{0}}"), ("[a](b) \\", r"\[a\](b) \\"), ("[4, 8]", "[4, 8]"),
+])  # fmt: skip
+def test_sarif_has_no_placeholder_or_link_by_accident(message, written):
+    [result] = json.loads(FORMATS["sarif"]([Diagnostic(Code.SYNTAX, message)]))["runs"][0]["results"]
+    assert result["message"]["text"] == written
