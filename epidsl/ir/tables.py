@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -13,6 +13,7 @@ from epidsl.ir.expressions import Apply, Assignment, Column, Columns, Date, Dura
 from epidsl.ir.kinds import Step, Table, Transform
 
 Every = Literal["minute", "hour", "day", "week", "month", "quarter", "year"]
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
 
 class FilePath(Node):
@@ -150,7 +151,15 @@ class Keep(Step):
     """The columns, in their new order."""
 
 
-class _Matching(Step):
+class Keyed(Step):
+    """A step that tells rows apart by their keys."""
+
+    stored_without: ClassVar = {"spellings": "error"}
+    spellings: Literal["error", "merge", "differ"] = "error"
+    """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
+
+
+class _Matching(Keyed):
     positional = ("table", "on")
     table: Table
     """The other table."""
@@ -191,7 +200,7 @@ class Unpivot(Step):
     """The new column for their cells."""
 
 
-class Pivot(Step):
+class Pivot(Keyed):
     """Turns a long table into a wide one. The other columns identify a row."""
 
     op = "pivot"
@@ -210,6 +219,8 @@ class _Summary(Step):
     """Columns to summarize all in the same way."""
     stat: Literal["sum", "mean", "median", "min", "max", "count"] = "mean"
     """The summary for `columns`."""
+    skip_missing: bool = False
+    """Over a series, whether `sum` adds up the parts that there are. Otherwise a sum with a part missing is missing."""
 
     def problems(self) -> Iterator[Problem]:
         if self.given("stat") and not self.columns:
@@ -224,10 +235,11 @@ class _Summary(Step):
                     yield from stray_summaries(argument, summary.name)
 
 
-class Summarize(_Summary):
-    """Gives one row for each group. Summaries skip missing cells, and the run records how many."""
+class Summarize(_Summary, Keyed):
+    """Gives one row for each group. Summaries skip missing cells, except that a sum over a series needs all its parts."""
 
     op = "summarize"
+    stored_without: ClassVar = {"spellings": "error", "skip_missing": False}
     by: Columns = ()
     """The columns that define the groups."""
     clean: Transform | None = None
@@ -249,33 +261,37 @@ class Resample(_Summary):
     """Summarizes a series to a coarser step. An incomplete period is left out and reported."""
 
     op = "resample"
+    stored_without: ClassVar = {"skip_missing": False}
     every: Every | Duration
     """The new step."""
-    week_ends: Literal["sunday", "saturday"] = "sunday"
-    """`sunday` for ISO weeks, dated by their Monday; `saturday` for MMWR weeks, dated by their Saturday."""
+    week_ends: Weekday = "sunday"
+    """The last day of the weeks that are made or shared out. ISO weeks are dated by their Monday, and others by their end."""
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         if not (self.summaries or self.columns):
             yield Problem("every", "`resample` has nothing to summarize", "add `cases = sum(cases)`", Code.MISSING_SETTING)
-        if self.given("week_ends") and self.every != "week":
-            yield Problem("week_ends", "`week_ends` has no effect unless `every = week`", "remove it", Code.NO_EFFECT)
+        if self.given("week_ends") and self.every in ("minute", "hour", "day"):
+            yield Problem("week_ends", f"`week_ends` has no effect with `every = {self.every}`", "remove it", Code.NO_EFFECT)
 
 
-class Series(Step):
+class Series(Keyed):
     """Declares time and the panel's keys, sorts the rows, and infers the step and the seasonal period."""
 
     op = "series"
+    stored_without: ClassVar = {"spellings": "error", "counts": ()}
     positional = ("time",)
     time: Expr
     """Dates or whole numbers."""
     by: Columns = ()
     """The columns that tell one series from another."""
     gaps: Literal["error", "zero", "carry", "missing"] = "error"
-    """What a skipped period holds. Filled targets are never scored."""
+    """What a skipped period holds. A zero is an observation; a carried or missing value is never scored."""
+    counts: Columns = ()
+    """The columns that `gaps = zero` makes zero. By default, those that hold counts."""
     span: Window | None = None
     """Extends every series to these times, filling as `gaps` says."""
-    step: Literal["auto"] | Every | Duration | Count | None = "auto"
+    step: Literal["auto", "workday"] | Every | Duration | Count | None = "auto"
     """The time between rows. `none` takes irregular rows as consecutive."""
     period: Annotated[int, Field(ge=2, le=10**6)] | Literal["auto"] | None = "auto"
     """The steps in one seasonal cycle."""
@@ -292,6 +308,8 @@ class Series(Step):
             yield Problem(
                 "span", "`span` needs `gaps`, to say what the added rows hold", "add `gaps = zero`, `carry` or `missing`"
             )
+        if self.counts and self.gaps != "zero":
+            yield Problem("counts", "`counts` has no effect without `gaps = zero`", "remove it", Code.NO_EFFECT)
         if self.step is None and self.gaps != "error":
             yield Problem("gaps", "`gaps` has no effect with `step = none`", "remove one of them", Code.NO_EFFECT)
 

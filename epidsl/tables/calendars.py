@@ -192,9 +192,55 @@ class Monthly(Calendar):
         return (late, late) if self.offset == 0 and self.day == 1 else (early, late)
 
 
+@dataclass(frozen=True)
+class Workdays(Calendar):
+    """The same days of every week, so that Monday follows Friday."""
+
+    weekdays: tuple[int, ...] = (0, 1, 2, 3, 4)
+    """In order, from 0 for Monday."""
+    dated = True
+
+    @classmethod
+    def of(cls, positions: Array) -> Workdays | None:
+        """The calendar of distinct, sorted days, if they keep to some days of the week too well for chance."""
+        weekdays, counts = np.unique((positions - MONDAY) % WEEK // DAY, return_counts=True)
+        if (positions % DAY).any() or not 2 <= len(weekdays) <= 6 or counts.min() < 2:
+            return None
+        calendar = cls(tuple(weekdays.tolist()))
+        steps = int(np.ptp(calendar.floor(positions))) + 1
+        days_off = int(np.ptp(positions)) // DAY + 1 - steps
+        # One row that is out of place must not make its weekday a working day.
+        regular = len(positions) >= 0.8 * steps and 2 * counts.min() >= counts.max()
+        return calendar if regular and days_off >= 4 and len(positions) >= 10 else None
+
+    @property
+    def unit(self) -> str:
+        return "workday"
+
+    @property
+    def length(self) -> float:
+        return WEEK / len(self.weekdays)
+
+    @property
+    def period(self) -> int:
+        return len(self.weekdays)
+
+    def positions(self, index: Array) -> Array:
+        weeks, places = np.divmod(index, len(self.weekdays))
+        return MONDAY + weeks * WEEK + np.array(self.weekdays)[places] * DAY
+
+    def floor(self, positions: Array) -> Array:
+        weeks, within = np.divmod(positions - MONDAY, WEEK)
+        return weeks * len(self.weekdays) + np.searchsorted(self.weekdays, within // DAY, "right") - 1
+
+    def _ends(self, index: int) -> tuple[int, int]:
+        end = int(self.positions(index)) + DAY
+        return end, end
+
+
 @dataclass(frozen=True, eq=False)
 class Irregular(Calendar):
-    """A table's own times, taken as consecutive. Beyond them it goes on by their median gap."""
+    """A table's own times, taken as consecutive. Beyond them it goes on by their median gap, or on their days of the week."""
 
     known: Array
     dated: bool
@@ -209,17 +255,25 @@ class Irregular(Calendar):
         return next(size for size in (DAY, 60, 1) if not (self.known % size).any()) if self.dated else 1
 
     @cached_property
+    def _workdays(self) -> Workdays | None:
+        return Workdays.of(self.known) if self.dated else None
+
+    @cached_property
     def length(self) -> int:
         gaps = np.sort(np.diff(self.known))
         return int(gaps[(len(gaps) - 1) // 2]) if len(gaps) else self._grain
 
     def positions(self, index: Array) -> Array:
         inside = np.clip(index, 0, len(self.known) - 1)
+        if days := self._workdays:
+            return days.positions(days.floor(self.known[inside]) + index - inside)
         return self.known[inside] + (index - inside) * self.length
 
     def floor(self, positions: Array) -> Array:
         inside = np.clip(positions, self.known[0], self.known[-1])
-        return np.searchsorted(self.known, inside, "right") - 1 + (positions - inside) // self.length
+        days = self._workdays
+        beyond = days.floor(positions) - days.floor(inside) if days else (positions - inside) // self.length
+        return np.searchsorted(self.known, inside, "right") - 1 + beyond
 
     def _texts(self, times: Array) -> Array:
         return Even(self._grain, 0, self.dated)._texts(times)

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from epidsl.diagnostics import Code, Span, SpecError, fault, listing, more
+from epidsl.ir.expressions import Constant
+from epidsl.ir.printing import name_text, to_text
 from epidsl.tables.dates import DATES, from_digits, iso_text, parse_dates
 from epidsl.view import Array
 
@@ -32,6 +34,11 @@ class Subject:
     name: str
     rows: Array
     span: Span | None
+
+    @property
+    def written(self) -> str:
+        """As a hint must spell it. A name with brackets is taken as an expression."""
+        return self.name if "(" in self.name else name_text(self.name)
 
     def cells(self, values: pd.Series, which: Array) -> str:
         where = np.flatnonzero(which)
@@ -114,10 +121,20 @@ def as_numbers(values: pd.Series, subject: Subject) -> Array:
     codes, texts = distinct(values)
     numbers = plain_numbers(texts)
     if (stray := _stray(texts, codes, np.isnan(numbers))).any():
-        example = values.iloc[int(stray.argmax())][:60]
-        hint = f'if it means a missing value, add `missing = ["{example}"]` to `read`; to compare with text, use double quotes'
+        hint = _stray_text_hint(values[stray].unique(), np.isnan(numbers).all(), subject)
         raise subject.refuse(Code.STRAY_TEXT, f"has text where numbers are needed: {subject.cells(values, stray)}", hint)
     return spread_out(numbers, codes)
+
+
+def _stray_text_hint(strays: Sequence[str], only_text: bool, subject: Subject) -> str:
+    quoted, name = [to_text(Constant(value=text[:60])) for text in strays[:10]], subject.written
+    if not np.isnat(parse_dates(pa.array(list(strays[:10]), pa.large_string())).values).any():
+        return f"if it holds dates, some as Excel's day numbers, write `date({name})`"
+    if only_text:
+        return f"it holds no numbers; make a flag or a number of it, as in `derive(flag = {name} == {quoted[0]})`"
+    if len(strays) > len(quoted):
+        return f"if every such cell means a missing value, write `number({name})`"
+    return f"if that means a missing value, add `missing = [{', '.join(quoted)}]` to `read`"
 
 
 def as_flags(values: pd.Series, subject: Subject) -> Array:
@@ -152,6 +169,8 @@ def as_dates(values: pd.Series, subject: Subject) -> Array:
     dates = np.where(np.isnat(parsed.values), from_digits(plain_numbers(texts)), parsed.values)
     if (stray := _stray(texts, codes, np.isnat(dates))).any():
         hint = 'give `read` their pattern, as in `dates = "%b-%y"`; for weeks, use `isoweek(..)` or `mmwrweek(..)`'
+        if values[stray].str.fullmatch(r"\d{5}(\.\d+)?").all():
+            hint = f"if they are Excel's day numbers, write `date({subject.written})`"
         raise subject.refuse(Code.BAD_TIME, f"has cells that are not dates: {subject.cells(values, stray)}", hint)
     return spread_out(dates, codes, "NaT")
 

@@ -10,8 +10,9 @@ import pandas as pd
 from epidsl.diagnostics import Code, Record, Span, counted, fault, listing
 from epidsl.ir import tables as ir
 from epidsl.ir.expressions import Column
-from epidsl.tables import cells
+from epidsl.tables import cells, spellings, weeks
 from epidsl.tables.cells import key_texts, kind_of
+from epidsl.tables.panel import Panel
 from epidsl.tables.steps import losing, require_room
 from epidsl.tables.table import Table
 from epidsl.view import Array
@@ -19,7 +20,7 @@ from epidsl.view import Array
 
 def join(table: Table, other: Table, step: ir.Join) -> Table:
     keys = table.columns(step.on)
-    groups, matches = _match(table, other, keys, step)
+    table, groups, matches = _match(table, other, keys, step)
     added = other.frame.drop(columns=[key.name for key in keys])
     if shared := [name for name in added.columns if name in table.frame.columns]:
         hint = "add them to `on`, or `keep` or `rename` columns before the join"
@@ -30,12 +31,13 @@ def join(table: Table, other: Table, step: ir.Join) -> Table:
         shown = key_texts(table.frame[[key.name for key in keys]], firsts, 10)
         message = f"`join` found no match for {len(unmatched):,} of {counted(len(table), 'row')}: {shown}"
         table.warn(message, step.place, "their new cells are missing; keys must be spelt alike, and 01 is not 1")
-    return table.with_columns({name: cells.picked(values, matches) for name, values in added.items()})
+    parts = {**table.date_parts, **{name: other.date_parts.get(name, frozenset()) for name in added.columns}}
+    return table.with_columns({name: cells.picked(values, matches) for name, values in added.items()}).but(date_parts=parts)
 
 
 def update(table: Table, other: Table, step: ir.Update) -> Table:
     keys = table.columns(step.on)
-    matches = _match(table, other, keys, step)[1]
+    table, _, matches = _match(table, other, keys, step)
     changed, count, skipped = {}, 0, 0
     for name, values in other.frame.drop(columns=[key.name for key in keys]).items():
         old = table.column(Column(name=name, source=step.source), "the table to update")
@@ -53,9 +55,16 @@ def update(table: Table, other: Table, step: ir.Update) -> Table:
     return losing(table.with_columns(changed), changed, step)
 
 
-def _match(table: Table, other: Table, keys: Sequence[Column], step: ir.Join | ir.Update) -> tuple[Array, Array]:
-    """Each row's key as a number, and its row in the other table or -1. An empty part of a key matches an empty part."""
-    columns = [_comparable(table, other, key) for key in keys]
+def _match(table: Table, other: Table, keys: Sequence[Column], step: ir.Join | ir.Update) -> tuple[Table, Array, Array]:
+    """The table, each row's key as a number, and its row in the other table or -1. Empty parts of keys match each other."""
+    table = table.but(told_apart=table.told_apart | other.told_apart)
+    columns = []
+    for key in keys:
+        values = _comparable(table, other, key)
+        table, usual = spellings.reconciled(table, key, values, step, values)
+        columns.append(spellings.respelt(values, usual) if usual else values)
+    for side in (table, other):
+        weeks.require_whole_weeks(keys, side, step.place_of("on"))
     groups, firsts = cells.group_numbers(columns, len(table) + len(other))
     keyed = np.flatnonzero(np.logical_or.reduce([column.notna().to_numpy()[len(table) :] for column in columns]))
     if len(keyed) < len(other):
@@ -69,7 +78,7 @@ def _match(table: Table, other: Table, keys: Sequence[Column], step: ir.Join | i
         raise fault(Code.REPEATED_KEY, message, step.place, "add a column to `on`, or `filter` or `summarize` that table first")
     rows = np.full(len(firsts), -1)
     rows[theirs] = keyed
-    return groups[: len(table)], rows[groups[: len(table)]]
+    return table, groups[: len(table)], rows[groups[: len(table)]]
 
 
 def _comparable(table: Table, other: Table, key: Column) -> pd.Series:
@@ -99,5 +108,10 @@ def stacked(parts: Sequence[Table], what: str, span: Span | None) -> Table:
     }
     before = np.cumsum([0, *(part.rows.max(initial=0) for part in parts)])
     rows = [np.where(part.rows > 0, part.rows + offset, 0) for part, offset in zip(parts, before, strict=False)]
-    table = Table.of(columns, length, parts[0].record)
-    return table.but(rows=np.concatenate(rows), filled=np.concatenate([part.filled for part in parts]))
+    return Table.of(columns, length, parts[0].record).but(
+        rows=np.concatenate(rows),
+        filled=np.concatenate([part.filled for part in parts]),
+        panel=Panel.unaligned(length) if any(part.panel for part in parts) else None,
+        date_parts={name: frozenset().union(*(part.date_parts.get(name, ()) for part in parts)) for name in names},
+        told_apart=frozenset().union(*(part.told_apart for part in parts)),
+    )

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -14,7 +12,7 @@ import pyarrow as pa
 from epidsl.diagnostics import Code, counted, fault, listing
 from epidsl.ir.expressions import Among, Apply, Binary, Column, Constant, Date, Duration, Expr, Unary
 from epidsl.ir.printing import label
-from epidsl.tables import cells
+from epidsl.tables import cells, numeric
 from epidsl.tables.cells import Subject, flag_column, kind_of
 from epidsl.tables.dates import DATES, DAY, literal_bounds, seconds
 from epidsl.tables.functions import ROW_FUNCTIONS
@@ -24,8 +22,6 @@ from epidsl.view import Array
 if TYPE_CHECKING:
     from epidsl.tables.table import Table
 
-_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
-_COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -38,6 +34,12 @@ def literal(value: object, length: int) -> pd.Series:
         case Date(text=text):
             return pd.Series(np.full(length, np.datetime64(text), DATES))
     return pd.Series(np.full(length, np.nan if value is None else value, float), copy=False)
+
+
+def _without_none(expr: Expr) -> Expr:
+    if isinstance(expr, Apply) and expr.function in ("if", "case"):
+        return expr.mapped(lambda part: Constant(value=0) if part == Constant(value=None) else _without_none(cast(Expr, part)))
+    return expr
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Evaluator:
                 return flag_column(1 - self.flags(expr.operand))
             case Binary(operator="and" | "or"):
                 return self._logic(expr)
-            case Binary(operator=symbol) if symbol in _COMPARISONS:
+            case Binary(operator=symbol) if symbol in numeric.COMPARISONS:
                 return self._compare(symbol, expr.left, expr.right)
             case Binary():
                 return self._arithmetic(expr)
@@ -96,21 +98,25 @@ class Evaluator:
                 return look_back(replace(self, needed=None), expr)
         raise fault(Code.WRONG_TYPE, f"`{label(expr)}` has no value for a single row", expr.place, "use it in `summarize`")
 
-    def defined(self, expr: Expr, result: Array, operands: Sequence[Array]) -> pd.Series:
+    def absent(self, expr: Expr, numbers: Array) -> Array:
+        """Where the `numbers` of an expression are unknown. A row that `if` or `case` gives `none` is left out on purpose."""
+        with_zeros = _without_none(expr)
+        return np.isnan(numbers if with_zeros == expr else self.numbers(with_zeros))
+
+    def calculated(self, expr: Expr, name: str, *operands: Array) -> pd.Series:
         """Missing in place of infinite and undefined results, which are reported."""
-        absent = np.logical_or.reduce([np.isnan(operand) for operand in operands])
-        undefined = ~np.isfinite(result) & ~absent
+        result = numeric.calculated(name, *operands)
+        undefined = np.isnan(result) & ~numeric.any_missing(operands)
         if undefined.any():
             rows = self.table.rows[undefined]
             message = f"`{label(expr)}` has no finite value in {counted(len(rows), 'row')}, left missing: {listing(rows)}"
             self.table.warn(message, expr.place, "look for a division by zero, or the logarithm of zero")
-        return pd.Series(np.where(undefined | absent, np.nan, result), copy=False)
+        return pd.Series(result, copy=False)
 
     def _logic(self, expr: Binary) -> pd.Series:
-        deciding = float(expr.operator == "or")
         left = self.flags(expr.left)
-        right = self.where(left != deciding).flags(expr.right)
-        return flag_column(np.where((left == deciding) | (right == deciding), deciding, left * right))
+        right = self.where(left != numeric.deciding(expr.operator)).flags(expr.right)
+        return flag_column(numeric.connected(expr.operator, left, right))
 
     def _arithmetic(self, expr: Binary) -> pd.Series:
         sides = [(self.operand(side), self.subject(side)) for side in (expr.left, expr.right)]
@@ -123,16 +129,14 @@ class Evaluator:
             if (far := np.abs(days) > 10**6).any():
                 raise shift[1].refuse(Code.BAD_TIME, f"is too many days to add to a date: {shift[1].cells(shift[0], far)}")
             return pd.Series(cells.as_dates(*start) + (days * DAY).round().astype("timedelta64[s]"))
-        left, right = (cells.as_numbers(*side) for side in sides)
-        with np.errstate(all="ignore"):
-            return self.defined(expr, _ARITHMETIC[expr.operator](left, right), [left, right])
+        return self.calculated(expr, expr.operator, *(cells.as_numbers(*side) for side in sides))
 
     def _compare(self, symbol: str, left: Expr, right: Expr) -> pd.Series:
         if isinstance(left, Constant | Date) and not isinstance(right, Constant | Date):
             symbol, left, right = _MIRRORED[symbol], right, left
         first, second = self.operand(left), self.operand(right)
         kinds = {kind_of(first), kind_of(second)}
-        test, sides = _COMPARISONS[symbol], [(first, self.subject(left)), (second, self.subject(right))]
+        test, sides = numeric.COMPARISONS[symbol], [(first, self.subject(left)), (second, self.subject(right))]
         if "dates" in kinds:
             return self._compare_dates(symbol, cells.as_dates(*sides[0]), right)
         quoted = isinstance(right, Constant) and isinstance(right.value, str)
@@ -141,7 +145,7 @@ class Evaluator:
             holds = test(cells.as_text(first), cells.as_text(second)).to_numpy(bool)
             return flag_column(np.where(first.isna() | second.isna(), np.nan, holds))
         a, b = (cells.as_flags(*side) if kinds == {"flags", "text"} else cells.as_numbers(*side) for side in sides)
-        return flag_column(np.where(np.isnan(a) | np.isnan(b), np.nan, test(a, b)))
+        return flag_column(numeric.compared(symbol, a, b))
 
     def _compare_dates(self, symbol: str, dates: Array, other: Expr) -> pd.Series:
         """A written year, month or day stands for all of it, so `date <= 2020-03` includes the 31st."""
@@ -152,9 +156,11 @@ class Evaluator:
                 start, over = literal_bounds(year)
             case _:
                 others = self.dates(other)
-                return flag_column(np.where(np.isnat(dates) | np.isnat(others), np.nan, _COMPARISONS[symbol](dates, others)))
+                return flag_column(
+                    np.where(np.isnat(dates) | np.isnat(others), np.nan, numeric.COMPARISONS[symbol](dates, others))
+                )
         side = (seconds(dates) >= over).astype(int) - (seconds(dates) < start)
-        return flag_column(np.where(np.isnat(dates), np.nan, _COMPARISONS[symbol](side, 0)))
+        return flag_column(np.where(np.isnat(dates), np.nan, numeric.COMPARISONS[symbol](side, 0)))
 
     def _among(self, test: Among) -> pd.Series:
         values = self.operand(test.value)
@@ -175,5 +181,5 @@ class Evaluator:
         if texts:
             found |= cells.as_text(values).isin(texts).to_numpy()
         if numbers:
-            found |= np.isin(cells.as_numbers(values.where(~found), self.subject(test.value)), numbers)
-        return flag_column(np.where(unknown & ~found, np.nan, found))
+            found |= numeric.listed(cells.as_numbers(values.where(~found), self.subject(test.value)), numbers)
+        return flag_column(numeric.membership(found, unknown))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,21 +12,17 @@ import pyarrow.compute as pc
 
 from epidsl.diagnostics import Code, counted, fault, listing, more
 from epidsl.ir.expressions import Apply, Constant
-from epidsl.tables import cells
-from epidsl.tables.cells import kind_of
+from epidsl.tables import cells, numeric, weeks
+from epidsl.tables.cells import Subject, kind_of
 from epidsl.tables.dates import DATES, assemble, from_digits, month_number
 from epidsl.view import Array
 
 if TYPE_CHECKING:
     from epidsl.tables.evaluation import Evaluator
 
-_WEEK_CODE = r"^(?P<year>\d{4})\s?(?:[-_/]?[Ww]?|年第?)(?P<week>\d\d?)周?$"
-
 
 def _elementwise(on: Evaluator, call: Apply) -> pd.Series:
-    numbers = on.numbers(call.arguments[0])
-    with np.errstate(all="ignore"):
-        return on.defined(call, getattr(np, call.function)(numbers), [numbers])
+    return on.calculated(call, call.function, on.numbers(call.arguments[0]))
 
 
 def _round(on: Evaluator, call: Apply) -> pd.Series:
@@ -35,24 +30,14 @@ def _round(on: Evaluator, call: Apply) -> pd.Series:
     digits = on.numbers(call.arguments[1]) if len(call.arguments) > 1 else np.zeros(len(numbers))
     if ((digits % 1 > 0) | (np.abs(digits) > 300)).any():
         raise fault(Code.BAD_VALUE, "`round` needs a whole number of decimals, up to 300", call.arguments[1].place)
-    with np.errstate(all="ignore"):
-        up, down = 10.0 ** np.maximum(digits, 0), 10.0 ** np.maximum(-digits, 0)
-        scaled = numbers * up / down
-        rounded = np.where(np.abs(scaled) >= 2**52, numbers, np.rint(scaled) / up * down)
-        halves = np.flatnonzero((np.abs(scaled % 1 - 0.5) <= 4 * np.spacing(np.abs(scaled))) & (np.abs(scaled) < 2**52))
-    # 2.675 is stored just below itself, so near a half it is the written number that decides.
-    cases, places = np.unique(numbers[halves] + 1j * digits[halves], return_inverse=True)
-    context = Context(rounding=ROUND_HALF_UP)
-    exact = [context.quantize(Decimal(repr(case.real)), Decimal(1).scaleb(-int(case.imag))) for case in cases.tolist()]
-    rounded[halves] = np.array(exact, float)[places]
-    return pd.Series(rounded + 0.0)
+    return pd.Series(numeric.rounded(numbers, digits))
 
 
 def _extreme(on: Evaluator, call: Apply) -> pd.Series:
     on = replace(on, floored=call.function == "max" and Constant(value=0) in call.arguments)
     sides = [(on.operand(argument), on.subject(argument)) for argument in call.arguments]
     read = cells.as_dates if any(kind_of(values) == "dates" for values, _ in sides) else cells.as_numbers
-    return pd.Series((np.minimum if call.function == "min" else np.maximum).reduce([read(*side) for side in sides]))
+    return pd.Series(numeric.extreme(call.function, *(read(*side) for side in sides)))
 
 
 def _case(on: Evaluator, call: Apply) -> pd.Series:
@@ -116,12 +101,7 @@ def _note_lost(on: Evaluator, call: Apply, values: pd.Series, empty: Array, what
 def _date(on: Evaluator, call: Apply) -> pd.Series:
     first = on.operand(call.arguments[0]), on.subject(call.arguments[0])
     if len(call.arguments) == 1:
-        times = cells.as_times(*first)
-        if times.dtype == DATES:
-            return pd.Series(times.astype("datetime64[D]").astype(DATES))
-        serial = np.datetime64("1899-12-30", "us") + np.clip(np.floor(times), 0, 10**5).astype("timedelta64[D]")
-        readings = [assemble(times, 1, 1), serial, from_digits(np.clip(times, 0, 10**6) * 100 + 1)]
-        return _valid(on, call, np.select([times < 10**4, times < 10**5, times < 10**6], readings, from_digits(times)), [times])
+        return _whole_date(on, call, *first)
     month = on.operand(call.arguments[1])
     if kind_of(month) == "text":
         codes, names = cells.distinct(month)
@@ -131,6 +111,25 @@ def _date(on: Evaluator, call: Apply) -> pd.Series:
     parts = [cells.as_numbers(*first), cells.as_numbers(month, on.subject(call.arguments[1]))]
     parts += [on.numbers(day) for day in call.arguments[2:]]
     return _valid(on, call, assemble(parts[0], parts[1], parts[2] if len(parts) == 3 else 1), parts)
+
+
+def _whole_date(on: Evaluator, call: Apply, values: pd.Series, subject: Subject) -> pd.Series:
+    """Each cell by itself, since a spreadsheet may have turned only some of a column's dates into its day numbers."""
+    if kind_of(values) == "text":
+        codes, texts = cells.distinct(values)
+        numbers = cells.spread_out(cells.plain_numbers(texts), codes)
+    else:
+        numbers = np.full(len(values), np.nan) if kind_of(values) == "dates" else cells.as_numbers(values, subject)
+    written = cells.as_dates(values.where(np.isnan(numbers)), subject).astype("datetime64[D]").astype(DATES)
+    if np.isnan(numbers).all():
+        return pd.Series(written)
+    if not np.isnat(written).all() and (small := numbers < 10**4).any():
+        hint = "if they mean an unknown date, list them in `missing = [..]` of `read`"
+        raise subject.refuse(Code.BAD_TIME, f"has numbers among its dates that are no days: {subject.cells(values, small)}", hint)
+    serial = np.datetime64("1899-12-30", "us") + np.clip(np.floor(numbers), 0, 10**5).astype("timedelta64[D]")
+    readings = [assemble(numbers, 1, 1), serial, from_digits(np.clip(numbers, 0, 10**6) * 100 + 1)]
+    numbered = np.select([numbers < 10**4, numbers < 10**5, numbers < 10**6], readings, from_digits(numbers))
+    return _valid(on, call, np.where(np.isnan(numbers), written, numbered), [numbers])
 
 
 def _valid(on: Evaluator, call: Apply, dates: Array, parts: list[Array], hint: str | None = None) -> pd.Series:
@@ -147,12 +146,17 @@ def _valid(on: Evaluator, call: Apply, dates: Array, parts: list[Array], hint: s
 def _week_date(on: Evaluator, call: Apply) -> pd.Series:
     from epiweeks import Week
 
-    year, week = map(on.numbers, call.arguments) if len(call.arguments) == 2 else _week_code(on, call)
+    weeks.require_one_system(call, on.table.date_parts)
+    if len(call.arguments) == 2:
+        year, week = map(on.numbers, call.arguments)
+    else:
+        year, week = weeks.decoded(on.operand(call.arguments[0]), on.subject(call.arguments[0]), call.function)
+    weeks.require_own_years(on.table, call, year, week)
     iso = call.function == "isoweek"
     possible = (year >= 1000) & (year < 9999) & (week >= 1) & (week <= 53) & (year % 1 == 0) & (week % 1 == 0)
-    codes, weeks = pd.factorize(np.where(possible, year * 100 + week, np.nan))
-    days = np.full(len(weeks), "NaT", DATES)
-    for place, code in enumerate(weeks):
+    codes, distinct = pd.factorize(np.where(possible, year * 100 + week, np.nan))
+    days = np.full(len(distinct), "NaT", DATES)
+    for place, code in enumerate(distinct):
         try:
             found = Week(*divmod(int(code), 100), "iso" if iso else "cdc")
         except ValueError:
@@ -162,23 +166,13 @@ def _week_date(on: Evaluator, call: Apply) -> pd.Series:
     return _valid(on, call, cells.spread_out(days, codes, "NaT"), [year, week], hint)
 
 
-def _week_code(on: Evaluator, call: Apply) -> tuple[Array, Array]:
-    values, subject = on.operand(call.arguments[0]), on.subject(call.arguments[0])
-    if kind_of(values) == "dates":
-        hint = "codes such as 2020-05 read as months; write `isoweek(year(x), month(x))` if they are weeks"
-        raise subject.refuse(Code.COLUMN_TYPE, 'holds dates, not weeks such as 202053 or "2020-W53"', hint)
-    codes, texts = cells.distinct(cells.as_text(values))
-    parts = pc.extract_regex(texts, _WEEK_CODE).flatten()
-    year, week = (cells.spread_out(cells.plain_numbers(part), codes) for part in parts)
-    if (stray := np.isnan(year) & (codes >= 0)).any():
-        raise subject.refuse(Code.BAD_TIME, f"has cells that are not weeks: {subject.cells(values, stray)}", 'write "2020-W53"')
-    return year, week
-
-
 def _date_part(on: Evaluator, call: Apply) -> pd.Series:
     dates = pd.Series(on.dates(call.arguments[0])).dt
-    part = dates.isocalendar().week if call.function == "week" else getattr(dates, call.function)
-    return pd.Series(part.to_numpy(float, na_value=np.nan))
+    return pd.Series(getattr(dates, call.function).to_numpy(float, na_value=np.nan))
+
+
+def _week_part(on: Evaluator, call: Apply) -> pd.Series:
+    return pd.Series(weeks.numbered(on.dates(call.arguments[0]), call.function))
 
 
 ROW_FUNCTIONS: dict[str, Callable[[Evaluator, Apply], pd.Series]] = {
@@ -186,7 +180,8 @@ ROW_FUNCTIONS: dict[str, Callable[[Evaluator, Apply], pd.Series]] = {
     **dict.fromkeys(("min", "max"), _extreme),
     **dict.fromkeys(("if", "case"), _case),
     **dict.fromkeys(("isoweek", "mmwrweek"), _week_date),
-    **dict.fromkeys(("year", "month", "week"), _date_part),
+    **dict.fromkeys(("year", "month"), _date_part),
+    **dict.fromkeys(("isoyear", "week", "mmwryear", "epiweek"), _week_part),
     "round": _round,
     "is_missing": _is_missing,
     "extract": _extract,

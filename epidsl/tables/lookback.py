@@ -24,7 +24,7 @@ def look_back(on: Evaluator, call: Apply) -> pd.Series:
             Code.NOT_A_SERIES, f"`{call.function}` needs rows in time order", call.place, "put it after `series(time = ..)`"
         )
     if call.function == "cumsum":
-        return pd.Series(on.numbers(call.arguments[0])).groupby(layout.series).cumsum()
+        return _running_total(on, layout, call)
     argument, steps = call.arguments
     assert isinstance(steps, Constant) and isinstance(steps.value, int)
     if call.function == "lag":
@@ -37,6 +37,25 @@ def look_back(on: Evaluator, call: Apply) -> pd.Series:
     whole = _earlier(layout, steps.value - 1) == np.arange(len(numbers)) - (steps.value - 1)
     totals = np.where(whole, _window_sums(numbers, steps.value), np.nan)
     return pd.Series(totals / steps.value if call.function == "rolling_mean" else totals)
+
+
+def _running_total(on: Evaluator, layout: Layout, call: Apply) -> pd.Series:
+    """It starts at a series' first value. After a step without one, the total is no longer known."""
+    numbers = pd.Series(on.numbers(call.arguments[0]))
+    absent = pd.Series(on.absent(call.arguments[0], numbers.to_numpy()))
+    begun = numbers.notna().groupby(layout.series).cummax()
+    breaks = absent & begun
+    if on.table.panel and not on.table.panel.unwanted.size:
+        breaks |= (_earlier(layout, 1) < 0) & begun.groupby(layout.series).shift(fill_value=False)
+    unknown = breaks.groupby(layout.series).cummax()
+    if (lost := unknown & numbers.notna()).any():
+        first, name = breaks.argmax(), on.subject(call.arguments[0]).written
+        message = (
+            f"`cumsum` is missing in {counted(lost.sum(), 'row')} that follow a missing step, "
+            f"first at {layout.name(layout.series[first], layout.index[first])}"
+        )
+        on.table.warn(message, call.place, f"to count such a step as nothing, write `cumsum(if(is_missing({name}), 0, {name}))`")
+    return numbers.groupby(layout.series).cumsum().mask(unknown)
 
 
 def _earlier(layout: Layout, steps: int) -> Array:

@@ -1,4 +1,4 @@
-"""The `series` step: times, keys, versions and gaps."""
+"""The `series` step: times, keys and versions."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, Span, counted, fault, listing, more
+from epidsl.diagnostics import Code, counted, fault, listing
 from epidsl.ir import tables as ir
 from epidsl.ir.expressions import Column, Duration
-from epidsl.tables import cells
+from epidsl.tables import spellings, weeks
 from epidsl.tables.calendars import Calendar, Irregular
-from epidsl.tables.cells import kind_of
 from epidsl.tables.dates import literal_bounds, seconds
 from epidsl.tables.evaluation import Evaluator
-from epidsl.tables.spacing import place_on_calendar, time_positions
-from epidsl.tables.steps import require_room
+from epidsl.tables.gaps import extended as extended
+from epidsl.tables.gaps import require_no_gaps, without_gaps
+from epidsl.tables.spacing import Times, place_on_calendar, time_positions
 from epidsl.tables.table import Layout, Table
 from epidsl.view import Array
 
@@ -36,24 +36,26 @@ def series(table: Table, step: ir.Series, as_of: Origin) -> Table:
         raise fault(Code.NAME_CLASH, f"`{time}` cannot be both the time and a key", step.place_of("by"), "remove it from `by`")
     if not len(table):
         raise fault(Code.UNUSABLE_DATA, "this table has no rows to make a series of", step.place, "check the filters before it")
+    weeks.require_whole_weeks(keys, table, step.place_of("by"))
+    table, groups, key_frame = spellings.grouped(table, keys, step)
     positions, dated = time_positions(values, subject, digits_are_dates=not isinstance(step.step, int))
-    calendar, index = place_on_calendar(positions, dated, step, subject)
-    groups, key_frame = table.groups(keys)
+    calendar, index = place_on_calendar(Times(positions, dated, groups, subject), step, table.record)
     period = calendar.period if step.period == "auto" else step.period
     layout = Layout(time, tuple(key_frame.columns), calendar, period, index, groups, key_frame)
     order = _latest(table, layout, step, as_of) if step.version else _ordered(table, layout, step)
+    reported = _reported(table, layout, step, as_of) if step.version and step.gaps == "zero" and as_of is not None else None
     # The calendar stays that of all versions, so that a step has one number at every origin.
     layout = replace(layout.only(order), calendar=calendar, index=index[order])
-    table = table.but(layout=None).only(order).but(layout=layout).with_columns({time: _time_column(layout)})
+    table = table.but(layout=None, panel=None).only(order).on(layout).with_columns({time: layout.time_column()})
     first, last = calendar.format([layout.index.min(), layout.index.max()])
     cycle = f"a seasonal period of {period}" if period else "no seasonal period"
     spacing = "irregular rows taken as consecutive" if isinstance(calendar, Irregular) else f"a row each {calendar.unit}"
     table.note(f"{len(layout.key_frame):,} series from {first} to {last}, with {spacing} and {cycle}", step.place)
-    return table if step.step is None else _without_gaps(table, layout, step, strict=as_of is None)
-
-
-def _time_column(layout: Layout) -> pd.Series:
-    return cells.normalized(pd.Series(layout.calendar.times(layout.index)))
+    if step.step is None:
+        return table
+    if step.gaps == "error" and as_of is None:
+        require_no_gaps(layout, step)
+    return without_gaps(table, layout, step, reported)
 
 
 def _ordered(table: Table, layout: Layout, step: ir.Series, *versions: Array) -> Array:
@@ -102,77 +104,15 @@ def _last_version(calendar: Calendar, as_of: int | pd.Timestamp, step: ir.Series
     return wait + (literal_bounds(moment)[1] - 1 if dated and not calendar.dated else moment)
 
 
-def _without_gaps(table: Table, layout: Layout, step: ir.Series, strict: bool) -> Table:
-    jumps = np.flatnonzero((np.diff(layout.index) > 1) & (np.diff(layout.series) == 0))
-    if step.gaps == "error" and strict and len(jumps):
-        count = int((layout.index[jumps + 1] - layout.index[jumps] - 1).sum(dtype=float))
-        shown = listing(layout.name(layout.series[row], layout.index[row] + 1) for row in jumps[:5]) + more(len(jumps) - 5)
-        message = (
-            f"the series skips {counted(count, layout.calendar.unit)}, with {'a gap' if len(jumps) == 1 else 'gaps'} at {shown}"
-        )
-        hint = "say what they hold with `gaps = zero`, `carry` or `missing`, or take the rows as consecutive with `step = none`"
-        raise fault(Code.GAP, message, step.place, hint)
-    starts, ends = _extents(layout)
-    if step.span:
-        starts = np.minimum(starts, layout.calendar.locate(step.span.first, step.span.place))
-        ends = np.maximum(ends, layout.calendar.locate(step.span.last, step.span.place, end=True))
-    elif not len(jumps):
-        return table
-    require_room((ends - starts + 1).sum(dtype=float), table.frame.shape[1], step.place, "check the times, `span` and `step`")
-    counts = ends - starts + 1
-    before = np.cumsum(counts) - counts
-    members = np.repeat(np.arange(len(counts)), counts)
-    grid = replace(layout, series=members, index=np.arange(len(members)) - (before - starts)[members])
-    sources = np.full(len(members), -1)
-    sources[(before - starts)[layout.series] + layout.index] = np.arange(len(table))
-    if len(added := np.flatnonzero(sources < 0)):
-        shown = listing(grid.name(members[row], grid.index[row]) for row in added[:5]) + more(len(added) - 5)
-        table.note(f"`gaps = {step.gaps}` added {counted(len(added), 'row')}: {shown}", step.place_of("gaps"))
-    return _on_grid(table, grid, sources, step.gaps)
-
-
-def _extents(layout: Layout) -> tuple[Array, Array]:
-    """Each series' first and last step."""
-    return layout.index[np.diff(layout.series, prepend=-1) != 0], layout.index[np.diff(layout.series, append=-1) != 0]
-
-
-def _on_grid(table: Table, grid: Layout, sources: Array, gaps: str) -> Table:
-    """The table on a larger layout, whose `sources` are its old rows, or -1."""
-    added, copied = sources < 0, sources
-    if gaps == "carry":
-        previous = np.maximum.accumulate(np.where(added, 0, np.arange(len(sources))))
-        copied = np.where(grid.series[previous] == grid.series, sources[previous], -1)
-    columns = {}
-    for name, values in table.frame.items():
-        if name == grid.time:
-            columns[name] = _time_column(grid)
-        elif name in grid.keys:
-            columns[name] = cells.picked(grid.key_frame[name], grid.series)
-        elif gaps == "zero" and (zero := _zero(values)) is not None:
-            columns[name] = cells.picked(values, copied).mask(added, zero)
-        else:
-            columns[name] = cells.picked(values, copied)
-    rows, filled = np.append(table.rows, 0)[sources], np.append(table.filled, True)[sources]
-    return Table.of(columns, len(sources), table.record).but(layout=grid, rows=rows, filled=filled)
-
-
-def _zero(values: pd.Series) -> object:
-    if kind_of(values) == "text":
-        return "0" if cells.mostly_numbers(values) else None
-    return {"numbers": 0.0, "flags": False}.get(kind_of(values))
-
-
-def extended(table: Table, ahead: int, span: Span | None) -> Table:
-    """With empty rows after each series, up to `ahead` steps past the table's last time."""
-    layout = table.layout
-    if layout is None or not ahead or not len(table):
-        return table
-    ends = _extents(layout)[1]
-    counts = ends.max() + ahead - ends
-    require_room(len(table) + counts.sum(dtype=float), table.frame.shape[1], span)
-    members = np.repeat(np.arange(len(counts)), counts)
-    steps = np.arange(len(members)) - (np.cumsum(counts) - counts - ends - 1)[members]
-    members, steps = np.append(layout.series, members), np.append(layout.index, steps)
-    order = np.argsort(members, kind="stable")
-    grid = replace(layout, series=members[order], index=steps[order])
-    return _on_grid(table, grid, np.where(order < len(table), order, -1), "missing")
+def _reported(table: Table, layout: Layout, step: ir.Series, as_of: int | pd.Timestamp) -> int:
+    """The last step that had been reported on by an origin, judging by the quickest release up to then."""
+    assert step.version
+    calendar = layout.calendar
+    versions, dated = time_positions(table.column(step.version), table.subject(step.version))
+    newest = max(_last_version(calendar, as_of, step, dated), versions.min())
+    seen = versions <= newest
+    if dated != calendar.dated:
+        return int(layout.index[seen].max())
+    wait = (versions[seen] - calendar.positions(layout.index[seen])).min()
+    last = calendar.locate(step.span.last, step.span.place, end=True) if step.span else layout.index.max()
+    return int(min(calendar.floor(newest - wait), last))

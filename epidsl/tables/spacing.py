@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, fault
+from epidsl.diagnostics import Code, Record, fault
 from epidsl.ir import tables as ir
 from epidsl.ir.expressions import Duration
-from epidsl.tables.calendars import MONTHS, SECONDS, WEEK, Calendar, Even, Irregular, Monthly, months_of
+from epidsl.tables.calendars import MONTHS, SECONDS, WEEK, Calendar, Even, Irregular, Monthly, Workdays, months_of
 from epidsl.tables.cells import Subject, as_times
-from epidsl.tables.dates import DATES, DAY, from_digits, seconds
+from epidsl.tables.dates import DATES, DAY, from_digits, literal_bounds, seconds
 from epidsl.view import Array
+
+_GLANCE = 50_000
 
 
 def whole_seconds(duration: Duration) -> int:
@@ -37,33 +42,168 @@ def time_positions(values: pd.Series, subject: Subject, digits_are_dates: bool =
     return times.astype(np.int64), False
 
 
-def place_on_calendar(positions: Array, dated: bool, step: ir.Series, subject: Subject) -> tuple[Calendar, Array]:
+@dataclass(frozen=True)
+class Times:
+    """The times of a table's rows, before they have a calendar."""
+
+    positions: Array
+    dated: bool
+    series: Array
+    subject: Subject
+
+    @cached_property
+    def factorized(self) -> tuple[Array, Array]:
+        """Each row's place among the distinct positions, and those in order."""
+        return pd.factorize(self.positions, sort=True)
+
+    @property
+    def known(self) -> Array:
+        return self.factorized[1]
+
+    @cached_property
+    def moves(self) -> tuple[Array, Array]:
+        """Every two times that follow each other in a series."""
+        places, known = self.factorized
+        series, ranks = np.divmod(np.unique(self.series * len(known) + places), len(known))
+        inside = np.diff(series) == 0
+        return known[ranks[:-1][inside]], known[ranks[1:][inside]]
+
+    def cells(self, which: Array) -> str:
+        """For a message, the rows at some of the distinct positions."""
+        times = pd.Series(self.positions.astype("datetime64[s]") if self.dated else self.positions)
+        return self.subject.cells(times, which[self.factorized[0]])
+
+
+def place_on_calendar(times: Times, step: ir.Series, record: Record) -> tuple[Calendar, Array]:
     """The calendar, and each row's step on it."""
-    places, known = pd.factorize(positions, sort=True)
-    years = not dated and known[0] >= 1500 and known[-1] <= 2200
-    calendar: Calendar
+    _require_one_era(times, step)
+    places, known = times.factorized
+    years = not times.dated and known[0] >= 1500 and known[-1] <= 2200
     if step.step is None:
-        return Irregular(known, dated, years), places
-    if not dated:
-        calendar = _numbered(known, years or step.step == "year", step, subject)
+        return Irregular(known, times.dated, years), places
+    calendar: Calendar
+    if not times.dated:
+        calendar = _numbered(known, years or step.step == "year", step, times.subject)
     elif isinstance(step.step, int):
         raise fault(Code.BAD_TIME, "a series of dates needs a step with a unit", step.place_of("step"), "write `week` or `14d`")
-    elif isinstance(step.step, str) and step.step in MONTHS:
-        calendar = _monthly(known, MONTHS[step.step])
-        return calendar, ((months_of(known) - calendar.offset) // calendar.size)[places]
-    elif step.step != "auto":
-        calendar = _even(known, SECONDS[step.step] if isinstance(step.step, str) else whole_seconds(step.step), dated=True)
-    elif len(known) > 1 and _day_of_month(known):
-        calendar = _monthly(known, _stride(months_of(known), step, (12, 1)))
     else:
-        calendar = _even(known, _stride(known, step, (WEEK, DAY, 3600, 60, 1)) if len(known) > 1 else DAY, dated=True)
-        _require_regular(known, calendar, subject)
-    index = calendar.floor(known)
-    if (off := calendar.positions(index) != known).any():
-        times = pd.Series(positions.astype("datetime64[s]") if dated else positions)
-        message = f"has times that are not a whole {calendar.unit} from the others: {subject.cells(times, off[places])}"
-        raise subject.refuse(Code.BAD_TIME, message, "correct them, or take the rows as consecutive with `step = none`")
+        calendar = _inferred(times, step) if step.step == "auto" else _stated(times, step)
+    if isinstance(calendar, Monthly):
+        return calendar, ((months_of(known) - calendar.offset) // calendar.size)[places]
+    # A time of day is within its day. Among weeks, hours and so on, a time that is a little early or late is the nearest.
+    by_day = times.dated and calendar.length >= DAY and not calendar.positions(np.int64(0)) % DAY
+    exact = known - known % DAY if by_day else known
+    index = calendar.floor(exact + calendar.size // 2 if times.dated and isinstance(calendar, Even) else exact)
+    if (off := calendar.positions(index) != exact).any():
+        _report_moved(times, off, calendar, step, record)
+    elif (exact != known).any():
+        record.add(Code.DATA_NOTE, f"`{times.subject.name}` is taken by its day, without the hour", step.place)
     return calendar, index[places]
+
+
+def _report_moved(times: Times, off: Array, calendar: Calendar, step: ir.Series, record: Record) -> None:
+    """Dates may be moved to their steps. Whole numbers and days off cannot be."""
+    complaint = f"has times that are not a whole {calendar.unit} from the others: {times.cells(off)}"
+    if isinstance(calendar, Workdays):
+        hint = "`filter` those rows out, or write `step = day` with `gaps`"
+        raise times.subject.refuse(Code.BAD_TIME, f"has days that are no workdays: {times.cells(off)}", hint)
+    if not times.dated:
+        raise times.subject.refuse(Code.BAD_TIME, complaint, "correct them, or take the rows as consecutive with `step = none`")
+    message = f"`{times.subject.name}` {complaint}; each is moved to the nearest {calendar.unit} of the rest"
+    if step.step == "auto":
+        hint = "if some series date the start of a step and others its end, line them up with `derive` first"
+        record.add(Code.DATA_WARNING, message, step.place, hint)
+    else:
+        record.add(Code.DATA_NOTE, message, step.place)
+
+
+def _stated(times: Times, step: ir.Series) -> Calendar:
+    if step.step == "workday":
+        return Workdays.of(np.unique(times.known - times.known % DAY)) or Workdays()
+    if isinstance(step.step, str) and step.step in MONTHS:
+        return _monthly(times.known, MONTHS[step.step])
+    assert isinstance(step.step, str | Duration)
+    return _evenly(times, SECONDS[step.step] if isinstance(step.step, str) else whole_seconds(step.step))
+
+
+def _evenly(times: Times, size: int) -> Even:
+    """Steps of this size, where most rows are. Days are dated by their midnight, unless all rows have one time of day."""
+    hour_moves = size % DAY == 0 and np.ptp(times.known % DAY) > 0
+    return _even(times.positions - times.positions % DAY if hour_moves else times.positions, size, dated=True)
+
+
+def _inferred(times: Times, step: ir.Series) -> Calendar:
+    known = times.known
+    if len(known) == 1:
+        return _even(known, DAY, dated=True)
+    if _day_of_month(known):
+        return _monthly(known, _stride(months_of(known), step, (12, 1)))
+    if _hour_moves(times):
+        return _inferred(replace(times, positions=times.positions - times.positions % DAY), step)
+    if calendar := _of_each_series(times):
+        return calendar
+    # Under `zero` and `carry`, the spec has said what the days off hold.
+    if step.gaps in ("error", "missing") and (workdays := Workdays.of(np.unique(known - known[0] % DAY))):
+        return workdays
+    calendar = _even(known, _stride(known, step, (WEEK, DAY, 3600, 60, 1)), dated=True)
+    _require_regular(known, calendar, times.subject)
+    return calendar
+
+
+def _hour_moves(times: Times) -> bool:
+    """Whether the rows come at most once a day, at an hour that is no part of their step."""
+    if not np.ptp(times.known % DAY) or not len(times.moves[0]):
+        return False
+    before, after = times.moves
+    gaps = after - before
+    steady = (gaps % gaps.min() == 0).all() and gaps.min() % DAY > 0
+    # Most must be close to a whole number of days apart, or these are events with no step at all.
+    drift = np.abs((gaps + DAY // 2) % DAY - DAY // 2)
+    return bool(not steady and (after // DAY > before // DAY).all() and np.median(drift) <= 4 * 3600)
+
+
+def _of_each_series(times: Times) -> Calendar | None:
+    """Weeks or months, where each series has them but dates them by a day of its own."""
+    if not times.series.any() or not ((times.known - times.known[0]) % WEEK).any():
+        return None
+    # Most large panels are daily, which their first rows show at little cost.
+    if len(times.series) > 2 * _GLANCE:
+        before, after = replace(times, positions=times.positions[:_GLANCE], series=times.series[:_GLANCE]).moves
+        if 2 * (after - before == DAY).sum() > len(before):
+            return None
+    before, after = times.moves
+    gaps = after - before
+    if len(gaps) < 4:
+        return None
+    if (gaps % WEEK == 0).mean() >= 0.9 and (gaps == WEEK).sum() >= 4:
+        return _evenly(times, WEEK)
+    if ((gaps >= 28 * DAY) & (gaps <= 31 * DAY) & (months_of(after) - months_of(before) == 1)).mean() >= 0.9:
+        return Monthly(1)
+    return None
+
+
+def _require_one_era(times: Times, step: ir.Series) -> None:
+    """A year such as 2563 or 2002 among those of 2020 is no gap, and filling up to it would bury the data in empty rows."""
+    known = times.known
+    of_years = not times.dated and known[-1] < 10**4 and ((known >= 1900) & (known <= 2100)).any()
+    if len(known) < 2 or step.span or isinstance(step.step, int) or not (times.dated or of_years):
+        return
+    gaps = np.diff(known)
+    year, cut = 365 * DAY if times.dated else 1, int(gaps.argmax()) + 1
+    usual = np.median(others) if len(others := np.delete(gaps, cut - 1)) else year
+    far_future = known[-1] > (literal_bounds(2200)[0] if times.dated else 2200)
+    early = np.arange(len(known)) < cut
+    stray = ~early if far_future or 2 * cut >= len(known) else early
+    # A few times far from an otherwise unbroken series. Sparse counts have long gaps throughout, and are not suspect.
+    unbroken = len(others) >= 5 and (others <= 1.5 * usual).mean() >= 0.8
+    few = stray.sum() <= max(2, len(known) / 50)
+    far = gaps.max() >= max(0.8 * year, 30 * usual)
+    if far and (far_future or (step.step is not None and (gaps.max() >= 150 * year or (unbroken and few)))):
+        first, last = known[[0, -1]].astype("datetime64[s]").astype("datetime64[D]") if times.dated else known[[0, -1]]
+        hint = "correct their year, which may be mistyped or of another era, or `filter` them out"
+        if step.step is not None and not far_future:
+            hint += f"; if they are right, say so with `span = {first}..{last}` and `gaps`"
+        raise times.subject.refuse(Code.BAD_TIME, f"has times far from all the others: {times.cells(stray)}", hint)
 
 
 def _numbered(known: Array, years: bool, step: ir.Series, subject: Subject) -> Even:
@@ -73,11 +213,11 @@ def _numbered(known: Array, years: bool, step: ir.Series, subject: Subject) -> E
             raise subject.refuse(Code.BAD_TIME, "holds whole numbers, but `step` is for dates", hint)
         return _even(known, step.step if isinstance(step.step, int) else 1, dated=False, years=years)
     if known[0] > 180_000 and known[-1] < 220_000 and ((known % 100 >= 1) & (known % 100 <= 53)).all():
-        name = subject.name
+        name = subject.written
         hint = f"write `isoweek({name})` or `mmwrweek({name})` for weeks, `date({name})` for months, or `step = 1` for a count"
         raise subject.refuse(Code.AMBIGUOUS_DATA, f"has numbers such as {known[0]}, which may be weeks or months", hint)
     if known[0] > 25_000 and known[-1] < 60_000:
-        hint = f"write `date({subject.name})` if they are, or `step = 1` for a count"
+        hint = f"write `date({subject.written})` if they are, or `step = 1` for a count"
         raise subject.refuse(Code.AMBIGUOUS_DATA, f"has numbers such as {known[0]}, which may be Excel's dates", hint)
     return _even(known, _stride(known, step, (1,)), dated=False, years=years)
 
@@ -124,5 +264,18 @@ def _require_regular(known: Array, calendar: Calendar, subject: Subject) -> None
         odd = int((gaps % usual != 0).argmax())
         before, after = calendar.format(calendar.floor(known[odd : odd + 2]))
         unit = "month" if monthly else Even(usual, 0, dated=True).unit
-        hint = "write `step = none` to take the rows as consecutive, or name the step, as in `step = month` or `step = day`"
+        hint = "take the rows as consecutive with `step = none`"
+        if named := _nearest_step(known, "month" if monthly else unit):
+            hint = f"move each to its {unit} with `step = {named}`, or {hint}"
         raise subject.refuse(Code.BAD_TIME, f"mostly moves by one {unit}, but not evenly: {before} is followed by {after}", hint)
+
+
+def _nearest_step(known: Array, unit: str) -> str | None:
+    """The unit, if as a `step` it would put the times on steps that follow one another."""
+    if unit in MONTHS:
+        index = months_of(known)
+    elif unit in SECONDS:
+        index = _even(known, SECONDS[unit], dated=True).floor(known + SECONDS[unit] // 2)
+    else:
+        return None
+    return unit if (np.diff(index) == 1).all() else None

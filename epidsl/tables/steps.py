@@ -13,7 +13,7 @@ from epidsl.diagnostics import Code, Span, counted, fault, listing, suggest
 from epidsl.ir import tables as ir
 from epidsl.ir.base import Node
 from epidsl.ir.expressions import Among, Binary, Column, Constant, Unary
-from epidsl.tables import cells
+from epidsl.tables import cells, spellings, weeks
 from epidsl.tables.dates import parse_dates
 from epidsl.tables.table import Table
 
@@ -43,7 +43,7 @@ def filter_rows(table: Table, step: ir.Filter) -> Table:
         else:
             table.note(message, step.place)
     _warn_of_absent_texts(table, step)
-    return table.only(kept)
+    return table.but(panel=table.panel and table.panel.declining(~kept)).only(kept)
 
 
 def _warn_of_absent_texts(table: Table, step: ir.Filter) -> None:
@@ -67,7 +67,8 @@ def _warn_of_absent_texts(table: Table, step: ir.Filter) -> None:
 def derive(table: Table, step: ir.Derive) -> Table:
     require_room(len(table), table.frame.shape[1] + len(step.columns), step.place)
     for column in step.columns:
-        table = losing(table.with_columns({column.name: table.values(column.value)}), [column.name], step)
+        parts = {**table.date_parts, column.name: weeks.parts_of(column.value, table.date_parts)}
+        table = losing(table.with_columns({column.name: table.values(column.value)}).but(date_parts=parts), [column.name], step)
     return table
 
 
@@ -87,7 +88,8 @@ def rename(table: Table, step: ir.Rename) -> Table:
     if layout := table.layout:
         time, *keys = (names.get(name, name) for name in (layout.time, *layout.keys))
         layout = replace(layout, time=time, keys=tuple(keys), key_frame=layout.key_frame.rename(columns=names))
-    return table.but(frame=frame, layout=layout)
+    parts = {names.get(name, name): parts for name, parts in table.date_parts.items() if name in table.frame.columns}
+    return table.but(frame=frame, layout=layout, date_parts=parts)
 
 
 def keep(table: Table, step: ir.Keep) -> Table:
@@ -109,7 +111,7 @@ def unpivot(table: Table, step: ir.Unpivot) -> Table:
     columns[step.names.name] = cells.picked(_headings(stacked), places)
     values = cells.end_to_end([table.frame[name] for name in stacked])
     columns[step.values.name] = cells.picked(values, places * len(table) + rows)
-    return Table.of(columns, len(rows), table.record).but(filled=table.filled[rows])
+    return table.anew(columns, len(rows)).but(filled=table.filled[rows])
 
 
 def _headings(names: list[str]) -> pd.Series:
@@ -123,9 +125,9 @@ def pivot(table: Table, step: ir.Pivot) -> Table:
     if (unnamed := names.isna().to_numpy()).any():
         message = f"`{step.names.name}` is empty, and so names no column, in rows {listing(table.rows[unnamed])}"
         raise fault(Code.BAD_VALUE, message, step.names.place, f"add `filter(not is_missing({step.names.name}))`")
-    others = [Column(name=name) for name in table.frame.columns if name not in (step.names.name, step.values.name)]
-    groups, keys = table.groups(others)
-    places, headings = table.groups([step.names])
+    others = [Column(name=name, source=step.source) for name in table.frame if name not in (step.names.name, step.values.name)]
+    table, groups, keys = spellings.grouped(table, others, step)
+    table, places, headings = spellings.grouped(table, [step.names], step)
     require_room(len(keys), len(others) + len(headings), step.place, "`keep` only the columns that identify a row")
     slots = places * len(keys) + groups
     if (repeated := pd.Series(slots).duplicated(keep=False).to_numpy()).any():
@@ -143,4 +145,4 @@ def pivot(table: Table, step: ir.Pivot) -> Table:
     if empty := int((sources < 0).sum()):
         table.note(f"`pivot` had no row for {counted(empty, 'cell')}, left missing", step.place)
     filled = np.bincount(groups, ~table.filled, len(keys)) == 0
-    return Table.of(columns, len(keys), table.record).but(filled=filled)
+    return table.anew(columns, len(keys)).but(filled=filled)

@@ -1,59 +1,102 @@
-"""`summarize` and `resample`: a row for each group, or for each period of a coarser calendar."""
+"""`summarize`: a row for each group. Over a series, a sum with a part missing is missing."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, counted, fault, listing, more
+from epidsl.diagnostics import Code, counted, fault, listing
 from epidsl.ir import tables as ir
 from epidsl.ir.base import Node, Source
 from epidsl.ir.expressions import Apply, Assignment, Column
 from epidsl.ir.kinds import Transform
 from epidsl.ir.printing import label, name_text
-from epidsl.tables import cells
-from epidsl.tables.calendars import MONDAY, MONTHS, SATURDAY, SECONDS, WEEK, Calendar, Even, Irregular, Monthly
+from epidsl.tables import cells, spellings, weeks
 from epidsl.tables.cells import kind_of
-from epidsl.tables.dates import DAY, seconds
+from epidsl.tables.dates import seconds
 from epidsl.tables.evaluation import Evaluator
-from epidsl.tables.spacing import whole_seconds
-from epidsl.tables.table import Layout, Table
+from epidsl.tables.panel import Grouping
+from epidsl.tables.table import Table
 from epidsl.view import Array
 
 Ranges = Mapping[str, Mapping[str, tuple[float, float]]]
 _CELLS_AT_ONCE = 10**6
 
 
+@dataclass(frozen=True)
+class Groups:
+    of_rows: Array
+    """Each row's group, as a row of `keys`."""
+    keys: pd.DataFrame
+    short: Array = False
+    """The groups that lack a row which they should have."""
+    shares: tuple[Array, float] | None = None
+    """Where rows are shared between groups, the days of each that fall in its group, and the days of a whole row."""
+
+
 def summarize(table: Table, step: ir.Summarize, ranges: Ranges) -> Table:
-    groups, keys = table.groups(table.columns(step.by))
-    summaries = _summaries(table, step, list(keys.columns))
+    by = table.columns(step.by)
+    weeks.require_whole_weeks(by, table, step.place_of("by"))
+    table, groups, keys = spellings.grouped(table, by, step)
+    summaries = listed_summaries(table, step, list(keys.columns))
     _warn_of_totals(table, step, summaries, list(keys.columns))
     if step.clean:
         table = _cleaned(table, step.clean, summaries, groups, keys, ranges)
-    return _aggregate(table, step, summaries, groups, keys)
+    if table.panel is None:
+        _warn_of_late_rows(table, step, summaries, groups, keys)
+        return aggregate(table, step, summaries, Groups(groups, keys))
+    grouping = Grouping(table.panel, table.frame[list(keys.columns)])
+    short = np.zeros(len(keys), bool)
+    if _sums(summaries) and (rows := grouping.short_rows()).any():
+        short[groups[rows]] = True
+        _report_short(table, step, short.sum(), grouping.absent(int(np.flatnonzero(rows)[table.panel.steps[rows].argmax()])))
+    result = aggregate(table, step, summaries, Groups(groups, keys, short))
+    return result.but(panel=grouping.summarized(groups, len(keys)))
+
+
+def _sums(summaries: list[Assignment]) -> bool:
+    return any(call.function == "sum" for summary in summaries for call in summary.walk(Apply))
+
+
+def _report_short(table: Table, step: ir.Summarize, count: int, example: str) -> None:
+    if step.skip_missing:
+        table.note(f"`sum` lacks a series in {counted(count, 'group')}: {example}", step.place)
+        return
+    hint = "if no row means no cases, give `series` `gaps = zero`; to add up the rows that there are, add `skip_missing = true`"
+    table.warn(f"`sum` is missing in {counted(count, 'group')} that not every series reaches: {example}", step.place, hint)
+
+
+def _warn_of_late_rows(table: Table, step: ir.Summarize, summaries: list[Assignment], groups: Array, keys: pd.DataFrame) -> None:
+    """A plain table does not say which rows a date should have, but a last date with fewer than all before it is suspect."""
+    if step.skip_missing or not _sums(summaries) or keys.shape[1] != 1 or kind_of(keys.iloc[:, 0]) != "dates":
+        return
+    sizes = np.bincount(groups, minlength=len(keys))[keys.iloc[:, 0].notna()]
+    full = np.flatnonzero(sizes == sizes.max(initial=0))
+    if len(full) >= max(0.8 * len(sizes), 4) and sizes[-1] < sizes.max():
+        last = cells.key_texts(keys, np.array([len(sizes) - 1]))
+        message = f"{last} has {counted(sizes[-1], 'row')} where most dates have {sizes.max():,}, so its sum may lack a part"
+        hint = "put `series(time = .., by = [..])` first to make such a sum missing, or accept it with `skip_missing = true`"
+        table.warn(message, step.place, hint)
 
 
 def _warn_of_totals(table: Table, step: ir.Summarize, summaries: list[Assignment], keys: list[str]) -> None:
     """Published tables often list a total beside its parts."""
-    if not any(call.function == "sum" for summary in summaries for call in summary.walk(Apply)):
+    if not _sums(summaries):
         return
-    spellings = [spelling for word in cells.TOTAL_LABELS for spelling in (word, word.title(), word.upper())]
+    labels = [spelling for word in cells.TOTAL_LABELS for spelling in (word, word.title(), word.upper())]
     tested = {column.name for summary in summaries for column in summary.walk(Column)}
     for name, values in table.frame.items():
-        if (
-            kind_of(values) == "text"
-            and name not in (*keys, *tested)
-            and 0 < (totals := values.isin(spellings)).sum() < len(table)
-        ):
+        if kind_of(values) == "text" and name not in (*keys, *tested) and 0 < (totals := values.isin(labels)).sum() < len(table):
             word = values[totals].iloc[0]
             message = f'`{name}` is "{word}" in {counted(totals.sum(), "row")}, which `sum` adds to the other rows'
             table.warn(message, step.place, f'if they are totals, add `filter({name_text(name)} != "{word}")` first')
 
 
-def _summaries(table: Table, step: ir.Summarize | ir.Resample, keys: list[str]) -> list[Assignment]:
+def listed_summaries(table: Table, step: ir.Summarize | ir.Resample, keys: list[str]) -> list[Assignment]:
     source = Source(step.place_of("columns"))
     listed = [
         Assignment(name=column.name, value=Apply(function=step.stat, arguments=(column,), source=source))
@@ -66,7 +109,7 @@ def _summaries(table: Table, step: ir.Summarize | ir.Resample, keys: list[str]) 
     return summaries
 
 
-def _aggregate(table: Table, step: Node, summaries: list[Assignment], groups: Array, keys: pd.DataFrame) -> Table:
+def aggregate(table: Table, step: ir.Summarize | ir.Resample, summaries: list[Assignment], groups: Groups) -> Table:
     calls: dict[str, Apply] = {}
 
     def reduced(node: Node) -> Node:
@@ -78,20 +121,40 @@ def _aggregate(table: Table, step: Node, summaries: list[Assignment], groups: Ar
         return Column(name=name, source=Source(node.place))
 
     expressions = {summary.name: reduced(summary).settings()["value"] for summary in summaries}
-    totals, skipped = _totals(table, calls, pd.Categorical.from_codes(groups, pd.RangeIndex(len(keys)), validate=False))
-    by_group = Table.of(totals, len(keys), table.record)
-    columns = {**dict(keys.items()), **{name: by_group.values(expression) for name, expression in expressions.items()}}
+    totals, skipped = _totals(table, calls, groups)
+    count = len(groups.keys)
+    if table.panel and not step.skip_missing:
+        for name in (name for name, call in calls.items() if call.function == "sum"):
+            blank = _with_blanks(table, calls[name], groups) if skipped.pop(name, 0) else np.zeros(count, bool)
+            totals[name] = totals[name].mask(blank | groups.short)
+    by_group = Table.of(totals, count, table.record)
+    by_group = by_group.but(date_parts={name: weeks.parts_of(call, table.date_parts) for name, call in calls.items()})
+    columns = {**dict(groups.keys.items()), **{name: by_group.values(expression) for name, expression in expressions.items()}}
     if skipped:
         shown = listing((f"{count:,} in {name}" for name, count in skipped.items()), 10)
         table.note(f"`{step.op}` skipped {counted(sum(skipped.values()), 'missing cell')}: {shown}", step.place)
-    result = Table.of(columns, len(keys), table.record)
-    return result.but(filled=np.bincount(groups, ~table.filled, len(keys)) == 0) if table.filled.any() else result
+    result = table.anew(columns, count)
+    parts = {name: weeks.parts_of(expression, by_group.date_parts) for name, expression in expressions.items()}
+    result = result.but(date_parts={**result.date_parts, **parts})
+    return result.but(filled=np.bincount(groups.of_rows, ~table.filled, count) == 0) if table.filled.any() else result
 
 
-def _totals(table: Table, calls: dict[str, Apply], grouping: pd.Categorical) -> tuple[dict[str, pd.Series], dict[str, int]]:
+def _with_blanks(table: Table, call: Apply, groups: Groups) -> Array:
+    """The groups in which a part of a sum is blank, which are reported."""
+    absent = Evaluator(table).absent(call.arguments[0], table.numbers(call.arguments[0]))
+    blanks = np.bincount(groups.of_rows, absent, len(groups.keys))
+    if len(partial := np.flatnonzero((blanks > 0) & (blanks < np.bincount(groups.of_rows, minlength=len(blanks))))):
+        where = f": {cells.key_texts(groups.keys, partial)}" if groups.keys.shape[1] else ""
+        message = f"`{label(call)}` is missing in {counted(len(partial), 'group')} with a missing cell{where}"
+        table.warn(message, call.place, "to add up the cells that there are, add `skip_missing = true`")
+    return blanks > 0
+
+
+def _totals(table: Table, calls: dict[str, Apply], groups: Groups) -> tuple[dict[str, pd.Series], dict[str, int]]:
     """Each summary of each group, and the number of missing cells in those that skipped any."""
     totals: dict[str, pd.Series] = {}
     skipped: dict[str, int] = {}
+    grouping = pd.Categorical.from_codes(groups.of_rows, pd.RangeIndex(len(groups.keys)), validate=False)
     # Setting up a grouping costs more than summing a short column, so columns share one as far as memory allows.
     size = max(_CELLS_AT_ONCE // max(len(table), 1), 1)
     for function in dict.fromkeys(call.function for call in calls.values()):
@@ -99,13 +162,27 @@ def _totals(table: Table, calls: dict[str, Apply], grouping: pd.Categorical) -> 
         for first in range(0, len(names), size):
             block = pd.DataFrame({name: _operand(table, calls[name]) for name in names[first : first + size]}, copy=size > 1)
             grouped = block.groupby(grouping, observed=False)
-            found = (grouped.sum(min_count=1) if function == "sum" else grouped.agg(function)).reset_index(drop=True)
+            found = grouped.sum(min_count=1) if function == "sum" else grouped.agg(function)
+            if groups.shares and function in ("sum", "mean", "count"):
+                found = _weighted(block, function, grouping, *groups.shares).combine_first(found)
             if function == "count":
                 found = found.astype(float)
             else:
                 skipped |= {name: count for name, count in block.isna().sum().items() if count}
-            totals |= dict(found.items())
+            totals |= dict(found.reset_index(drop=True).items())
     return totals, {name: skipped[name] for name in calls if name in skipped}
+
+
+def _weighted(block: pd.DataFrame, function: str, grouping: pd.Categorical, days: Array, whole: float) -> pd.DataFrame:
+    """A summary of numbers in which each row counts for `days / whole` of itself. Dividing last keeps 31 days of 10 exact."""
+
+    def total(frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.mul(days, axis=0).groupby(grouping, observed=False).sum(min_count=1)
+
+    if function == "count":
+        return total(block.notna()) / whole
+    numbers = block.select_dtypes("number")
+    return total(numbers) / (whole if function == "sum" else total(numbers.notna()))
 
 
 def _operand(table: Table, call: Apply) -> pd.Series:
@@ -152,52 +229,6 @@ def _cleaned(
 
 
 def resample(table: Table, step: ir.Resample) -> Table:
-    layout = table.layout
-    if layout is None or not layout.calendar.dated:
-        raise fault(Code.NOT_A_SERIES, "`resample` needs a series of dates", step.place, "put it after `series(time = ..)`")
-    calendar, lead = _coarser(layout.calendar, step)
-    summaries = _summaries(table, step, [*layout.keys, layout.time])
-    # A row that `gaps = missing` added holds nothing, so it cannot complete a period.
-    table = table.only(np.flatnonzero(~table.filled | table.frame.drop(columns=[*layout.keys, layout.time]).notna().any(axis=1)))
-    layout = table.layout
-    assert layout
-    index = calendar.floor(layout.calendar.positions(layout.index) + lead)
-    groups, firsts = cells.group_numbers([pd.Series(layout.series), pd.Series(index)], len(table))
-    coarse = Layout(layout.time, layout.keys, calendar, calendar.period, index[firsts], layout.series[firsts], layout.key_frame)
-    keys = layout.key_frame.take(coarse.series).reset_index(drop=True).assign(**{layout.time: calendar.times(coarse.index)})
-    complete = _complete(layout, coarse, lead, firsts)
-    if len(partial := np.flatnonzero(~complete)):
-        shown = ", ".join(coarse.name(coarse.series[row], coarse.index[row]) for row in partial[:10]) + more(len(partial) - 10)
-        # That a series starts in the middle of a period is ordinary. Losing a later one may matter.
-        report = table.note if np.diff(coarse.series, prepend=-1)[partial].all() and complete.any() else table.warn
-        report(f"`resample` left out {counted(len(partial), f'incomplete {calendar.unit}')}: {shown}", step.place)
-    if isinstance(layout.calendar, Even) and layout.calendar.size > DAY and isinstance(calendar, Monthly):
-        table.note(f"each {layout.calendar.unit} counts wholly in the {calendar.unit} of its date", step.place)
-    return _aggregate(table, step, summaries, groups, keys).but(layout=coarse).only(np.flatnonzero(complete))
+    from epidsl.tables import resampling
 
-
-def _coarser(fine: Calendar, step: ir.Resample) -> tuple[Calendar, int]:
-    """The new calendar, and how long before its date each period starts."""
-    calendar: Calendar
-    lead = 6 * DAY if step.week_ends == "saturday" else 0
-    if isinstance(step.every, str) and step.every in MONTHS:
-        calendar = Monthly(MONTHS[step.every])
-    else:
-        size = SECONDS[step.every] if isinstance(step.every, str) else whole_seconds(step.every)
-        calendar = Even(size, 0 if size % WEEK else SATURDAY if lead else MONDAY, dated=True)
-    if calendar.length < fine.length:
-        message = f"a {calendar.unit} is shorter than this series' {fine.unit}"
-        raise fault(Code.BAD_VALUE, message, step.place_of("every"), "`resample` goes only to a coarser step")
-    return calendar, lead
-
-
-def _complete(fine: Layout, coarse: Layout, lead: int, firsts: Array) -> Array:
-    starts, ends = (coarse.calendar.positions(coarse.index + shift) - lead for shift in (0, 1))
-    counts = np.diff(firsts, append=len(fine.index))
-    if not isinstance(fine.calendar, Irregular):
-        return counts == fine.calendar.floor(ends - 1) - fine.calendar.floor(starts - 1)
-    # Irregular rows promise no count, so only a series' first and last periods can be seen to fall short.
-    positions, gap = fine.calendar.positions(fine.index), fine.calendar.length
-    late = (np.diff(coarse.series, prepend=-1) != 0) & (positions[firsts] - gap >= starts)
-    early = (np.diff(coarse.series, append=-1) != 0) & (positions[firsts + counts - 1] + gap < ends)
-    return ~(late | early)
+    return resampling.resample(table, step)

@@ -13,8 +13,10 @@ from epidsl.diagnostics import Code, Record, Span, fault, suggest
 from epidsl.ir.base import Node
 from epidsl.ir.expressions import Column, ColumnRange, Expr
 from epidsl.tables.calendars import Calendar, Irregular
-from epidsl.tables.cells import Subject, group_numbers, key_texts, text_column
+from epidsl.tables.cells import Subject, group_numbers, key_texts, normalized, text_column
 from epidsl.tables.evaluation import Evaluator
+from epidsl.tables.panel import Panel
+from epidsl.tables.weeks import DateParts
 from epidsl.threads import spread
 from epidsl.view import Array
 
@@ -42,6 +44,9 @@ class Layout:
         key_frame = self.key_frame.iloc[left].reset_index(drop=True) if self.keys else self.key_frame
         return replace(self, calendar=calendar, index=index, series=series, key_frame=key_frame)
 
+    def time_column(self) -> pd.Series:
+        return normalized(pd.Series(self.calendar.times(self.index)))
+
     def name(self, series: int, step: int) -> str:
         """One step of one series, for a message."""
         time = self.calendar.format([step])[0]
@@ -57,8 +62,14 @@ class Table:
     rows: Array
     """Each row's number as read, from 1; 0 for a row that was added."""
     filled: Array
-    """The rows that `gaps`, `span` or `ahead` added."""
+    """The added rows that are no observations: all but those of `gaps = zero`."""
     record: Record = field(default_factory=Record)
+    panel: Panel | None = None
+    """Present once the rows have been through `series`."""
+    date_parts: DateParts = field(default_factory=dict)
+    """The columns that hold a date's year or week number."""
+    told_apart: frozenset[str] = frozenset()
+    """The keys that look like others, but that an earlier step says differ."""
 
     @classmethod
     def of(cls, columns: Mapping[str, pd.Series], length: int, record: Record) -> Table:
@@ -71,12 +82,22 @@ class Table:
     def but(self, **changes: Any) -> Table:
         return replace(self, **changes)
 
+    def anew(self, columns: Mapping[str, pd.Series], length: int) -> Table:
+        """A table of other rows made from this one, which keeps what is known of its columns."""
+        parts = {name: parts for name, parts in self.date_parts.items() if name in columns}
+        panel = self.panel and Panel.unaligned(length)
+        return Table.of(columns, length, self.record).but(panel=panel, date_parts=parts, told_apart=self.told_apart)
+
+    def on(self, layout: Layout) -> Table:
+        return self.but(layout=layout, panel=Panel(layout.series, layout.index, layout.key_frame, layout.calendar))
+
     def only(self, rows: Array) -> Table:
         """The rows at these positions, or where a mask is true."""
         numbers = self.rows[rows]
         columns = spread(lambda values: pd.Series(values.array[rows], copy=False), (values for _, values in self.frame.items()))
         frame = pd.DataFrame(dict(zip(self.frame.columns, columns, strict=True)), pd.RangeIndex(len(numbers)), copy=False)
-        return Table(frame, self.layout and self.layout.only(rows), numbers, self.filled[rows], self.record)
+        layout, panel = self.layout and self.layout.only(rows), self.panel and self.panel.only(rows)
+        return self.but(frame=frame, layout=layout, rows=numbers, filled=self.filled[rows], panel=panel)
 
     def with_columns(self, columns: Mapping[str, pd.Series]) -> Table:
         """The other columns are not unpacked, which would make a long `derive` on a wide table slow."""

@@ -46,7 +46,7 @@ def test_the_step_is_inferred(bench, times, settings, unit, period, following):
         ("43901 43902", "", "date(t)"),
         ("2020-01-01 soon", "", '"soon"'),
         ("2001 2002", "step = month", "`step` is for dates"),
-        ("2020-01-06 2020-01-13 2020-01-21", "step = week", '"2020-01-21" (row 3)'),
+        ("1 3 6", "step = 2", '"6" (row 3)'),
         ("2020-01-06 2020-01-13 2020-01-20 2020-01-27 2020-02-04", "gaps = zero", "mostly moves by one week"),
         ("2020-01-01 2020-02-01 2020-03-02 2020-04-01 2020-05-01", "gaps = zero", "mostly moves by one month"),
         ("2001 2002", "gaps = zero, span = 2000-01..2003-01", "whole numbers"),
@@ -63,7 +63,8 @@ def test_gaps_and_span_stay_inside_each_series(bench, gaps, values):
     rows = 'table(k = ["b", "a", "a"], t = [2004, 2002, 2004], y = [3, 1, 2])'
     table = bench.table(f"{rows} |> series(time = t, by = [k], gaps = {gaps}, span = 2001..2004)")
     assert " ".join("_" if np.isnan(y) else f"{y:g}" for y in table.frame.y) == values
-    assert table.rows.tolist() == [0, 2, 0, 3, 0, 0, 0, 1] and (table.filled == (table.rows == 0)).all()
+    assert table.rows.tolist() == [0, 2, 0, 3, 0, 0, 0, 1]
+    assert (table.filled == (table.rows == 0)).all() if gaps != "zero" else not table.filled.any()
     assert table.frame.k.tolist() == [*"aaaabbbb"] and table.frame.t.tolist() == [2001, 2002, 2003, 2004] * 2
 
 

@@ -1,0 +1,143 @@
+"""`resample`: a row for each period of a coarser calendar."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from epidsl.diagnostics import Code, counted, fault, more
+from epidsl.ir import tables as ir
+from epidsl.ir.expressions import Apply
+from epidsl.tables import cells
+from epidsl.tables.calendars import MONDAY, MONTHS, SATURDAY, SECONDS, WEEK, Calendar, Even, Irregular, Monthly, Workdays
+from epidsl.tables.dates import DAY
+from epidsl.tables.spacing import whole_seconds
+from epidsl.tables.summaries import Groups, aggregate, listed_summaries
+from epidsl.tables.table import Layout, Table
+from epidsl.view import Array
+
+
+@dataclass(frozen=True)
+class _Periods:
+    """The new calendar, and how long before its date each period starts."""
+
+    calendar: Calendar
+    lead: int
+
+    def holding(self, positions: Array) -> Array:
+        return self.calendar.floor(positions + self.lead)
+
+    def starts(self, index: Array) -> Array:
+        return self.calendar.positions(index) - self.lead
+
+
+def resample(table: Table, step: ir.Resample) -> Table:
+    layout = table.layout
+    if layout is None or not layout.calendar.dated:
+        raise fault(Code.NOT_A_SERIES, "`resample` needs a series of dates", step.place, "put it after `series(time = ..)`")
+    fine, periods = layout.calendar, _coarser(layout.calendar, step)
+    summaries = listed_summaries(table, step, [*layout.keys, layout.time])
+    if any(call.role == "lookback" for summary in summaries for call in summary.walk(Apply)) and _is_shared(fine, periods):
+        hint = "`derive` it before `resample`"
+        raise fault(Code.WRONG_TYPE, f"a {fine.unit} that is shared between periods cannot look back", step.place, hint)
+    # A row that `gaps = missing` added holds nothing, so it cannot complete a period.
+    table = table.only(np.flatnonzero(~table.filled | table.frame.drop(columns=[*layout.keys, layout.time]).notna().any(axis=1)))
+    layout = table.layout
+    assert layout
+    if shared := _is_shared(fine, periods):
+        starts = _starts(layout, step)
+        rows, index, spans = _shared_out(starts, int(fine.length), periods)
+        first = f"the first runs from {np.datetime64(int(starts[0]), 's').astype('datetime64[D]')}; " if len(starts) else ""
+        table.note(f"{first}each {fine.unit} is shared between its {periods.calendar.unit}s by its days in them", step.place)
+        table = table.only(rows)
+    else:
+        starts = layout.calendar.positions(layout.index)
+        rows, index = np.arange(len(table)), periods.holding(starts)
+    groups, firsts = cells.group_numbers([pd.Series(layout.series[rows]), pd.Series(index)], len(table))
+    calendar = periods.calendar
+    coarse = Layout(
+        layout.time, layout.keys, calendar, calendar.period, index[firsts], layout.series[rows][firsts], layout.key_frame
+    )
+    bounds = periods.starts(coarse.index), periods.starts(coarse.index + 1)
+    if step.skip_missing or isinstance(fine, Irregular):
+        # No number of rows is promised, so only a series' first and last periods can be seen to fall short.
+        whole = _spanned(layout, coarse, bounds, starts if shared else None)
+    elif shared:
+        whole = np.bincount(groups, spans, len(firsts)) == bounds[1] - bounds[0]
+    else:
+        whole = np.bincount(groups, minlength=len(firsts)) == fine.floor(bounds[1] - 1) - fine.floor(bounds[0] - 1)
+    _report_partial(table, step, coarse, whole)
+    keys = layout.key_frame.take(coarse.series).reset_index(drop=True).assign(**{layout.time: calendar.times(coarse.index)})
+    grouping = Groups(groups, keys, shares=(spans / DAY, fine.length / DAY) if shared else None)
+    return aggregate(table, step, summaries, grouping).on(coarse).only(np.flatnonzero(whole))
+
+
+def _week_start(step: ir.Resample) -> int:
+    """As an offset within a week."""
+    return (MONDAY + (get_args(ir.Weekday).index(step.week_ends) + 1) * DAY) % WEEK
+
+
+def _coarser(fine: Calendar, step: ir.Resample) -> _Periods:
+    if isinstance(step.every, str) and step.every in MONTHS:
+        periods = _Periods(Monthly(MONTHS[step.every]), 0)
+    elif (size := SECONDS[step.every] if isinstance(step.every, str) else whole_seconds(step.every)) % WEEK:
+        periods = _Periods(Even(size, 0, dated=True), 0)
+    else:
+        lead = 0 if step.week_ends == "sunday" else size - DAY
+        periods = _Periods(Even(size, (_week_start(step) + lead) % size, dated=True), lead)
+    if periods.calendar.length < fine.length:
+        message = f"a {periods.calendar.unit} is shorter than this series' {fine.unit}"
+        raise fault(Code.BAD_VALUE, message, step.place_of("every"), "`resample` goes only to a coarser step")
+    return periods
+
+
+def _is_shared(fine: Calendar, periods: _Periods) -> bool:
+    """Whether steps of several days reach across the periods, as weeks do across months."""
+    if not isinstance(fine, Even) or fine.size <= DAY:
+        return False
+    return isinstance(periods.calendar, Monthly) or periods.calendar.length % fine.size > 0
+
+
+def _starts(layout: Layout, step: ir.Resample) -> Array:
+    """When each row's step begins. A week dated by its Monday is an ISO week, and by its Saturday an MMWR week."""
+    days = layout.calendar.positions(layout.index) // DAY * DAY
+    if layout.calendar.length != WEEK:
+        return days
+    start = _week_start(step)
+    if step.week_ends == "sunday":
+        start = np.where(days % WEEK == SATURDAY, SATURDAY + DAY, MONDAY)
+    return days - (days - start) % WEEK
+
+
+def _shared_out(starts: Array, size: int, periods: _Periods) -> tuple[Array, Array, Array]:
+    """Each part of a step that lies in one period: its row, that period, and its length."""
+    first, last = periods.holding(starts), periods.holding(starts + size - 1)
+    rows = np.repeat(np.arange(len(starts)), last - first + 1)
+    index = first[rows] + np.arange(len(rows)) - np.searchsorted(rows, rows)
+    spans = np.minimum(starts[rows] + size, periods.starts(index + 1)) - np.maximum(starts[rows], periods.starts(index))
+    return rows, index, spans
+
+
+def _spanned(fine: Layout, coarse: Layout, bounds: tuple[Array, Array], starts: Array | None) -> Array:
+    """The periods that lie between the ends of their series. `starts` is given for steps that are shared."""
+    first, last = np.searchsorted(fine.series, coarse.series), np.searchsorted(fine.series, coarse.series, "right") - 1
+    calendar = fine.calendar
+    if starts is not None:
+        return (starts[first] <= bounds[0]) & (starts[last] + calendar.length >= bounds[1])
+    if isinstance(calendar, Irregular) and not Workdays.of(calendar.known):
+        positions = calendar.positions(fine.index)
+        before, after = positions[first] - calendar.length, positions[last] + calendar.length
+    else:
+        before, after = calendar.positions(fine.index[first] - 1), calendar.positions(fine.index[last] + 1)
+    return (before < bounds[0]) & (after >= bounds[1])
+
+
+def _report_partial(table: Table, step: ir.Resample, coarse: Layout, whole: Array) -> None:
+    if len(partial := np.flatnonzero(~whole)):
+        shown = ", ".join(coarse.name(coarse.series[row], coarse.index[row]) for row in partial[:10]) + more(len(partial) - 10)
+        # That a series starts in the middle of a period is ordinary. Losing a later one may matter.
+        report = table.note if np.diff(coarse.series, prepend=-1)[partial].all() and whole.any() else table.warn
+        report(f"`resample` left out {counted(len(partial), f'incomplete {coarse.calendar.unit}')}: {shown}", step.place)

@@ -1,0 +1,122 @@
+"""What the rows that `gaps = zero` adds hold. No row means no cases; it does not mean no people, or a temperature of 0."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum
+
+import numpy as np
+import pandas as pd
+
+from epidsl.diagnostics import Code, fault, listing
+from epidsl.ir import tables as ir
+from epidsl.ir.expressions import Column
+from epidsl.ir.printing import name_text
+from epidsl.tables import cells
+from epidsl.tables.cells import kind_of
+from epidsl.tables.table import Layout, Table
+from epidsl.view import Array
+
+
+class Fill(Enum):
+    ZERO = "zero"
+    STANDING = "the series' own value"
+    MISSING = "missing"
+
+
+# Whole degrees look just like counts, and an incidence like any measurement, so a name that tells comes first.
+_NAMED = (
+    (Fill.STANDING, r"cum|cumul\w*|kumul\w*|acumul\w*|累计\w*"),
+    (Fill.ZERO, r"cases?|deaths?|admissions?|incidence|inzidenz|fälle|casos"),
+    (Fill.STANDING, r"pop|popul\w*|poblaci\w*|einwohner|bevölkerung|residents|inhabitants|\w*人口\w*"),
+    (Fill.MISSING, r"temp|temperat\w*|t(min|max|avg|mean)|humid\w*|rain\w*|precip\w*|wind|pressure|\w*(气温|温度|湿度)"),
+    (Fill.MISSING, r"mean|median|average|avg"),
+)
+_DATE_PARTS = ("year", "quarter", "month", "week", "weekday", "day", "epiweek", "jahr", "monat", "kw")
+# A column is judged by its first times alone, so that later data cannot change what an earlier forecast saw.
+_JUDGED_TIMES = 24
+
+
+def fills(table: Table, layout: Layout, step: ir.Series) -> dict[str, Fill]:
+    """For each column but the time and the keys."""
+    columns = {str(name): values for name, values in table.frame.items() if name not in (layout.time, *layout.keys)}
+    early = {name: _early(values, layout) for name, values in columns.items()}
+    amounts = [name for name in columns if cells.mostly_numbers(early[name][0]) or kind_of(columns[name]) == "flags"]
+    chosen = {name: Fill.STANDING if _stands(*early[name]) else Fill.MISSING for name in columns}
+    if step.counts:
+        return chosen | dict.fromkeys(_listed(table, step, list(columns)), Fill.ZERO)
+    of_the_time = {column.name for column in step.time.walk(Column)} | {name for name in amounts if name.lower() in _DATE_PARTS}
+    chosen |= {name: Fill.MISSING for name in columns if name in of_the_time}
+    amounts = [name for name in amounts if name not in of_the_time and Column(name=name) != step.version]
+    named = {name: fill for name in amounts if (fill := _by_name(name))}
+    chosen |= named
+    unnamed = [name for name in amounts if name not in named]
+    chosen |= {name: Fill.ZERO for name in unnamed if _counts_events(*early[name])}
+    if Fill.ZERO not in (chosen[name] for name in amounts if kind_of(columns[name]) != "flags"):
+        # The spec says that something was zero, so it is among these.
+        varying = [name for name in unnamed if chosen[name] != Fill.STANDING]
+        candidates = varying or unnamed or amounts
+        if len(candidates) > 1:
+            message = f"it is unclear which of {_names(candidates)} a skipped {layout.calendar.unit} makes zero"
+            raise fault(Code.AMBIGUOUS_DATA, message, step.place_of("gaps"), f"list them, as in {_setting(candidates[:1])}")
+        chosen |= dict.fromkeys(candidates, Fill.ZERO)
+    _report(table, step, {name: chosen[name] for name in amounts})
+    return chosen
+
+
+def _listed(table: Table, step: ir.Series, fillable: list[str]) -> list[str]:
+    listed = table.columns(step.counts)
+    for column in listed:
+        if column.name not in fillable:
+            raise table.subject(column).refuse(Code.BAD_VALUE, "is the time or a key", "remove it from `counts`")
+        table.numbers(column)
+    return [column.name for column in listed]
+
+
+def _early(values: pd.Series, layout: Layout) -> tuple[pd.Series, Array]:
+    """A column's cells at the first times that have any, and their series."""
+    present = values.notna().to_numpy()
+    times = np.sort(pd.unique(layout.index[present]))[:_JUDGED_TIMES]
+    rows = present & (layout.index <= times[-1]) if len(times) else present
+    return values[rows], layout.series[rows]
+
+
+def _by_name(name: str) -> Fill | None:
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return next((fill for fill, pattern in _NAMED if any(re.fullmatch(pattern, word) for word in words)), None)
+
+
+def _stands(values: pd.Series, series: Array) -> bool:
+    """Whether a column seldom changes from one row of a series to the next, like a name or a yearly population."""
+    changes = (np.diff(pd.factorize(values)[0]) != 0)[np.diff(series) == 0]
+    return 5 * changes.sum() <= len(changes)
+
+
+def _counts_events(values: pd.Series, series: Array) -> bool:
+    """Whole numbers, negative only in the odd correction, that do not rest at a level far from zero."""
+    if kind_of(values) == "flags":
+        return not (_stands(values, series) and values.any())
+    numbers = cells.plain_numbers(cells.arrow_text(values)) if kind_of(values) == "text" else values.to_numpy(float)
+    if (numbers % 1 > 0).any() or (numbers < 0).sum() > max(len(numbers) / 10, 1):
+        return False
+    # Rare events are often all 1. A size such as a population moves, if at all, by a tiny share of itself.
+    by_series = pd.Series(numbers).groupby(series)
+    rests = _stands(values, series) or bool((by_series.min() > 0.95 * by_series.max()).all())
+    return not (rests and np.nanmedian(numbers) > 3)
+
+
+def _names(names: list[str]) -> str:
+    return listing((f"`{name}`" for name in names), 10)
+
+
+def _setting(names: list[str]) -> str:
+    return f"`counts = [{', '.join(map(name_text, names))}]`"
+
+
+def _report(table: Table, step: ir.Series, chosen: dict[str, Fill]) -> None:
+    having = {fill: [name for name in chosen if chosen[name] == fill] for fill in Fill}
+    message = "in the added rows, " + "; ".join(f"{_names(names)}: {fill.value}" for fill, names in having.items() if names)
+    if any(not _by_name(name) for name in having[Fill.MISSING]):
+        table.warn(message, step.place_of("gaps"), f"to choose, list the columns that are zero: {_setting(having[Fill.ZERO])}")
+    else:
+        table.note(message, step.place_of("gaps"))
