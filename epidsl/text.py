@@ -1,15 +1,17 @@
 """Bytes to text, for specs and data files alike."""
 
-from charset_normalizer import from_bytes
-
-# Left free to choose any encoding, the detector takes GBK for Korean.
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp932", "cp1252"]
+import codecs
 
 
 def decode(content: bytes) -> tuple[str, str] | None:
-    """The text and its encoding, or None if the bytes are not text."""
-    # Tables are not prose: a guess at their language misleads, and odd punctuation is no sign of a wrong encoding.
-    matches = from_bytes(content, cp_isolation=ENCODINGS, threshold=20, language_threshold=1.0)
-    # Other encodings are hardly ever valid UTF-8 by chance, however much tidier their reading looks.
-    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-    return None if match is None else (str(match), match.encoding)
+    """The text and Python's name for its encoding, or None if the bytes are not text."""
+    if content.isascii() and b"\0" not in content:
+        return content.decode(), "utf-8"
+    import chardet
+
+    # A table's only accent may be in its last row, so all of it is examined.
+    encoding = chardet.detect(content, max_bytes=len(content), prefer_superset=True, compat_names=False)["encoding"]
+    try:
+        return None if encoding is None else (content.decode(encoding), codecs.lookup(encoding).name)
+    except UnicodeDecodeError:
+        return None

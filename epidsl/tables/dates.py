@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +14,7 @@ from epidsl.view import Array
 
 DAY = 86_400
 DATES = np.dtype("datetime64[us]")
+_BUDDHIST_ERA = 543
 
 _MONTH_NAMES = (
     "january janvier januar jänner enero janeiro 一月",
@@ -41,7 +44,7 @@ _CLOCK = (
 )
 _WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
 _NAME = r"(?P<name>[A-Za-zÀ-ÿ]{3,10})\.?"
-_YEAR = r"(?P<year>(?:1[6-9]|2[01])\d\d)"
+_YEAR = r"(?P<year>(?:1[6-9]|2[015])\d\d)"
 _ANY_YEAR = r"(?P<year>\d{4}|\d\d)"
 _FORMS = (
     r"(?P<year>\d{4})\s?[-/.年]\s?(?P<month>\d\d?)\s?[-/.月]\s?(?P<day>\d\d?)\s?日?" + _CLOCK,
@@ -57,15 +60,36 @@ _FORMS = (
     _YEAR + r"[- ]?Q(?P<quarter>[1-4])",
     _YEAR + r"\s?(?P<annual>年)",
 )
+_REWRITTEN = _ANY_YEAR + r"\|(?P<month>\d\d)\|(?P<day>\d\d)" + _CLOCK
+_UNUSUAL_PATTERNS = (
+    "%b-%y",
+    "%b %y",
+    "%y-%b",
+    "%m/%y",
+    "%m.%Y",
+    "%Y.%m",
+    "%d.%m.%y",
+    "%d%m%Y",
+    "%m%d%Y",
+    "%d %m %Y",
+    "%Y %m %d",
+    "%Y_%m_%d",
+)
 _FIELDS = ("year", "month", "day", "first", "middle", "quarter", "hour", "minute", "second", "zone", "zone_minute")
 
 
 @dataclass(frozen=True)
 class ParsedDates:
     values: Array
-    """NaT where a text is not a date."""
+    """Local times, as written. NaT where a text is not a date."""
+    zones: Array
+    """How far each is ahead of UTC."""
+    short: Array
+    """Those whose year has two digits."""
     doubt: str | None = None
     """A text that can be read in two ways, with nothing in the column to settle it."""
+    hint: str | None = None
+    """What settles the doubt."""
     remarks: tuple[str, ...] = ()
 
 
@@ -88,33 +112,104 @@ def from_digits(numbers: Array) -> Array:
     return assemble(np.where((year >= 1600) & (year < 2200), year, np.nan), numbers // 100 % 100, numbers % 100)
 
 
-def parse_dates(texts: pa.Array) -> ParsedDates:
-    fields = _fields(texts)
-    short = fields["year"] < 100
-    year = np.where(short, fields["year"] + np.where(fields["year"] < 50, 2000, 1900), fields["year"])
+def from_serials(numbers: Array) -> Array:
+    """Excel's day numbers, such as 43901.5, as dates."""
+    return np.datetime64("1899-12-30", "us") + np.round(numbers * DAY).astype("timedelta64[s]")
+
+
+def common_era(years: Array) -> Array:
+    """Buddhist years, such as 2563 for 2020, as Gregorian ones. Among those, a year far from the rest is a slip and stays."""
+    converted = years - _BUDDHIST_ERA
+    buddhist = (converted >= 1900) & (converted < 2100)
+    if buddhist.any() and len(others := years[(years >= 1600) & (years < 2200)]):
+        buddhist &= (buddhist.sum() >= len(others)) | ((converted >= others.min() - 1) & (converted <= others.max() + 1))
+    return np.where(buddhist, converted, years)
+
+
+def full_years(years: Array, this_year: int) -> Array:
+    """Two-digit years as the latest that are no later than next year, unless all run on unbroken into a projection."""
+    years = years + 2000
+    distinct = np.unique(years)
+    projected = distinct[0] <= this_year + 1 and distinct[-1] < this_year + 50 and bool((np.diff(distinct) == 1).all())
+    return years if projected else np.where(years > this_year + 1, years - 100, years)
+
+
+def parse_dates(texts: pa.Array, rewritten: bool = False) -> ParsedDates:
+    """`rewritten` says that some of the texts come from `in_order`."""
+    fields = _fields(texts, (_REWRITTEN, *_FORMS) if rewritten else _FORMS)
+    short, year = fields["year"] < 100, common_era(fields["year"])
+    remarks = [f"Buddhist years less {_BUDDHIST_ERA}"] if (year < fields["year"]).any() else []
+    if short.any():
+        year[short] = full_years(year[short], datetime.now().year)
+        remarks.append(f"two-digit years as {year[short].min():.0f} to {year[short].max():.0f}")
     month = np.where(np.isnan(fields["quarter"]), fields["month"], 3 * fields["quarter"] - 2)
     days = assemble(year, month, np.nan_to_num(fields["day"], nan=1))
-    remarks = ["two-digit years as 1950 to 2049"] if short.any() else []
-    doubt = None
+    doubt = hint = None
     if (unordered := ~np.isnan(fields["first"])).any():
         first, middle = fields["first"], fields["middle"]
         day_first, month_first = assemble(year, middle, first), assemble(year, first, middle)
         only_day, only_month = np.isnat(month_first) & ~np.isnat(day_first), np.isnat(day_first) & ~np.isnat(month_first)
         differing = ~np.isnat(day_first) & ~np.isnat(month_first) & (first != middle)
-        if only_day.any() == only_month.any() and (unsettled := differing | only_month).any():
-            doubt = texts[int(unsettled.argmax())].as_py()
-        elif short[unordered].all() and _year_may_lead(first[unordered], middle[unordered], fields["year"][unordered]):
-            doubt = texts[int(unordered.argmax())].as_py()
+        year_may_lead = short[unordered].all() and _year_may_lead(first[unordered], middle[unordered], fields["year"][unordered])
+        if only_day.any() and only_month.any():
+            doubt, other = (texts[int(which.argmax())].as_py() for which in (only_month, only_day))
+            hint = f'"{other}" has the day first and "{doubt}" the month, so no pattern fits both: correct the file'
+        elif year_may_lead or (differing.any() and not (only_day | only_month).any()):
+            doubt = texts[int((differing if differing.any() else unordered).argmax())].as_py()
+            orders = {"ymd": year_may_lead, "dmy": not only_month.any(), "mdy": not only_day.any()}
+            hint = _order_hint(doubt, [order for order, fits in orders.items() if fits])
         days = np.where(unordered, month_first if only_month.any() else day_first, days)
         remarks.append("month first" if only_month.any() else "day first")
     clock, zone = _clock(fields)
-    # Midnights stay on their own day across summer time; other times need one zone to stay evenly spaced.
-    if (zone != zone[:1]).any() and np.nansum(clock):
-        clock = clock - zone
-        remarks.append("times of several zones as UTC")
-    elif zone.any():
-        remarks.append("local times, without their zone")
-    return ParsedDates(days + (clock * 1e6).round().astype("timedelta64[us]"), doubt, tuple(remarks))
+    values = days + (clock * 1e6).round().astype("timedelta64[us]")
+    return ParsedDates(values, zone.astype("timedelta64[s]"), short, doubt, hint, tuple(remarks))
+
+
+def _order_hint(text: str, orders: list[str]) -> str:
+    """The very patterns that fit a text such as 1-2-20."""
+    found = re.match(r"\d+(\D)\d+\D(\d+)", text)
+    assert found
+    codes = {"d": "%d", "m": "%m", "y": "%Y" if len(found[2]) == 4 else "%y"}
+    names = {"d": "day", "m": "month", "y": "year"}
+    choices = (
+        f'`dates = "{found[1].join(codes[part] for part in order)}"` if the {names[order[0]]} comes first' for order in orders
+    )
+    return f"add to `read` {', or '.join(choices)}"
+
+
+def unread_hint(text: str) -> str:
+    """What to do about a cell that is not a date."""
+    if re.fullmatch(r"(?i)\d{4}\W?(k?w|s|ew|年第?)\s?\d\d?周?|\d{4}\W?(1[3-9]|[2-5]\d)", text):
+        return "if these are weeks, use `isoweek(..)` or `mmwrweek(..)`"
+    if pattern := next((pattern for pattern in _UNUSUAL_PATTERNS if in_order(text, pattern)), None):
+        return f'give `read` their pattern, which may be `dates = "{pattern}"`'
+    return f'correct the file; or if the date is unknown, add `missing = ["{text[:60]}"]` to `read` and `filter` out those rows'
+
+
+def in_order(text: str, pattern: str) -> str | None:
+    """A text that fits a strftime pattern, rewritten for `parse_dates`, which settles its century and zone. Else None.
+
+    One pattern also serves the cells that add a time of day, or whose years have the other number of digits.
+    """
+    ending = re.search(_CLOCK + "$", text[-60:])
+    clock = ending[0] if ending and "%H" not in pattern and "%I" not in pattern else ""
+    date = text.removesuffix(clock)
+    for form in (pattern,) if text.isdigit() else (pattern, pattern.replace("%y", "%Y"), pattern.replace("%Y", "%y")):
+        # A Buddhist leap year is not one by its own number.
+        for era, written in (
+            (0, date),
+            (_BUDDHIST_ERA, re.sub(r"\b25\d\d\b", lambda year: str(int(year[0]) - _BUDDHIST_ERA), date)),
+        ):
+            try:
+                moment = datetime.strptime(written, form)
+            except (ValueError, re.error):
+                continue
+            # Without separators, %m and %d would also take one digit, and turn a count such as 202011 into a date.
+            if text.isdigit() and (moment.strftime(form) != text or not 1600 <= moment.year < 2200):
+                return None
+            year = f"{moment:%y}" if "%y" in form else f"{moment.year + era:04}"
+            return f"{year}|{moment:%m|%d}" + (clock or f" {moment:%H:%M:%S.%f%z}")
+    return None
 
 
 def _year_may_lead(first: Array, middle: Array, last: Array) -> bool:
@@ -122,10 +217,10 @@ def _year_may_lead(first: Array, middle: Array, last: Array) -> bool:
     return not np.isnat(assemble(2000 + first, middle, last)).any() and 2 * len(np.unique(first)) < len(np.unique(last))
 
 
-def _fields(texts: pa.Array) -> dict[str, Array]:
+def _fields(texts: pa.Array, forms: tuple[str, ...]) -> dict[str, Array]:
     fields = {name: np.full(len(texts), np.nan) for name in (*_FIELDS, "half")}
     pending = np.flatnonzero(pc.match_substring_regex(texts, r"^.{0,30}\d\d").fill_null(False).to_numpy(zero_copy_only=False))
-    for form in _FORMS:
+    for form in forms:
         if not len(pending):
             break
         found = pc.extract_regex(texts.take(pending), f"^{form}$")

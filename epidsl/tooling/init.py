@@ -40,8 +40,8 @@ def starter_spec(path: Path) -> str:
     return formatted(f"{draft.data(remark)}\ngoal look = save(records)\n", str(_SPEC))
 
 
-def _spec(text: str) -> Spec:
-    checked = check_spec(_SPEC, lambda path: text)
+def _spec(text: str, file: Path) -> Spec:
+    checked = check_spec(_SPEC, lambda path: text, allow=[file])
     if checked.errors:
         raise SpecError(*checked.errors)
     return checked.spec
@@ -50,6 +50,7 @@ def _spec(text: str) -> Spec:
 class _Draft:
     def __init__(self, path: Path) -> None:
         self._arguments, self._steps, self._remarks = [f'"{path.as_posix()}"'], "", list[str]()
+        self._path = path
         self.ambiguity: SpecError | None = None
         self._frame = self._read()
         if dated := guessing.dated_headers(self._frame):
@@ -63,7 +64,7 @@ class _Draft:
         return f"{comments}data records = read({', '.join(self._arguments)}){self._steps}{steps}\n"
 
     def _table(self, steps: str = "") -> Table:
-        spec = _spec(self.data(steps=steps))
+        spec = _spec(self.data(steps=steps), self._path)
         node = spec.declarations["records"].node
         assert isinstance(node, TableNode)
         return Tables(spec, Record()).table(node)
@@ -80,7 +81,7 @@ class _Draft:
 
     def passes(self, text: str) -> bool:
         try:
-            return not any(diagnostic.severity == "error" for diagnostic in check_data(_spec(text)).diagnostics)
+            return not any(diagnostic.severity == "error" for diagnostic in check_data(_spec(text, self._path)).diagnostics)
         except SpecError:
             return False
 

@@ -15,6 +15,7 @@ PLAIN = "year,place,cases\n" + BODY
         PLAIN.rstrip(),
         PLAIN.encode("utf-8-sig"),
         PLAIN.replace(",", "\t").encode("utf-16"),
+        PLAIN.encode("utf-16-le"),
         PLAIN.replace(",", "|"),
         PLAIN.replace(",", ";").replace("7.5", "7,5"),
         PLAIN.replace(",", ";").replace("7.5", "7,5").replace("1204", "1.204"),
@@ -66,7 +67,7 @@ def test_encodings_are_detected(bench, encoding, text):
 
 
 def test_valid_utf8_is_always_utf8():
-    assert decode("t\n−1.5\n−4.25\n".encode()) == ("t\n−1.5\n−4.25\n", "utf_8")
+    assert decode("t\n−1.5\n−4.25\n".encode()) == ("t\n−1.5\n−4.25\n", "utf-8")
 
 
 def test_settings_count_physical_lines(bench):
@@ -159,7 +160,7 @@ def test_months(bench, written):
 
 def test_hours_stay_even_across_summer_time(bench):
     bench.write("t,n\n2020-03-29T01:00+01:00,1\n2020-03-29T03:00+02:00,2\n")
-    assert bench.csv('read("d.csv") |> series(time = t)') == "t,n / 2020-03-29T00:00,1 / 2020-03-29T01:00,2"
+    assert bench.csv('read("d.csv") |> series(time = t)') == "t,n / 2020-03-29T01:00,1 / 2020-03-29T02:00,2"
 
 
 @pytest.mark.parametrize(
@@ -188,7 +189,6 @@ def test_unclear_dates_are_refused_where_they_are_used(bench, days):
         ("\n \n", ["no table"]),
         ("<!DOCTYPE html>\n<html>", ["web page"]),
         (bytes(range(256)) * 4, ["E301"]),
-        ("a,b\n1,2\n".encode("utf-16-le"), ["encoding"]),
         (b"PK\x03\x04broken", ["workbook"]),
         (b"PAR1brokenPAR1", ["Parquet"]),
     ],

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -14,9 +12,9 @@ import pyarrow.compute as pc
 
 from epidsl.diagnostics import Code, listing
 from epidsl.tables import cells
-from epidsl.tables.cells import DATES_HINT, MISSING_TEXTS, mask, spread_out
-from epidsl.tables.dates import DATES, iso_text, parse_dates
-from epidsl.tables.reading import quick
+from epidsl.tables.cells import MISSING_TEXTS, mask, spread_out
+from epidsl.tables.dates import in_order, iso_text, parse_dates
+from epidsl.tables.reading import quick, timing
 from epidsl.tables.reading.numerals import Numerals, unguarded
 from epidsl.tables.reading.source import Source
 from epidsl.threads import spread
@@ -24,7 +22,6 @@ from epidsl.view import Array
 
 _GLANCE = 200
 _MARKERS = "missing-value markers read as missing"
-_UNCLEAR = "dates whose order is unclear"
 
 
 @dataclass
@@ -55,9 +52,14 @@ class _Typing:
         self._delimiter, self._stored = delimiter, stored_numbers
         self._marks: set[str] = set()
         """The decimal marks that the file's columns prove."""
+        self._thousands: set[str] = set()
+        """The separators that its columns of counts have."""
         self._remarks: dict[str, list[str]] = {}
         """By column, so that their order does not depend on threads."""
-        self._pattern_used = False
+        self._doubts: dict[str, tuple[str, str | None]] = {}
+        """For each column of dates in an unclear order, an example and what settles it."""
+        self._dated: dict[str, bool] = {}
+        """The columns read as dates, and whether all their years have two digits."""
         missing = source.settings.missing
         self._missing_texts = pa.array([item.strip() for item in missing if isinstance(item, str)], pa.string())
         self._missing_numbers = [
@@ -70,6 +72,7 @@ class _Typing:
         read = dict(zip(self._remarks, spread(lambda name: self._column(name, raw.pop(name)), self._remarks), strict=True))
         # Numbers come last, since one column may settle the decimal mark of another.
         columns = {name: self._numbers(*found) if isinstance(found, tuple) else found for name, found in read.items()}
+        columns |= self._births(columns)
         if self._settings.dates is not None:
             columns = self._with_dated_headings(columns)
         by_remark: dict[str, list[str]] = {}
@@ -77,10 +80,10 @@ class _Typing:
             for remark in dict.fromkeys(remarks):
                 by_remark.setdefault(remark, []).append(f"`{name}`")
         for remark, names in by_remark.items():
-            if remark.startswith(_UNCLEAR):
-                self._source.warn(f"{remark}, in {listing(names)}", DATES_HINT)
-            else:
-                self._source.note(f"{remark}, in {listing(names)}")
+            self._source.note(f"{remark}, in {listing(names)}")
+        for name in (name for name in columns if name in self._doubts):
+            example, hint = self._doubts[name]
+            self._source.warn(f'dates whose order is unclear, as in "{example}", were kept as text, in `{name}`', hint)
         return columns
 
     def _remark(self, remark: str, name: str) -> None:
@@ -98,7 +101,7 @@ class _Typing:
         if not len(present.texts):
             wanted = name in self._keys or self._source.mentions.texts.intersection(column.texts.to_pylist())
             return column.as_text(column.texts) if wanted and len(column.texts) else pd.Series(np.full(len(raw), np.nan))
-        for attempt in (self._flags, self._patterned_dates, self._dates):
+        for attempt in (self._flags, self._dates):
             if (values := attempt(present)) is not None:
                 if present is not column:
                     self._remark(_MARKERS, name)
@@ -107,6 +110,7 @@ class _Typing:
             numerals = Numerals.of(column.texts, self._stored)
             if name not in self._keys and numerals.numeric.mean() >= 0.5:
                 self._marks |= numerals.proven
+                self._thousands |= numerals.thousands
             return column, numerals
         if present is not column:
             self._remark('NA and the like kept as text, unless you add `missing = ["NA"]`', name)
@@ -116,9 +120,9 @@ class _Typing:
         markers = pa.array([*MISSING_TEXTS, *self._missing_texts.to_pylist()])
         glance = quick.glance_at(raw, _GLANCE)
         glance = glance.filter(pc.invert(pc.is_in(glance, markers)))
-        if not len(glance) or self._by_pattern(glance[0].as_py()):
+        if not len(glance) or timing.fits_pattern(glance[0].as_py(), self._source):
             return None
-        key = name in self._keys
+        key = name in self._keys or self._source.mentions.identifies_rows(name)
         if quick.all_match(glance, r"-?\d+" if key else r"-?\d+([.,]\d+)?([eE][+-]?\d+)?"):
             mark = quick.proven_mark(glance)
             if mark and self._settings.decimal not in (None, mark):
@@ -158,60 +162,45 @@ class _Typing:
             return None
         return cells.flag_column(spread_out(np.array([word == "true" for word in words], float), column.codes))
 
-    def _by_pattern(self, text: str) -> datetime | None:
-        if (pattern := self._settings.dates) is None:
-            return None
-        # One pattern serves a column whose cells also have a time of day.
-        for form in (pattern, *(f"{pattern} {clock}" for clock in ("%H:%M", "%H:%M:%S") if "%H" not in pattern)):
-            try:
-                moment = datetime.strptime(text, form).replace(tzinfo=None)
-            except (ValueError, re.error):
-                continue
-            # Without separators, %m and %d would also take one digit, and turn a count such as 202011 into a date.
-            return None if text.isdigit() and (moment.strftime(form) != text or not 1600 <= moment.year < 2200) else moment
-        return None
-
-    def _patterned_dates(self, column: _Column) -> pd.Series | None:
-        glance = column.texts[:20].to_pylist()
-        if sum(self._by_pattern(text) is not None for text in glance) * 2 < len(glance):
-            return None
-        dates = np.array([self._by_pattern(text) for text in column.texts.to_pylist()], DATES)
-        unread = np.isnat(dates)
-        if unread.any() and glance[0].isdigit() and unread.mean() > 0.1:
-            return None
-        self._pattern_used = True
-        if not unread.any():
-            return pd.Series(spread_out(dates, column.codes, "NaT"))
-        # Left as they are, cells in the other order would later be read by a rule that the user has ruled out.
-        if (rival := unread & ~np.isnat(parse_dates(column.texts).values) & ~_year_first(column.texts)).any():
-            message = f'"{column.texts[int(rival.argmax())]}" in `{column.name}` does not fit the pattern of the other dates'
-            raise self._source.refuse(message, "correct the cell or the pattern", "dates", Code.BAD_TIME)
-        return column.as_text(pc.if_else(pa.array(unread), column.texts, pa.array(iso_text(dates), pa.string())))
-
     def _dates(self, column: _Column) -> pd.Series | None:
-        if np.isnat(parse_dates(column.texts[:1]).values[0]):
-            return None
-        parsed = parse_dates(column.texts)
-        if np.isnat(parsed.values).any() or _are_seasons(column.texts, parsed.values):
+        if (parsed := timing.dates_in(column.texts, column.name, self._source)) is None:
             return None
         if parsed.doubt:
-            self._remark(f'{_UNCLEAR}, as in "{parsed.doubt}", were kept as text', column.name)
+            self._doubts[column.name] = parsed.doubt, parsed.hint
             return None
+        self._dated[column.name] = bool(parsed.short.all())
         if parsed.remarks:
             self._remark(f"dates read with {' and '.join(parsed.remarks)}", column.name)
+        if (unread := np.isnat(parsed.values)).any():
+            return column.as_text(pc.if_else(pa.array(unread), column.texts, pa.array(iso_text(parsed.values), pa.string())))
         return pd.Series(spread_out(parsed.values, column.codes, "NaT"), copy=False)
+
+    def _births(self, columns: dict[str, pd.Series]) -> dict[str, pd.Series]:
+        """The columns of two-digit years whose century the file's other dates correct."""
+        dates = {name: values for name, values in columns.items() if cells.kind_of(values) == "dates"}
+        births = [name for name in dates if self._dated.get(name) and timing.spans_a_lifetime(dates[name])]
+        if not births or len(births) == len(dates):
+            return {}
+        latest = max(values.max() for name, values in dates.items() if name not in births)
+        late = [name for name in births if dates[name].max() > latest]
+        for name in late:
+            self._remark(f"dates after the file's other dates, which end on {latest:%Y-%m-%d}, moved a century back", name)
+        return {name: timing.born_before(dates[name], latest) for name in late}
 
     def _with_dated_headings(self, columns: dict[str, pd.Series]) -> dict[str, pd.Series]:
         """`dates` also settles the dates that head a wide table."""
-        moments = {name: moment for name in columns if (moment := self._by_pattern(name))}
-        if len(moments) > 1 and len(set(moments.values())) == len(moments):
-            names = dict(zip(moments, iso_text(np.array(list(moments.values()), DATES)).tolist(), strict=True))
+        pattern = self._settings.dates or ""
+        headings = {name: text for name in columns if (text := in_order(name, pattern))}
+        dates = parse_dates(pa.array(headings.values(), pa.string()), rewritten=True).values
+        if 1 < len(dates) == len(np.unique(dates)):
+            names = dict(zip(headings, iso_text(dates).tolist(), strict=True))
             self._source.note(f"{len(names):,} columns named by dates now have names such as `{next(iter(names.values()))}`")
             return {names.get(name, name): values for name, values in columns.items()}
-        if not self._pattern_used and any(len(values) for values in columns.values()):
-            hint = 'write it as strftime does: "%d/%m/%Y" for 31/12/2020, with %y for a two-digit year'
-            if not any(cells.kind_of(values) == "dates" and self._delimiter is None for values in columns.values()):
-                raise self._source.refuse(f'no column fits `dates = "{self._settings.dates}"`', hint, "dates", Code.BAD_TIME)
+        has_dates = self._dated or any(cells.kind_of(values) == "dates" for values in columns.values())
+        if not has_dates and any(len(values) for values in columns.values()):
+            hint = 'write it as strftime does: "%d/%m/%Y" for 31/12/2020'
+            hint = next((self._doubts[name][1] or hint for name in columns if name in self._doubts), hint)
+            raise self._source.refuse(f'no column fits `dates = "{pattern}"`', hint, "dates", Code.BAD_TIME)
         return columns
 
     def _numbers(self, column: _Column, numerals: Numerals) -> pd.Series:
@@ -223,7 +212,9 @@ class _Typing:
         marker = mask(pc.is_in(texts, pa.array(MISSING_TEXTS)))
         plain = cells.plain_numbers(texts) == numbers
         rewritten = numerals.numeric & ~plain
-        if name in self._keys:
+        # 1.1 and 1.10 would become one row of a pivot.
+        alike = self._source.mentions.identifies_rows(name) and pd.Series(numbers).dropna().duplicated().any()
+        if name in self._keys or alike:
             as_typed = mask(pc.equal(cells.number_text(numbers).cast(pa.string()), texts)) | numerals.stored | listed
             if not as_typed.all():
                 self._remark("keys kept as text, since not all are plain numbers", name)
@@ -247,23 +238,12 @@ class _Typing:
     def _mark(self, name: str, numerals: Numerals) -> str:
         if self._settings.decimal or not numerals.doubtful.any():
             return self._settings.decimal or "."
-        marks = numerals.proven or self._marks
-        if mark := next(iter(marks)) if len(marks) == 1 else None if numerals.proven else numerals.customary(self._delimiter):
+        if mark := numerals.mark(self._marks, self._thousands, self._delimiter):
             return mark
         place = int(numerals.doubtful.argmax())
         point, comma = numerals.point[place], numerals.comma[place]
-        message = f'"{numerals.texts[place]}" in `{name}` may be {point:.15g} or {comma:.15g}, and no other cell settles it'
+        message = (
+            f'"{numerals.texts[place]}" in `{name}` may be {point:.15g} or {comma:.15g}, and the other cells do not settle it'
+        )
         hint = f'add `decimal = "."` to `read` for {point:.15g}, or `decimal = ","` for {comma:.15g}'
         raise self._source.refuse(message, hint, code=Code.AMBIGUOUS_DATA)
-
-
-def _year_first(texts: pa.Array) -> Array:
-    return mask(pc.match_substring_regex(texts, r"^\d{4}\D"))
-
-
-def _are_seasons(texts: pa.Array, dates: Array) -> bool:
-    """2009-10, 2010-11, ...: each is a winter, not a month."""
-    years, months = np.divmod(dates.astype("datetime64[M]").astype(np.int64), 12)
-    return len(texts) > 1 and bool(
-        (months == (years + 1970) % 100).all() and pc.all(pc.match_substring_regex(texts, r"^\d{4}[-/]\d\d$")).as_py()
-    )

@@ -48,9 +48,9 @@ def as_utf8(content: bytes, source: Source) -> bytes:
         hint = 'save it as CSV UTF-8, or name its encoding, as in `encoding = "cp1251"`'
         raise source.refuse("it is neither a workbook, nor Parquet, nor text in a usual encoding", hint)
     text, encoding = decoded
-    if encoding == "utf_8":
+    if encoding.startswith("utf-8"):
         return content.removeprefix(b"\xef\xbb\xbf")
-    source.note(f"read as {encoding.replace('_', '-')} text; if names look wrong, set `encoding`")
+    source.note(f"read as {encoding} text; if names look wrong, set `encoding`")
     return text.encode()
 
 
@@ -102,6 +102,11 @@ def _sample_widths(content: bytes, delimiter: str) -> Counter[int]:
 
 
 def _likeliest_delimiter(content: bytes) -> str:
+    # Notes below a ruled line can outnumber the rows above it.
+    if ruled := re.search(rb'\n"?-{3,}"?\r?\n', content[:_SAMPLE_BYTES]):
+        above = content[: ruled.start()]
+        content = above if any(_is_even(above, delimiter) for delimiter in _DELIMITERS) else content
+
     def agreement(delimiter: str) -> float:
         """The share of rows that it splits into the same number of cells, counting a little for the others that it splits."""
         widths = _sample_widths(content, delimiter)
@@ -111,6 +116,11 @@ def _likeliest_delimiter(content: bytes) -> str:
     scores = {delimiter: agreement(delimiter) for delimiter in _DELIMITERS}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] > 0.15 else _NO_DELIMITER
+
+
+def _is_even(content: bytes, delimiter: str) -> bool:
+    widths = _sample_widths(content, delimiter)
+    return any(width > 1 and count > max(widths.total() / 2, 2) for width, count in widths.items())
 
 
 def _columns(content: bytes, delimiter: str, source: Source) -> tuple[list[pa.ChunkedArray], Array]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import glob
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,10 +17,12 @@ from epidsl.diagnostics import Code, Record, counted, fault, listing, suggest
 from epidsl.ir import tables as ir
 from epidsl.ir.spec import Spec
 from epidsl.tables.combining import stacked, stacked_names
+from epidsl.tables.reading.codes import without_codes
 from epidsl.tables.reading.columns import typed
 from epidsl.tables.reading.delimited import as_utf8, split
+from epidsl.tables.reading.mentions import Mentions
 from epidsl.tables.reading.outline import table_in
-from epidsl.tables.reading.source import Mentions, Source
+from epidsl.tables.reading.source import Source
 from epidsl.tables.steps import require_room
 from epidsl.tables.table import Table
 
@@ -46,25 +48,22 @@ class Reader:
         self._folder = spec.path.parent
         self.files: dict[str, str] = {}
 
-    @cached_property
-    def _mentions(self) -> Mentions:
-        return Mentions.of(self._spec)
-
     def read(self, node: ir.Read) -> Table:
+        mentions = Mentions.of(self._spec, node)
         try:
             paths = self._paths(node)
-            parts = [self._file(path, Source(self._name(path), node, self._mentions, self._record)) for path in paths]
+            parts = [self._file(path, Source(self._name(path), node, mentions, self._record)) for path in paths]
         except OSError as error:
             message = f"cannot read {error.filename or node.path.text}: {error.strerror}"
             raise fault(Code.UNREADABLE_DATA, message, node.place_of("path"), "check the path and its permissions") from None
-        source = Source(self._name(paths[0]) if len(paths) == 1 else node.path.text, node, self._mentions, self._record)
+        source = Source(self._name(paths[0]) if len(paths) == 1 else node.path.text, node, mentions, self._record)
         tables = [part for part in parts if isinstance(part, Table)]
         if untyped := [part for part in parts if isinstance(part, _Untyped)]:
             tables.append(_typed_together(untyped, source))
         table = tables[0] if len(tables) == 1 else stacked(tables, "the files", node.place)
         files = f" from {len(paths):,} files: {listing(path.name for path in paths)}" if len(paths) > 1 else ""
         source.note(f"read {counted(len(table), 'row')} of {counted(table.frame.shape[1], 'column')}{files}")
-        return table
+        return without_codes(table, source)
 
     def _name(self, path: Path) -> str:
         return Path(os.path.relpath(path, self._folder) if path.drive == self._folder.drive else path).as_posix()
@@ -74,21 +73,22 @@ class Reader:
         path = self._replaced.get(node, self._folder / text)
         if "\0" in text or "://" in text or text.startswith(("http:", "https:")):
             raise fault(Code.UNREADABLE_DATA, "a spec reads only files on this machine", place, "download it, and give its path")
-        if path.is_file():
+        access, pattern = self._spec.access, node not in self._replaced and glob.has_magic(text)
+        if not pattern:
+            access.require(path, text, place)
+        if access.permits(path) and path.is_file():
             return [path]
-        if path.exists():
+        if access.permits(path) and path.exists():
             hint = 'name a file, or stack the files of a folder with "folder/*.csv"'
             raise fault(Code.UNREADABLE_DATA, f"{self._name(path)} is not a file", place, hint)
-        if node not in self._replaced and glob.has_magic(text):
+        if pattern:
             # Excel keeps a lock file, named ~$.., beside an open workbook.
-            matches = (self._folder / name for name in sorted(glob.glob(text, root_dir=self._folder)))
+            matches = access.matches(self._folder, text, place)
             if paths := [match for match in matches if match.is_file() and not match.name.startswith("~$")]:
                 return paths
             raise fault(Code.UNREADABLE_DATA, f"no file matches {text}", place, "paths are relative to the spec's folder")
-        hint = (
-            suggest(path.name, sorted(other.name for other in path.parent.glob("*.*")))
-            or "paths are relative to the spec's folder"
-        )
+        nearby = sorted(other.name for other in path.parent.glob("[!.]*.*")) if access.permits(path.parent) else []
+        hint = suggest(path.name, nearby) or "paths are relative to the spec's folder"
         raise fault(Code.UNREADABLE_DATA, f"there is no file {self._name(path)}", place, hint)
 
     def _file(self, path: Path, source: Source) -> Table | _Untyped:
@@ -96,9 +96,7 @@ class Reader:
         limits.require_within(path.stat().st_size, limits.DATA_BYTES, "bytes in a data file", node.place)
         content = path.read_bytes()
         self.files[source.name] = hashlib.sha256(content).hexdigest()
-        form = _SIGNATURES.get(content[:4], "text")
-        if form == "Parquet" and not content.endswith(b"PAR1") and path.suffix != ".parquet":
-            form = "text"
+        form = _form(content, path)
         if node not in self._replaced and (idle := [setting for setting in _IDLE_SETTINGS[form] if node.given(setting)]):
             raise source.refuse(f"it is {form}, so `{idle[0]}` has no effect", "remove it", idle[0], Code.NO_EFFECT)
         if form == "Parquet":
@@ -119,6 +117,13 @@ class Reader:
         del content
         columns = table_in(grid, source)
         return _Untyped(columns, max(map(len, columns.values()), default=0), grid.delimiter, grid.stored_numbers)
+
+
+def _form(content: bytes, path: Path) -> str:
+    if re.search(rb"<(\w+:)?Workbook\b[^>]*office:spreadsheet", content[:4000].replace(b"\0", b"")):
+        return "a workbook"
+    form = _SIGNATURES.get(content[:4], "text")
+    return "text" if form == "Parquet" and not content.endswith(b"PAR1") and path.suffix != ".parquet" else form
 
 
 def _typed_together(parts: list[_Untyped], source: Source) -> Table:

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from epidsl.diagnostics import Code
+from epidsl.diagnostics import Code, listing, more
 from epidsl.tables.cells import MISSING_TEXTS
 from epidsl.tables.dates import parse_dates
 from epidsl.tables.reading.source import Grid, Source
 from epidsl.view import Array
 
+SAMPLE_ROWS = 100
 EMPTY, TEXT, NUMBER, DATE = range(4)
 _NUMERAL = re.compile(r"[+\-−]?(?:[\d.,'’\s]*\d[.,]?)(?:[eE][+-]?\d+)?\s?%?")
 
@@ -69,6 +69,12 @@ class Sample:
         return f'line {self.grid.lines[self.positions[row]]} ("{", ".join(filter(None, self.rows[row]))[:50]}")'
 
 
+def shown(grid: Grid, rows: Array, source: Source) -> str:
+    """Some rows, for a message."""
+    sample = Sample(grid, rows[:4], source)
+    return listing(sample.shown(row) for row in range(len(sample.positions))) + more(len(rows) - 4)
+
+
 def tidy(name: str | None) -> str:
     return " ".join((name or "").split())
 
@@ -85,12 +91,12 @@ def find_header(head: Sample) -> int:
     blocks = np.cumsum(np.diff(head.positions, prepend=0) > 1)
     candidates = []
     for row in range(len(fills)):
-        labels = head.misfits[row] > head.fitting[row] or (wide[row] and _is_headings(head, row))
+        labels = head.misfits[row] > head.fitting[row] or (wide[row] and is_headings(head, row))
         # pandas leaves the first column's name empty.
         covers = row + 1 < len(fills) and (head.present[row, 1:] >= head.present[row + 1, 1:]).all() and fills[row + 1] > 1
         if labels and (wide[row] or covers or named[row] > 1):
             candidates.append(row)
-        elif wide[row] and head.fitting[row]:
+        elif wide[row] and head.fitting[row] and not (row + 1 < len(fills) and is_subheadings(head, row + 1)):
             if not candidates and named[row]:
                 candidates.append(row)
             elif not _is_detail(head, row, blocks):
@@ -122,7 +128,7 @@ def _is_detail(head: Sample, row: int, blocks: Array) -> bool:
     return bool(head.misfits[following] > head.fitting[following] and head.rows[following] not in head.rows[:following])
 
 
-def _is_headings(head: Sample, row: int) -> bool:
+def is_headings(head: Sample, row: int) -> bool:
     """Whether a row's numbers are the years, weeks or ages that head a wide table."""
     numbers = [cell for cell, kind in zip(head.rows[row], head.kinds[row], strict=True) if cell and kind == NUMBER]
     if not numbers or not all(cell.isascii() and cell.isdigit() for cell in numbers) or not (head.kinds[row] == TEXT).any():
@@ -145,6 +151,12 @@ def is_units(head: Sample, row: int) -> bool:
     return keyless or all(re.fullmatch(r"[(\[（].*[)\]）]|#[a-z].*", cell) for cell in written)
 
 
-def merged_names(rows: Sequence[Sequence[str | None]]) -> list[str]:
-    """The first row's names, with its blanks filled from the others."""
-    return [tidy(next(filter(None, column), None)) for column in zip(*rows, strict=True)]
+def is_subheadings(head: Sample, row: int) -> bool:
+    """Whether a row repeats one set of headings under each of the labels above it, as in `2019, 2020, 2019, 2020`."""
+    upper, lower = head.rows[row - 1], head.rows[row]
+    own = [(above, cell) for above, cell in zip(upper, lower, strict=True) if cell and cell != above]
+    groups = len({above for above, _ in own if above})
+    if not 2 <= groups <= len(own) / 2 or not own[0][0]:
+        return False
+    headings = [cell for _, cell in own]
+    return headings == list(dict.fromkeys(headings)) * groups

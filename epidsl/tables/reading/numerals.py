@@ -13,6 +13,7 @@ from epidsl.tables.cells import mask, plain_numbers
 from epidsl.tables.writing import FORMULA_START
 from epidsl.view import Array
 
+_OTHER = {".": ",", ",": "."}
 _LOOKALIKES = str.maketrans("０１２３４５６７８９．，％＋－−\xa0\u202f\u2009’", "0123456789.,%+--   '")
 
 
@@ -27,7 +28,7 @@ def under_mark(texts: pa.Array, mark: str) -> Array:
         cells = texts.to_numpy(zero_copy_only=False)
         cells[unusual] = [cell.translate(_LOOKALIKES) for cell in cells[unusual]]
         texts = pa.array(cells, pa.string())
-    other = "," if mark == "." else "."
+    other = _OTHER[mark]
     # Groups of three, or of two before the last as in India.
     grouped = (
         "|".join(rf"[1-9]\d{{0,2}}(?:[{gap}]\d{{3}})+" for gap in other + " '") + rf"|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
@@ -70,16 +71,33 @@ class Numerals:
         alone = {".": self.numeric & np.isnan(self.comma), ",": self.numeric & np.isnan(self.point)}
         return {mark for mark, cells in alone.items() if cells.any()}
 
-    def customary(self, delimiter: str | None) -> str | None:
-        """The mark that doubtful cells have by custom, when nothing in the file proves one."""
-        separators = {mark for mark in ".," if mask(pc.match_substring(self.texts.filter(self.doubtful), mark)).any()}
-        usual = "," if delimiter == ";" else "."
-        if separators == {"."} and usual == ".":
-            return "."
-        # 987 beside 1,234: decimals would not all have either three digits or none, but counts that pass a thousand do.
+    @property
+    def _separators(self) -> set[str]:
+        return {mark for mark in ".," if mask(pc.match_substring(self.texts.filter(self.doubtful), mark)).any()}
+
+    @property
+    def _largest_whole(self) -> float:
+        """Of the cells that are not in doubt, if all are whole and below a thousand. Otherwise 0."""
         whole = np.abs(self.point[self.numeric & ~self.doubtful])
-        counts = len(whole) and (whole % 1 == 0).all() and 100 <= whole.max() < 1000
-        return usual if counts and usual not in separators else None
+        return float(whole.max(initial=0)) if (whole % 1 == 0).all() and (whole < 1000).all() and not self.proven else 0
+
+    @property
+    def thousands(self) -> set[str]:
+        """The separator in 987, 1.046: decimals would not all have three digits or none, but counts that pass a thousand do."""
+        return self._separators if self.doubtful.any() and self._largest_whole >= 100 and len(self._separators) == 1 else set()
+
+    def mark(self, proven: set[str], thousands: set[str], delimiter: str | None) -> str | None:
+        """The decimal mark, given what the file's columns show to be decimal marks and separators. None if it is in doubt."""
+        if self.proven:
+            return next(iter(self.proven)) if len(self.proven) == 1 else None
+        marks = proven | {_OTHER[separator] for separator in thousands}
+        if len(proven) == 1 and not self.thousands:
+            marks = proven
+        if marks:
+            return next(iter(marks)) if len(marks) == 1 else None
+        # Whoever writes 45 without decimals does not write 1.250 for one and a quarter.
+        padded = self._largest_whole >= 10 and mask(pc.ends_with(self.texts.filter(self.doubtful), "0")).any()
+        return "." if self._separators == {"."} and delimiter != ";" and not padded else None
 
     def read(self, mark: str) -> Array:
         first, second = (self.point, self.comma) if mark == "." else (self.comma, self.point)

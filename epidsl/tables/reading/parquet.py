@@ -41,6 +41,9 @@ def _column(name: str, column: pa.ChunkedArray, source: Source) -> pd.Series | p
         return cells.flag_column(column.cast("float64").to_numpy())
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return cells.normalized(column.to_pandas(date_as_object=False))
+    if pa.types.is_duration(kind):
+        source.note(f"the durations in `{name}` were read as numbers of days")
+        return column.to_pandas() / pd.Timedelta(days=1)
     if pa.types.is_float64(kind) or pa.types.is_integer(kind):
         values = cells.normalized(pd.Series(pd.arrays.ArrowExtensionArray(column)))
         if cells.kind_of(values) == "text":

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,62 +10,10 @@ import pyarrow.compute as pc
 
 from epidsl.diagnostics import Code, Record, SpecError, fault
 from epidsl.ir import tables as ir
-from epidsl.ir.base import Node
-from epidsl.ir.expressions import Among, Apply, Assignment, Binary, Column, ColumnRange, Constant
-from epidsl.ir.spec import Spec
-from epidsl.tables.cells import NUMBER
+from epidsl.tables.reading.mentions import Mentions
 from epidsl.view import Array
 
-_KEY_SETTINGS = ("by", "on", "strata", "area", "name")
 _PADDING = " \t\r\n\f\v\x00\x1a\xa0\u2002\u2003\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
-
-
-@dataclass(frozen=True)
-class Mentions:
-    """What a spec says of its data, which shows where a header is and which columns must stay as typed."""
-
-    columns: frozenset[str]
-    keys: frozenset[str]
-    key_ranges: frozenset[tuple[str, str]]
-    texts: frozenset[str]
-
-    @classmethod
-    def of(cls, spec: Spec) -> Mentions:
-        roots = (entry.node for entry in spec.declarations.values() if entry.node)
-        nodes = list({id(node): node for root in roots for node in root.walk(Node, stop_at=ir.InlineTable)}.values())
-        settings = [getattr(node, name) for node in nodes for name in _KEY_SETTINGS if name in node.__dict__]
-        settings += [node.names for node in nodes if isinstance(node, ir.Pivot)]
-        settings += [operand for node in nodes for operand in _used_as_text(node)]
-        listed = [key for setting in settings for key in (setting if isinstance(setting, tuple) else (setting,))]
-        ranges = frozenset((key.first.name, key.last.name) for key in listed if isinstance(key, ColumnRange))
-        keys = {key.name for key in listed if isinstance(key, Column)}
-        aliases = [
-            (node.name, node.value.name)
-            for node in nodes
-            if isinstance(node, ir.Renaming | Assignment) and isinstance(node.value, Column)
-        ]
-        while earlier := {old for new, old in aliases if new in keys} - keys:
-            keys |= earlier
-        texts = (node.value for node in nodes if isinstance(node, Constant) and isinstance(node.value, str))
-        return cls(frozenset(node.name for node in nodes if isinstance(node, Column)), frozenset(keys), ranges, frozenset(texts))
-
-    def keys_among(self, names: Sequence[str]) -> frozenset[str]:
-        """With the ranges written out, for a file that has these columns."""
-        spans = (
-            names[names.index(first) : names.index(last) + 1] for first, last in self.key_ranges if {first, last} <= {*names}
-        )
-        return self.keys.union(*spans)
-
-
-def _used_as_text(node: Node) -> Iterator[Node]:
-    """The operands of `code == "1.10"` and of `extract`, in which a cell's spelling matters."""
-    match node:
-        case Apply(function="extract"):
-            yield node.arguments[0]
-        case Binary(operator="==" | "!=") | Among():
-            texts = (part.value for part in node.children() if isinstance(part, Constant) and isinstance(part.value, str))
-            if any(re.search(NUMBER, text) for text in texts):
-                yield from node.children()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Reads one sheet of an xlsx or xls workbook into a grid."""
+"""Reads one sheet of a workbook into a grid."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import io
 import re
 import zipfile
 import zlib
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import reduce
 from typing import IO, Any
@@ -17,29 +18,56 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 from epidsl import limits
 from epidsl.diagnostics import Code, counted, listing, suggest
 from epidsl.tables.reading.source import Grid, Source, trimmed
+from epidsl.tables.reading.spreadsheet_xml import Merge, xml_sheets
 from epidsl.tables.steps import require_room
 
+Rows = list[list[Any]]
 _CELL_ADDRESS = re.compile(rb"""\sr=["']([A-Za-z]{1,7})(\d{1,10})["']""")
 _BYTES_A_CELL = 64
 _HEAD_ROWS = 50
 
 
 def read_sheet(content: bytes, source: Source) -> Grid:
+    rows, merged = (_binary_sheet if content.startswith((b"PK", b"\xd0\xcf")) else _xml_sheet)(content, source)
+    _fill_merged(rows, merged, source)
+    numbers: set[str] = set()
+    columns = [pa.chunked_array([[_text(cell, numbers) for cell in column]], pa.string()) for column in zip(*rows, strict=True)]
+    if any(timedelta in map(type, row) for row in rows):
+        source.note("durations were read as numbers of days")
+    return Grid([trimmed(column) for column in columns], np.arange(1, len(rows) + 1), stored_numbers=frozenset(numbers))
+
+
+def _xml_sheet(content: bytes, source: Source) -> tuple[Rows, list[Merge]]:
+    sheets = {sheet.name: sheet for sheet in xml_sheets(content, source)}
+    heads = ((sheet.name, sheet.visible, sheet.rows[:_HEAD_ROWS]) for sheet in sheets.values())
+    sheet = sheets[_named_sheet(list(sheets), source) or _likeliest_sheet(heads, source)]
+    return sheet.rows, sheet.merged
+
+
+def _binary_sheet(content: bytes, source: Source) -> tuple[Rows, list[Merge]]:
     try:
         if content.startswith(b"PK"):
             _require_room_to_unzip(content, source)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        entries = [entry for entry in book.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
+        heads = (
+            (
+                entry.name,
+                entry.visible == SheetVisibleEnum.Visible,
+                book.get_sheet_by_name(entry.name, load_merged_cells=False).to_python(nrows=_HEAD_ROWS),
+            )
+            for entry in entries
+        )
+        name = _named_sheet(book.sheet_names, source) or (
+            entries[0].name if len(entries) == 1 else _likeliest_sheet(heads, source)
+        )
         # OpenDocument workbooks are read too, but the library cannot list their merged cells.
         merges = b"opendocument" not in content[:200]
-        sheet = book.get_sheet_by_name(_named_sheet(book, source) or _likeliest_sheet(book, source), load_merged_cells=merges)
-        rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-        _fill_merged(rows, sheet.merged_cell_ranges if merges else [], source)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+        return sheet.to_python(skip_empty_area=False, preserve_errors=True), sheet.merged_cell_ranges if merges else []
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
         hint = "if it is an archive, unpack it; if it is damaged or has a password, save it again from Excel"
         raise source.refuse(f"it cannot be read as a workbook ({error})", hint) from None
-    numbers: set[str] = set()
-    columns = [pa.chunked_array([[_text(cell, numbers) for cell in column]], pa.string()) for column in zip(*rows, strict=True)]
-    return Grid([trimmed(column) for column in columns], np.arange(1, len(rows) + 1), stored_numbers=frozenset(numbers))
 
 
 def _require_room_to_unzip(content: bytes, source: Source) -> None:
@@ -70,10 +98,9 @@ def _extent(xml: IO[bytes]) -> tuple[int, int]:
     return height, width
 
 
-def _named_sheet(book: CalamineWorkbook, source: Source) -> str | None:
+def _named_sheet(names: list[str], source: Source) -> str | None:
     if (wanted := source.settings.sheet) is None:
         return None
-    names = book.sheet_names
     if isinstance(wanted, int) and wanted <= len(names):
         return names[wanted - 1]
     if (name := next((name for name in names if str(wanted) in (name, name.strip())), None)) is None:
@@ -81,17 +108,13 @@ def _named_sheet(book: CalamineWorkbook, source: Source) -> str | None:
     return name
 
 
-def _likeliest_sheet(book: CalamineWorkbook, source: Source) -> str:
+def _likeliest_sheet(heads: Iterable[tuple[str, bool, Rows]], source: Source) -> str:
     """The first visible sheet that holds the most of the spec's columns, passing over covers and notes."""
     ranks: dict[str, tuple[bool, bool, int]] = {}
-    entries = [entry for entry in book.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
-    if len(entries) == 1:
-        return entries[0].name
-    for entry in entries:
-        if (sheet := book.get_sheet_by_name(entry.name, load_merged_cells=False)).height:
-            head = {_text(cell, set()).strip() for row in sheet.to_python(nrows=_HEAD_ROWS) for cell in row}
-            tabular = sheet.height > 1 and sheet.width > 1
-            ranks[entry.name] = (entry.visible == SheetVisibleEnum.Visible, tabular, len(head & source.mentions.columns))
+    for name, visible, rows in heads:
+        if rows:
+            texts = {_text(cell, set()).strip() for row in rows for cell in row}
+            ranks[name] = (visible, len(rows) > 1 and len(rows[0]) > 1, len(texts & source.mentions.columns))
     if not ranks:
         raise source.refuse("every sheet is empty")
     best, *rivals = (name for name in ranks if ranks[name] == max(ranks.values()))
@@ -102,7 +125,7 @@ def _likeliest_sheet(book: CalamineWorkbook, source: Source) -> str:
     return best
 
 
-def _fill_merged(rows: list[list[Any]], merged: list[tuple[tuple[int, int], tuple[int, int]]], source: Source) -> None:
+def _fill_merged(rows: Rows, merged: list[Merge], source: Source) -> None:
     """A label merged down several rows belongs to each. A merged amount does not: it would be counted twice."""
     count = 0
     for (top, left), (bottom, _) in merged:
@@ -134,6 +157,8 @@ def _text(cell: Any, numbers: set[str]) -> str:
                 .removesuffix(".00")
                 .removesuffix(" 00:00:00")
             )
+        case timedelta():
+            return _text(cell / timedelta(days=1), numbers)
         case CellError():
             return cell.value
     return str(cell)
