@@ -78,3 +78,59 @@ def shifted(values: Array, lag: int) -> Array:
 def extended(values: Array, steps: int) -> Array:
     """With `steps` missing steps added at the end."""
     return np.concatenate([values, np.full((len(values), steps, *values.shape[2:]), np.nan)], axis=1)
+
+
+def is_whole(values: Array, axes: Axes) -> Array:
+    return ~(values % 1 > 0).any(axes, keepdims=True)
+
+
+def is_nonnegative(values: Array, axes: Axes) -> Array:
+    """Whether a quantity cannot be negative, apart from rare corrections such as cases that are taken back.
+
+    It is false for one that really crosses zero, like a temperature or a change. Steps run along the last of `axes`.
+    """
+    negative = (values < 0).any(axes, keepdims=True)
+    verdict = ~negative
+    if negative.any():
+        along = np.atleast_1d(axes).tolist()
+        series = np.moveaxis(values, along, range(-len(along), 0)).reshape(negative.size, -1)
+        verdict[negative] = _are_corrections(series[negative.ravel()].astype(float))
+    return verdict
+
+
+def _are_corrections(values: Array) -> Array:
+    """[S]: whether each series' negative values are rare, scattered, and at odds with the rest of it."""
+
+    def count(mask: Array) -> Array:
+        return mask.sum(axis=1, keepdims=True)
+
+    negative, centre = values < 0, median(values, 1)
+    seen, below = count(np.isfinite(values)), count(negative)
+    # Corrections cannot take back more than was reported, though a single one may reach back before the first step.
+    rare = (below <= np.maximum(seen / 10, 1)) & ((mean(values, 1) >= 0) | (below == 1) & (seen >= 10))
+    scattered = count(negative[:, 1:] & negative[:, :-1]) <= below / 2
+
+    # Zero is no barrier to a quantity that falls below it about as often as it rises above twice its median.
+    above = count(values > 2 * centre)
+    lopsided = above - below > 2.5 * np.sqrt(above + below)
+    # Nor is a value a correction if it is merely the tail of the others, within 4 of their standard deviations.
+    others = np.where(negative, np.nan, values)
+    detached = median(np.where(negative, values, np.nan), 1) < centre - 4 * deviation(others, 1)
+    # Counts get the benefit of the doubt, and so do their rates, which show themselves by exact zeros.
+    counted = is_whole(values, 1) | (count(values == 0) > below)
+    stray = counted & (below <= 2 + seen / 100) & ~_runs_through_zero(values)
+    return (rare & scattered & (lopsided | detached | stray))[:, 0]
+
+
+def _runs_through_zero(values: Array) -> Array:
+    """[S, 1]: whether a series follows a straight line, and is negative only where that line is about zero or less."""
+    steps = np.where(np.isfinite(values), np.arange(values.shape[1]), np.nan)
+    steps = steps - mean(steps, 1)
+    line = mean(values, 1) + steps * mean(steps * values, 1) / or_one(mean(steps**2, 1))
+    noise = deviation(values - line, 1)
+    return (noise < deviation(line, 1) / 2) & ~((values < 0) & (line > 2 * noise)).any(axis=1, keepdims=True)
+
+
+def bridged(values: Array, unusable: Array) -> Array:
+    """Each unusable value replaced by the last usable one, or missing if there is none."""
+    return np.where(unusable, carried(np.where(unusable, np.nan, values)), values) if unusable.any() else values

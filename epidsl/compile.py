@@ -90,7 +90,7 @@ def _estimator(node: ir.Learner) -> Estimator:
 
 def _on_panel(node: ModelNode, leaf: Model, task: Task, memory: Memory) -> Model:
     """Inputs are transformed for each series in `forecast`, and elsewhere once over all rows."""
-    inputs, pooled = getattr(node, "inputs", ()), getattr(node, "pool", False)
+    inputs, pooled = getattr(node, "inputs", ()), isinstance(node, ir.Learner) and node.pooled(task)
     borrows = [column.digest for column in getattr(node, "learn_from", ())]
     inside = task != "forecast" and not pooled
     model: Model = Featured(inputs, EachSeries(leaf) if inside else leaf, borrows)

@@ -14,6 +14,7 @@ from epidsl.device import Device, device
 from epidsl.ir.kinds import Model as ModelNode
 from epidsl.models.base import Description, Draws, FailedFit, Model, State
 from epidsl.models.combining import consensus, forecast_all, point
+from epidsl.models.residuals import autocorrelations
 from epidsl.threads import spread
 from epidsl.view import Array, View
 
@@ -31,6 +32,8 @@ class Outcome:
     description: Description = field(default_factory=Description)
     fitted: Array = None
     """[S, T, targets] on the view itself."""
+    validated: Array = None
+    """The same, from a fit that did not train on the view's `validation` rows, so that it can be scored on them."""
     state: State = None
     recalled: int = 0
 
@@ -46,6 +49,8 @@ class Job:
     """Elsewhere, the inputs to predict from, and a mask of the rows wanted."""
     states: Mapping[str, State] | None = None
     """Saved fits, to use instead of training."""
+    validates: bool = True
+    """Whether `Outcome.validated` will be read. It takes a fit of its own."""
 
     def run(self, cache: bool, on: Device, done: Callable[[], None] = lambda: None) -> dict[str, Outcome]:
         """Models are fitted in turn, so that an ensemble or a hybrid finds its members' fits in memory."""
@@ -54,15 +59,27 @@ class Job:
         for name, (node, draws) in self.models.items():
             model, recalled = compile_model(node, self.view.task, memory), memory.recalled
             try:
-                outcomes[name] = self._outcome(model, model.fit(self.view, draws) if self.states is None else self.states[name])
+                outcomes[name] = (
+                    self._trained(model, draws) if self.states is None else self._outcome(model, self.view, self.states[name])
+                )
             except FailedFit as failure:
                 outcomes[name] = self._failed(str(failure))
             outcomes[name].recalled = memory.recalled - recalled
             done()
         return outcomes
 
-    def _outcome(self, model: Model, state: State) -> Outcome:
-        view, final = self.view, self.role == "final"
+    def _trained(self, model: Model, draws: Draws) -> Outcome:
+        view = self.view if self.view.validation is None else self.view.but(refit=True)
+        outcome = self._outcome(model, view, model.fit(view, draws))
+        if view.refit and self.validates:
+            try:
+                outcome.validated = consensus(model.predict(model.fit(self.view, draws), view.blind()))
+            except FailedFit:
+                outcome.validated = np.full(view.target.shape, np.nan)
+        return outcome
+
+    def _outcome(self, model: Model, view: View, state: State) -> Outcome:
+        final = self.role == "final"
         if state is None:
             raise FailedFit("it had no final fit to save")
         if view.task == "forecast":
@@ -76,7 +93,9 @@ class Job:
             outcome.repeats = point(repeats) if view.task == "forecast" else repeats
         if self.states is None:
             outcome.description = model.describe(state, view, curves=final)
-            if final or view.validation is not None:
+            if final and view.ordered and view.task != "classify":
+                outcome.description.autocorrelation = autocorrelations(model, state, view)
+            if final or view.refit:
                 outcome.fitted = consensus(model.predict(state, view if view.task == "forecast" else view.blind()))
         outcome.state = state if final else None
         return outcome
@@ -89,7 +108,8 @@ class Job:
             empty,
             empty[None],
             Description(failures=dict.fromkeys(range(view.series), reason)),
-            np.full(view.target.shape, np.nan),
+            fitted=np.full(view.target.shape, np.nan),
+            validated=np.full(view.target.shape, np.nan),
         )
 
 

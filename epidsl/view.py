@@ -53,6 +53,8 @@ class View:
     horizon: int = 0
     validation: Array = None
     """[S, T], true for rows that may stop training or choose settings, but not be trained on."""
+    refit: bool = False
+    """Once the `validation` rows have made their choices, they are trained on too."""
     wanted: Array = None
     """[S], false for series whose forecast will not be read, so that a costly model can skip them."""
     others: Mapping[str, View] = field(default_factory=dict)
@@ -79,8 +81,8 @@ class View:
 
     @property
     def training_target(self) -> Array:
-        """The target without its validation rows."""
-        return self.target if self.validation is None else np.where(self.validation[..., None], np.nan, self.target)
+        """The target without its validation rows, unless this is the `refit`."""
+        return self.target if self.validation is None or self.refit else np.where(self.validation[..., None], np.nan, self.target)
 
     @cached_property
     def last(self) -> Array:
@@ -143,7 +145,7 @@ class View:
         others = [(name, other.digest) for name, other in self.others.items()]
         facts = (self.task, self.targets, self.keys, list(self.inputs), sorted(self.known), self.ordered, self.start, self.period)
         digest = hashlib.blake2b(
-            repr((facts, self.horizon, self.borrowed, self.own, self.ranges, others)).encode(), digest_size=16
+            repr((facts, self.horizon, self.refit, self.borrowed, self.own, self.ranges, others)).encode(), digest_size=16
         )
         for values in (self.target, self.phase, self.validation, self.wanted, *self.inputs.values()):
             digest.update(b"-" if values is None else repr(values.shape).encode() + values.tobytes())

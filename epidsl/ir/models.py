@@ -98,13 +98,17 @@ class Learner(WithInputs):
     lags: Lags | Literal["auto"] | None = "auto"
     """The earlier steps that it sees. `auto` sizes them to the data and its season in `forecast`;
     elsewhere it is none, or 8 for `lstm`."""
-    pool: bool = False
-    """On a panel, fit once over all series instead of once for each."""
+    pool: bool | Literal["auto"] = "auto"
+    """On a panel, fit once over all series instead of once for each.
+    `auto` pools in `classify`, where a series may have seen only one class, and nowhere else."""
     learn_from: tuple[TableColumn, ...] = ()
     """Other series to add as training examples, cut at the origin."""
     strategy: Literal["auto", "recursive", "direct"] = "auto"
     """`recursive` feeds predictions back; `direct` predicts every horizon at once.
     `auto` is direct when rows are many or inputs are not known ahead."""
+
+    def pooled(self, task: Task) -> bool:
+        return task == "classify" if self.pool == "auto" else self.pool
 
 
 class Linear(Learner):

@@ -62,8 +62,8 @@ class Log(Transform):
 
     op = "log"
     positional = ("offset",)
-    offset: float = 1.0
-    """Added first, so that zero counts have a logarithm."""
+    offset: float | Literal["auto"] = "auto"
+    """Added first, so that zero has a logarithm. `auto` is 1 on whole counts, and otherwise follows the values' own unit."""
 
 
 class Power(Transform):
@@ -80,7 +80,7 @@ class BoxCox(Transform):
 
     op = "boxcox"
     offset: NotNegative | Literal["auto"] = "auto"
-    """Added first. `auto` is 1 if the training values are whole or hold a zero, else 0."""
+    """Added first. `auto` is chosen as for `log`."""
 
 
 class Per(Transform):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from epidsl.cache import Memory
 from epidsl.ir.base import Node
 from epidsl.models.base import Description, Draws, Model, State
+from epidsl.models.residuals import Innovations, innovations_of
 from epidsl.view import Array, View
 
 
@@ -22,6 +23,9 @@ class Cached:
 
     def forecast(self, state: State, view: View) -> Array:
         return self.model.forecast(state, view)
+
+    def innovations(self, state: State, view: View) -> Innovations:
+        return innovations_of(self.model, state, view)
 
     def describe(self, state: State, view: View, curves: bool) -> Description:
         return self.model.describe(state, view, curves)

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from epidsl.arrays import namespace
-from epidsl.models.base import Description, Draws, FailedFit, Model, Parameter, State
+from epidsl.models.base import Description, Draws, FailedFit, Model, Parameter, Role, State
 from epidsl.models.combining import with_levels
+from epidsl.models.residuals import Innovations, innovations_of
 from epidsl.threads import spread
 from epidsl.view import Array, View
 
@@ -26,6 +27,11 @@ def _for_fitting(view: View, series: int) -> View:
     one = _alone(view, series)
     ends_early = view.task == "forecast" and 0 <= one.last[0] < one.steps - 1
     return one.until(int(one.last[0]) + 1, one.horizon) if ends_early else one
+
+
+def _steps_of(alone: View, view: View) -> slice:
+    """Where one series' steps lie in the panel's."""
+    return slice(alone.start - view.start, alone.start - view.start + alone.steps)
 
 
 class EachSeries:
@@ -71,20 +77,36 @@ class EachSeries:
     def forecast(self, state: State, view: View) -> Array:
         return self._joined(state, view, view.horizon, self.model.forecast)
 
+    def innovations(self, state: State, view: View) -> Innovations:
+        values, parameters = np.full(view.target.shape, np.nan), np.zeros(view.series, int)
+        for series, own in enumerate(self._states(state, view)):
+            if "fit" in own:
+                part = innovations_of(self.model, own["fit"], alone := _for_fitting(view, series))
+                values[series, _steps_of(alone, view)], parameters[series : series + 1] = part.values[0], part.parameters
+        return Innovations(values, parameters)
+
     def describe(self, state: State, view: View, curves: bool) -> Description:
         whole = Description()
-        columns: dict[str, list[tuple[int, object]]] = {}
+        columns: dict[tuple[str, Role, str], list[tuple[int, object]]] = {}
         for series, own in enumerate(self._states(state, view)):
             if "failure" in own:
                 whole.failures[series] = own["failure"]
             elif own:
-                part = self.model.describe(own["fit"], _for_fitting(view, series), curves and series < _SERIES_WITH_CURVES)
+                alone = _for_fitting(view, series)
+                part = self.model.describe(own["fit"], alone, curves and series < _SERIES_WITH_CURVES)
                 for parameter in part.parameters:
-                    columns.setdefault(parameter.name, []).extend((series, value) for value in parameter.values)
+                    rows = columns.setdefault((parameter.name, parameter.role, parameter.member), [])
+                    rows.extend((series, value) for value in parameter.values)
                 whole.failures |= {series: part.failures[0]} if part.failures else {}
                 whole.curves += [replace(curve, series=series) for curve in part.curves]
                 whole.warnings += part.warnings
+                whole.before_peak |= {series} if part.before_peak else set()
+                for member, fitted in part.grey_fits.items():
+                    if member not in whole.grey_fits:
+                        whole.grey_fits[member] = np.full(view.y.shape, np.nan)
+                    whole.grey_fits[member][series, _steps_of(alone, view)] = fitted[0]
         whole.parameters = [
-            Parameter(name, [v for _, v in rows], np.array([s for s, _ in rows])) for name, rows in columns.items()
+            Parameter(name, [v for _, v in rows], np.array([s for s, _ in rows]), role, member)
+            for (name, role, member), rows in columns.items()
         ]
         return whole

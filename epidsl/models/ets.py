@@ -15,8 +15,9 @@ from scipy.signal import lfilter
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
 from epidsl.ir.models import Ets
-from epidsl.models.base import Description, Draws, FailedFit, Parameter, State
-from epidsl.models.innovations import Regression, Series, aicc, deviance, regress, season_length, statistics
+from epidsl.models.base import Description, Draws, FailedFit, State
+from epidsl.models.innovations import Regression, Series, aicc, described, deviance, regress, season_length, statistics
+from epidsl.models.residuals import Innovations, fitted_errors
 from epidsl.view import Array, View
 
 Weights = dict[str, float]
@@ -142,9 +143,12 @@ class EtsModel:
     def forecast(self, state: State, view: View) -> Array:
         return self._smoothed(state, view)[None, None, view.steps :, None]
 
+    def innovations(self, state: State, view: View) -> Innovations:
+        return Innovations(fitted_errors(self, state, view), len(state["weights"]))
+
     def describe(self, state: State, view: View, curves: bool) -> Description:
         values = {"form": Form(state["trend"], state["period"]).name, **state["weights"], **state["statistics"]}
-        return Description([Parameter(name, [value], [0]) for name, value in values.items()])
+        return described(values)
 
     def _smoothed(self, state: State, view: View) -> Array:
         """[T + horizon]: one-step predictions, then the forecast. The view may start elsewhere than the fit's did."""

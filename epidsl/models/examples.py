@@ -29,6 +29,13 @@ class Examples:
     """[N]: the rows from `learn_from`."""
     overlapping: bool = False
     """The outputs are successive horizons, so one value is a target in several rows."""
+    refit: bool = False
+    """The `held` rows choose when to stop, and are then trained on."""
+
+    @property
+    def trained(self) -> Array:
+        """[N]: the rows that the finished fit has learned from."""
+        return ~self.mask("held") | self.refit
 
     def mask(self, name: str) -> Array:
         values = getattr(self, name)
@@ -39,9 +46,8 @@ class Examples:
         x, y = (np.concatenate([getattr(part, name) for part in parts]) for name in ("x", "y"))
         extra = len(x) - len(self.x)
         step = None if self.step is None else np.pad(self.step, (0, extra))
-        return Examples(
-            x, y, self.window, self.binary, step, np.pad(self.mask("held"), (0, extra)), np.arange(len(x)) >= len(self.x)
-        )
+        held, borrowed = np.pad(self.mask("held"), (0, extra)), np.arange(len(x)) >= len(self.x)
+        return Examples(x, y, self.window, self.binary, step, held, borrowed, refit=self.refit)
 
 
 class Estimator(Protocol):

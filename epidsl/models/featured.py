@@ -16,6 +16,7 @@ from epidsl.ir.inputs import PanelMean, Season, Transformed, Trend
 from epidsl.ir.printing import label
 from epidsl.ir.transforms import Diff
 from epidsl.models.base import Curve, Description, Draws, FailedFit, Model, Parameter, State, facts
+from epidsl.models.residuals import Innovations, innovations_of
 from epidsl.transforms import Block, Rule, rules
 from epidsl.view import Array, View
 
@@ -38,10 +39,11 @@ def calendar_terms(node: Season | Trend, view: View) -> dict[str, Array]:
     return {f"season().{kind}{k}": np.broadcast_to(waves[kind](2 * np.pi * k * view.phase), shape) for kind, k in terms}
 
 
-def _changed_cells(before: Block, after: Block) -> dict[str, int]:
+def _changed_cells(before: Block, after: Block, raised: Array) -> dict[str, int]:
     rows = np.isfinite(before.view.target).any(axis=2)
     was, now = (np.isfinite(block.values[:, : before.view.steps][rows]) for block in (before, after))
     counts = {"imputed": (now & ~was).sum(axis=0), "blanked": (was & ~now).sum(axis=0)}
+    counts["raised"] = raised[:, : before.view.steps][rows].sum(axis=0)
     return {f"{kind}.{name}": int(n) for kind in counts for name, n in zip(before.names, counts[kind], strict=True) if n}
 
 
@@ -49,7 +51,7 @@ class _Pass:
     """One evaluation of the inputs on one view. It takes each transform's state in turn, and fits any that is None or lacking."""
 
     def __init__(self, view: View, states: list[State], seed: int = 0, tally: Counter[str] | None = None) -> None:
-        """`tally` is given the number of training cells that are filled or blanked in each input."""
+        """`tally` is given the number of training cells that are filled, blanked or raised in each input."""
         self.view, self.states, self.seed, self.tally = view, states, seed, tally
         self.used = 0
         self.known = set(view.known)
@@ -79,9 +81,10 @@ class _Pass:
             values = namespace(*columns.values()).stack(list(columns.values()), axis=2)
             block = Block(values, tuple(columns), self.view.but(known=frozenset(self.known)))
             for rule in rules(entry.transform):
-                before, block = block, rule.apply(self._state(rule, block), block)
+                state = self._state(rule, block)
+                before, block = block, rule.apply(state, block)
                 if self.tally is not None and block.names == before.names and not isinstance(rule.node, Diff):
-                    self.tally.update(_changed_cells(before, block))
+                    self.tally.update(_changed_cells(before, block, rule.replaces(state, before)))
             yield from ((name, self._as_of_origin(name, block.values[..., i])) for i, name in enumerate(block.names))
 
     def _state(self, rule: Rule[Any], block: Block) -> State:
@@ -125,14 +128,17 @@ class Featured:
     def forecast(self, state: State, view: View) -> Array:
         return self.model.forecast(state["model"], self._inner(view, state["transforms"]))
 
+    def innovations(self, state: State, view: View) -> Innovations:
+        return innovations_of(self.model, state["model"], self._inner(view, state["transforms"]))
+
     def describe(self, state: State, view: View, curves: bool) -> Description:
         description = Description()
         for own in state["transforms"]:
-            description.parameters += [Parameter("dropped", [name]) for name in own.get("dropped", ())]
+            description.parameters += [Parameter("dropped", [name], role="choice") for name in own.get("dropped", ())]
             if ranked := own.get("ranked"):
-                description.parameters += [Parameter("selected", [name]) for name in own["kept"]]
+                description.parameters += [Parameter("selected", [name], role="choice") for name in own["kept"]]
                 description.parameters += [
-                    Parameter(f"score.{n}", [s]) for n, s in zip(ranked["input"], ranked["score"], strict=True)
+                    Parameter(f"score.{n}", [s], role="score") for n, s in zip(ranked["input"], ranked["score"], strict=True)
                 ]
                 if len(ranked["score"]) and np.isnan(ranked["score"]).all():
                     description.warnings.append("`select` could rank no input: they, or the target, are constant or too short")
@@ -163,6 +169,9 @@ class WithPanelMean:
 
     def forecast(self, state: State, view: View) -> Array:
         return self.model.forecast(state, self._inner(view))
+
+    def innovations(self, state: State, view: View) -> Innovations:
+        return innovations_of(self.model, state, self._inner(view))
 
     def describe(self, state: State, view: View, curves: bool) -> Description:
         return self.model.describe(state, self._inner(view), curves)

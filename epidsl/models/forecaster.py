@@ -11,6 +11,7 @@ from epidsl.ir import models as ir
 from epidsl.models.base import Description, Draws, FailedFit, State, facts
 from epidsl.models.combining import point
 from epidsl.models.examples import Estimator, Examples
+from epidsl.models.residuals import Innovations, fitted_errors
 from epidsl.models.windows import Windows, standardizing, windows_for
 from epidsl.view import Array, View
 
@@ -113,6 +114,9 @@ class Forecaster:
             y[:, :, step : step + parts[-1].shape[2]] = point(parts[-1])[..., 0]
             step += parts[-1].shape[2]
         return panel.restored(np.concatenate(parts, axis=2))
+
+    def innovations(self, state: State, view: View) -> Innovations:
+        return Innovations(fitted_errors(self, state, view), len(state["windows"]["lags"]))
 
     def describe(self, state: State, view: View, curves: bool) -> Description:
         windows = Windows(**state["windows"])

@@ -10,6 +10,8 @@ With X the running sum of x, and z[k] the mean of X[k-1] and X[k], each variant 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from epidsl import arrays
@@ -37,8 +39,10 @@ class Grey:
         first = np.isfinite(view.y).argmax(axis=1)
         first = np.maximum(first, view.last + 1 - self.node.window) if self.node.window else first
         count = view.last + 1 - first
+        corrections = (view.y < 0) & arrays.is_nonnegative(view.y, 1)
+        y = np.where(corrections, np.nan_to_num(arrays.bridged(view.y, corrections)), view.y)
         # A gap takes the mean of its two ends.
-        x = _aligned((arrays.carried(view.y) + arrays.carried(view.y[:, ::-1])[:, ::-1]) / 2, first, count)
+        x = _aligned((arrays.carried(y) + arrays.carried(y[:, ::-1])[:, ::-1]) / 2, first, count)
         least_shift = _least_shift(x, count)
         shift = least_shift if self.node.shift == "auto" else np.full((view.series, 1), float(self.node.shift))
         x = x + shift
@@ -106,13 +110,12 @@ class Grey:
         names = (
             ["beta1", "beta2"] if self.node.variant == "discrete" else ["a", *([f"b.{name}" for name in view.inputs] or ["b"])]
         )
-        grade = np.select([(state["C"] < c) & (state["P"] > p) for _, c, p in _GRADES], [name for name, *_ in _GRADES], "poor")
-        values = dict(zip(names, state["coefficients"].T, strict=True)) | {"C": state["C"], "P": state["P"], "grade": grade}
+        values = dict(zip(names, state["coefficients"].T, strict=True)) | _graded(state)
         values["level_ratios"] = np.where(state["ratios_pass"], "pass", "fail")
-        if self.node.shift:
-            values["shift"] = state["shift"][:, 0]
+        parameters = for_each_series(view, "grey", **values)
+        parameters += for_each_series(view, shift=state["shift"][:, 0]) if self.node.shift else []
         failures = {int(series): _FAILURES[state["failure"][series]] for series in np.flatnonzero(state["failure"])}
-        return Description(for_each_series(view, **values), failures)
+        return Description(parameters, failures, grey_fits={"": self.predict(state, view)[0, :, :, 0]})
 
 
 def _aligned(values: Array, first: Array, count: Array) -> Array:
@@ -157,3 +160,22 @@ def _checks(x: Array, fitted: Array) -> State:
     errors, spread = x - fitted, arrays.deviation(x, 1)
     small = (np.abs(errors - arrays.mean(errors, 1)) < 0.6745 * spread) | (spread == 0)
     return {"C": (arrays.deviation(errors, 1) / arrays.or_one(spread))[:, 0], "P": arrays.mean(small + 0 * x, 1)[:, 0]}
+
+
+def _graded(checks: State) -> dict[str, Array]:
+    grade = np.select([(checks["C"] < c) & (checks["P"] > p) for _, c, p in _GRADES], [name for name, *_ in _GRADES], "poor")
+    return {"C": checks["C"], "P": checks["P"], "grade": grade}
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def regrade(description: Description, observed: Array) -> None:
+    """Grades each of a description's `grey_fits` against `observed` [S, T], in place of the values that it was fitted to."""
+    for member, fitted in description.grey_fits.items():
+        graded = {
+            member + name: values
+            for name, values in _graded(_checks(np.where(np.isnan(fitted), np.nan, observed), fitted)).items()
+        }
+        description.parameters = [
+            replace(one, values=graded[one.name][one.series]) if one.role == "grey" and one.name in graded else one
+            for one in description.parameters
+        ]

@@ -25,7 +25,7 @@ def held_out_losses(model: Model, view: View, draws: Draws, refit: bool) -> Arra
     try:
         if view.task == "forecast":
             return _backtest(model, view, draws.at_most(REPEATS), refit)
-        return _cross_validate(model, view, draws.at_most(REPEATS))
+        return _cross_validate(model, view.but(refit=False), draws.at_most(REPEATS))
     except FailedFit:
         return np.full((view.series, 1), np.nan)
 

@@ -7,11 +7,12 @@ design, this is the likelihood that a Kalman filter would give by skipping the v
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from epidsl.models.base import FailedFit
+from epidsl.models.base import Description, FailedFit, Parameter
 from epidsl.view import Array, View
 
 LONGEST_SEASON = 366
@@ -116,3 +117,8 @@ def statistics(fit_deviance: float, residuals: Array, count: int, parameters: in
         "aicc": aicc(fit_deviance, count, parameters),
     }
     return {name: float(value) for name, value in values.items() if math.isfinite(value)}
+
+
+def described(values: Mapping[str, str | float]) -> Description:
+    """One series' fit, headed by its form and its AICc."""
+    return Description([Parameter(name, [v], [0], "headline" if name in ("form", "aicc") else "") for name, v in values.items()])

@@ -22,7 +22,7 @@ class Linear:
     def fit(self, examples: Examples, seeds: Array) -> State:
         columns = []
         for y in examples.y.T:
-            rows = np.isfinite(y) & ~examples.mask("held")
+            rows = np.isfinite(y) & examples.trained
             x = examples.x[rows]
             if len(x) <= x.shape[1]:
                 raise FailedFit(f"it has {len(x)} complete rows for {x.shape[1] + 1} coefficients")
@@ -45,7 +45,8 @@ class Linear:
         for output, coefficients in zip(outputs, state["coefficients"].T, strict=True):
             prefix = f"{output}." if len(outputs) > 1 else ""
             description.parameters += [
-                Parameter(prefix + n, [c]) for n, c in zip(["intercept", *inputs], coefficients, strict=True)
+                Parameter(prefix + n, [c], role="" if prefix else "input")
+                for n, c in zip(["intercept", *inputs], coefficients, strict=True)
             ]
         description.parameters += facts(classes="perfectly separated") if state["separable"] else []
         return description

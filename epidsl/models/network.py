@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+import math
+from dataclasses import asdict, replace
 from functools import partial
 
 import jax
@@ -16,17 +17,21 @@ from epidsl.ir.transforms import MinMax
 from epidsl.models import training
 from epidsl.models.architectures import Architecture
 from epidsl.models.base import Curve, Description, FailedFit, State, facts
+from epidsl.models.collapse import collapsed, live_share
 from epidsl.models.examples import Examples
 from epidsl.models.linear import sigmoid
 from epidsl.models.recipe import Recipe, held_rows, recipe_for, schedule_for
 from epidsl.solvers.runtime import padded, program
-from epidsl.solvers.stopping import REASONS, Stop
+from epidsl.solvers.stopping import REASONS, Stop, Trained
 from epidsl.view import Array
 
 # Short of the ends, which a bounded unit only approaches.
 _OUTPUT_RANGES = {"tansig": (-0.9, 0.9), "logsig": (0.05, 0.95), "relu": (0.05, 1.0)}
 _REPEATS_WITH_HISTORY = 10
 _ROWS_AT_ONCE = 2**15
+_ROWS_FOR_COLLAPSE = 512
+_RESTARTS = 3
+_OF_EACH_REPEAT = ("weights", "stop", "epochs", "training_loss", "history")
 
 
 class Network:
@@ -37,14 +42,42 @@ class Network:
         recipe = recipe_for(self.node, examples)
         x_scale, y_scale = self._scales(examples, recipe.architecture)
         x, y = _scaled(examples.x, x_scale), _scaled(examples.y, y_scale)
-        held = held_rows(recipe.trainer, examples, recipe.architecture.window is not None)
-        weights, search = training.started(self.node.init, recipe, x[~held], y[~held], seeds)
-        state = {"architecture": asdict(recipe.architecture), "loss": recipe.loss, "x": x_scale, "y": y_scale, "weights": weights}
-        state["search"] = None if search is None else search[0]
-        return state | self._trained(recipe, x, y, held, examples.mask("borrowed"), weights, seeds)
+        scaled = replace(examples, x=x, y=y, held=held_rows(recipe.trainer, examples, recipe.architecture.window is not None))
+        state = {"architecture": asdict(recipe.architecture), "loss": recipe.loss, "x": x_scale, "y": y_scale}
+        if recipe.trainer is None:
+            weights, search = training.started(self.node.init, recipe, x[scaled.trained], y[scaled.trained], seeds)
+            return state | {"weights": weights, "search": None if search is None else search[0], "trainer": None}
+        state |= self._trained(recipe, scaled, seeds)
+        return self._revived(state, recipe, examples, scaled, seeds)
+
+    def _revived(self, state: State, recipe: Recipe, examples: Examples, scaled: Examples, seeds: Array) -> State:
+        """Trains each repeat that has collapsed again, from other starting weights."""
+        rows = np.flatnonzero(scaled.trained)
+        rows = rows[:: math.ceil(len(rows) / _ROWS_FOR_COLLAPSE)]
+        # Later horizons overlap, and so show patterns by chance.
+        y = examples.y[rows, : 1 if examples.overlapping else None]
+        restarts = 0
+        for attempt in range(_RESTARTS + 1):
+            outputs = self.outputs(state, examples.x[rows])[:, :, : y.shape[1]]
+            live = live_share(recipe.architecture, state["weights"], scaled.x[rows])
+            dead = collapsed(scaled.x[rows], y, outputs[..., outputs.shape[-1] // 2], live, recipe.loss in ("mse", "binary"))
+            if not dead.any() or attempt == _RESTARTS:
+                break
+            fresh = np.array([np.random.SeedSequence([seed, attempt]).generate_state(1)[0] for seed in seeds[dead].tolist()])
+            again, restarts = self._trained(recipe, scaled, fresh), restarts + len(fresh)
+            for name in _OF_EACH_REPEAT:
+                state[name] = state[name].copy()
+                state[name][dead] = again[name]
+        # The median is safe from a minority.
+        if 2 * dead.sum() >= len(dead):
+            advice = "a lower `rate`, `scale = auto` or another `train` may help"
+            raise FailedFit(f"it collapsed to a constant or a few live units from {_RESTARTS + 1} starts ({advice})")
+        history = state["history"][:_REPEATS_WITH_HISTORY]
+        history = history[:, : arrays.last_true(np.isfinite(history[..., 0])).max() + 1]
+        return state | {"history": history, "restarts": restarts, "collapsed": int(dead.sum()), "live": live}
 
     def _scales(self, examples: Examples, architecture: Architecture) -> tuple[Array, Array]:
-        scale, rows = self.node.scale, ~examples.mask("held")
+        scale, rows = self.node.scale, examples.trained
         x, y = examples.x[rows], examples.y[rows]
         bounds = (scale.low, scale.high) if isinstance(scale, MinMax) else None
         y_bounds = _OUTPUT_RANGES.get(architecture.output) if scale == "auto" else bounds
@@ -56,28 +89,25 @@ class Network:
         window = np.tile(_scale(x[:, : steps * channels].reshape(len(x) * steps, channels), bounds), steps)
         return np.concatenate([window, _scale(x[:, steps * channels :], bounds)], axis=1), y_scale
 
-    def _trained(self, recipe: Recipe, x: Array, y: Array, held: Array, borrowed: Array, start: Array, seeds: Array) -> State:
-        trainer, rows = recipe.trainer, int((~held).sum())
-        if isinstance(trainer, SecondOrder):
-            trained, epochs_per_check = training.by_levenberg(trainer, recipe, x, y, held, start), 1.0
-        elif isinstance(trainer, FirstOrder):
-            schedule = schedule_for(trainer, rows, recipe.architecture.window is not None)
-            own_rows = int((~held & ~borrowed).sum())
-            trained = training.by_descent(trainer, recipe, schedule, x, y, held, own_rows, start, seeds)
-            epochs_per_check = max(schedule.steps / (trained.history.shape[1] - 1), 1) / np.ceil(rows / schedule.batch)
-        else:
-            return {"trainer": None}
-        if (trained.stop == Stop.DIVERGED).any():
-            raise FailedFit(f"`{trainer.op}` diverged (a lower `rate`, or `scale = auto`, may help)")
-        last = np.maximum(arrays.last_true(np.isfinite(trained.history[..., 0])), 0)
+    def _trained(self, recipe: Recipe, scaled: Examples, seeds: Array) -> State:
+        """With `refit`, the held rows choose each repeat's epochs, and it is trained for that long again on all rows."""
+        held = scaled.held
+        start, search = training.started(self.node.init, recipe, scaled.x[~held], scaled.y[~held], seeds)
+        trained, checks, epochs_per_check = _run(recipe, scaled, start, seeds, np.ones(len(seeds)))
+        finished = trained
+        if scaled.refit and held.any():
+            best = np.maximum(np.nan_to_num(trained.history[..., 1], nan=np.inf).argmin(axis=1), 1)
+            finished = _run(recipe, replace(scaled, held=np.zeros_like(held)), start, seeds, best / checks)[0]
+        last = np.maximum(arrays.last_true(np.isfinite(finished.history[..., 0])), 0)
         return {
-            "trainer": trainer.op,
-            "weights": trained.weights,
+            "search": None if search is None else search[0],
+            "trainer": recipe.trainer and recipe.trainer.op,
+            "weights": finished.weights,
             "stop": trained.stop,
             "epochs": last * epochs_per_check,
-            "training_loss": trained.history[np.arange(len(last)), last, 0],
-            "history": trained.history[:_REPEATS_WITH_HISTORY, : last.max() + 1],
-            "epochs_per_check": float(epochs_per_check),
+            "training_loss": finished.history[np.arange(len(last)), last, 0],
+            "history": trained.history,
+            "epochs_per_check": epochs_per_check,
         }
 
     def outputs(self, state: State, x: Array) -> Array:
@@ -99,6 +129,12 @@ class Network:
             reason = REASONS[Stop(int(np.bincount(state["stop"]).argmax()))]
             summary = {name: float(np.median(state[name])) for name in ("epochs", "training_loss")}
             description.parameters += facts(trainer=state["trainer"], **summary, stopped=reason)
+        if state.get("restarts"):
+            description.parameters += facts(restarts=state["restarts"])
+        if "live" in state and (live := float(np.median(state["live"]))) < 1:
+            description.parameters += facts(live_share=live)
+        if state.get("collapsed"):
+            description.warnings.append("a minority of its repeats collapsed to a constant or a few live units, despite restarts")
         if curves:
             description.curves = self._search_curves(state["search"]) + (_training_curves(state) if state["trainer"] else [])
         return description
@@ -111,6 +147,23 @@ class Network:
         rounds, group = np.indices(history.shape).reshape(2, -1)
         kind = np.where(group < getattr(self.node.init, "superior", 0), "superior", "temporary")
         return [Curve("mea", {"round": rounds, "group": group + 1, "kind": kind, "error": history.reshape(-1)})]
+
+
+def _run(recipe: Recipe, scaled: Examples, start: Array, seeds: Array, shares: Array) -> tuple[Trained, int, float]:
+    """Trains each repeat for its share of the schedule. Also gives the checks in a whole one, and the epochs between checks."""
+    trainer, x, y, held = recipe.trainer, scaled.x, scaled.y, scaled.held
+    if isinstance(trainer, SecondOrder):
+        trained, checks, epochs = training.by_levenberg(trainer, recipe, x, y, held, start, shares), trainer.epochs, 1.0
+    else:
+        assert isinstance(trainer, FirstOrder)
+        rows, own_rows = int((~held).sum()), int((~held & ~scaled.mask("borrowed")).sum())
+        schedule = schedule_for(trainer, rows, recipe.architecture.window is not None)
+        trained = training.by_descent(trainer, recipe, schedule, x, y, held, own_rows, start, seeds, shares)
+        checks = min(training.MOST_CHECKS, schedule.steps)
+        epochs = schedule.steps / checks / math.ceil(rows / schedule.batch)
+    if (trained.stop == Stop.DIVERGED).any():
+        raise FailedFit(f"`{trainer.op}` diverged (a lower `rate`, or `scale = auto`, may help)")
+    return trained, checks, epochs
 
 
 def _training_curves(state: State) -> list[Curve]:

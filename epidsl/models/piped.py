@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from epidsl.diagnostics import counted
 from epidsl.ir.kinds import Transform
 from epidsl.models.base import Description, Draws, Model, Parameter, State
+from epidsl.models.grey import regrade
+from epidsl.models.residuals import Innovations, innovations_of
 from epidsl.transforms import Block, Rule, rules
 from epidsl.view import Array, View
 
+_ABOVE_ZERO = "values above minus its offset (state a larger `offset` for a target that goes below zero)"
 _NEEDS = {
-    "log": "values above minus its offset",
-    "boxcox": "values above minus its offset",
+    "log": _ABOVE_ZERO,
+    "boxcox": _ABOVE_ZERO,
     "per": "a positive value in its column",
     "deseason": "two whole cycles",
     "diff": "more values than its lag",
@@ -26,12 +30,16 @@ class Piped:
 
     def _blocks(self, view: View, states: list[State]) -> list[Block]:
         """The target before each transform and after the last. Missing `states` are fitted and added."""
-        blocks = [Block(view.target, view.targets, view)]
+        blocks = [Block(view.target, view.targets, view, is_target=True)]
         for position, rule in enumerate(self.rules):
             if position == len(states):
                 states.append(rule.fit(blocks[-1], 0))
             after = rule.apply(states[position], blocks[-1])
-            blocks.append(after.holding(np.where(_undefined(rule, blocks[-1], after)[:, None, None], np.nan, after.values)))
+            blocks.append(
+                after.holding(
+                    np.where(_undefined(rule, states[position], blocks[-1], after)[:, None, None], np.nan, after.values)
+                )
+            )
         return blocks
 
     def _inner(self, view: View, blocks: list[Block], states: list[State]) -> View:
@@ -45,12 +53,22 @@ class Piped:
         states: list[State] = []
         return {"transforms": states, "model": self.model.fit(self._inner(view, self._blocks(view, states), states), draws)}
 
+    def _flattened(self, state: State) -> State:
+        """A pipe inside a pipe is stored as the text of one, with a state for each."""
+        while len(state["transforms"]) < len(self.rules):
+            state = {"transforms": [*state["transforms"], *state["model"]["transforms"]], "model": state["model"]["model"]}
+        return state
+
     def _inverted(self, state: State, view: View, ahead: bool) -> Array:
+        state = self._flattened(state)
         states, blocks = state["transforms"], self._blocks(view, state["transforms"])
         predicted = (self.model.forecast if ahead else self.model.predict)(state["model"], self._inner(view, blocks, states))
+        return self._restored(predicted, states, blocks, view.steps if ahead else 0)
+
+    def _restored(self, predicted: Array, states: list[State], blocks: list[Block], first: int) -> Array:
         for rule, own, before in reversed(list(zip(self.rules, states, blocks, strict=False))):
             with np.errstate(over="ignore", invalid="ignore"):
-                predicted = rule.invert(own, predicted, before, view.steps if ahead else 0)
+                predicted = rule.invert(own, predicted, before, first)
         return predicted
 
     def predict(self, state: State, view: View) -> Array:
@@ -59,7 +77,12 @@ class Piped:
     def forecast(self, state: State, view: View) -> Array:
         return self._inverted(state, view, ahead=True)
 
+    def innovations(self, state: State, view: View) -> Innovations:
+        states = state["transforms"]
+        return innovations_of(self.model, state["model"], self._inner(view, self._blocks(view, states), states))
+
     def describe(self, state: State, view: View, curves: bool) -> Description:
+        state = self._flattened(state)
         states, blocks = state["transforms"], self._blocks(view, state["transforms"])
         description = Description()
         for rule, own, before, after in zip(self.rules, states, blocks, blocks[1:], strict=False):
@@ -69,14 +92,21 @@ class Piped:
             dropped = (np.isfinite(before.values) & np.isnan(after.values)).sum(axis=(1, 2))[~lost].sum()
             if dropped and rule.node.op == "per":
                 description.warnings.append(f"`per` leaves out {dropped:,} target values that lack {_NEEDS['per']}")
+            if passed_over := int(rule.replaces(own, before)[~lost].sum()):
+                instead = "the value before stands in for each" if view.task == "forecast" else "they are left out"
+                description.warnings.append(f"`{rule.node.op}` found {counted(passed_over, 'negative correction')}: {instead}")
             for name, values in rule.describe(own).items():
                 description.parameters.append(
                     Parameter(name, values, np.arange(view.series) if view.task == "forecast" else None)
                 )
-        return description.add(self.model.describe(state["model"], self._inner(view, blocks, states), curves))
+        description.add(self.model.describe(state["model"], self._inner(view, blocks, states), curves))
+        for member, fitted in description.grey_fits.items():
+            description.grey_fits[member] = self._restored(fitted[None, :, :, None], states, blocks, 0)[0, :, :, 0]
+        regrade(description, view.y)
+        return description
 
 
-def _undefined(rule: Rule[Any], before: Block, after: Block) -> Array:
+def _undefined(rule: Rule[Any], state: State, before: Block, after: Block) -> Array:
     """The series in which a value is outside the transform's domain. Leaving such values out would bias the fit."""
-    lost = (np.isfinite(before.values) & np.isnan(after.values)).any(axis=(1, 2))
+    lost = (np.isfinite(before.values) & np.isnan(after.values) & ~rule.replaces(state, before)).any(axis=(1, 2))
     return lost & (rule.node.op in ("log", "boxcox"))

@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from epidsl.models.base import Description, Draws, Model, State
 from epidsl.models.combining import consensus, point, weighted_sum
+from epidsl.models.residuals import Innovations, innovations_of
 from epidsl.view import Array, View
 
 
@@ -38,8 +39,11 @@ class Residual:
         # The correction's quantiles already describe the base's errors.
         return weighted_sum([point(base) if correction.shape[-1] > 1 else base, correction], (1, 1))
 
+    def innovations(self, state: State, view: View) -> Innovations:
+        return innovations_of(self.correction, state["correction"], self._errors(state["base"], view))
+
     def describe(self, state: State, view: View, curves: bool) -> Description:
-        description = Description().add(self.base.describe(state["base"], view, curves))
-        return description.add(
-            self.correction.describe(state["correction"], self._errors(state["base"], view), curves), "correction."
-        )
+        correction = self.correction.describe(state["correction"], self._errors(state["base"], view), curves)
+        # It is fitted to errors, which no transform of the target can be inverted on.
+        correction.grey_fits = {}
+        return Description().add(self.base.describe(state["base"], view, curves)).add(correction, "correction.")

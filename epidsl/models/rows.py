@@ -51,12 +51,12 @@ class RowLearner:
         window = (len(self._lags(view)), sum(not is_calendar(name) for name in view.inputs))
         step = np.tile(np.arange(view.steps), view.series)[rows] if view.ordered else None
         held = None if view.validation is None else view.validation.reshape(-1)[rows]
-        return Examples(x[rows], y[rows], window, view.task == "classify", step, held)
+        return Examples(x[rows], y[rows], window, view.task == "classify", step, held, refit=view.refit)
 
     def fit(self, view: View, draws: Draws) -> State:
         own = self._examples(view)
         examples = own.with_borrowed([self._examples(other) for other in view.others.values()])
-        trained = examples.y[~examples.held]
+        trained = examples.y[examples.trained]
         if np.isfinite(trained).sum(axis=0).min() < 2:
             raise FailedFit("it has under 2 rows with a target and every input (`impute()` fills missing inputs)")
         if examples.binary and not np.ptp(trained):

@@ -26,7 +26,7 @@ NORMAL_QUANTILES = np.array([NormalDist().inv_cdf(level) for level in LEVELS], n
 _ROWS_FOR_SEARCH = 512
 _ROWS_FOR_STOPPING = 2048
 _LEAST_OWN_SHARE = 0.25
-_MOST_CHECKS = 50
+MOST_CHECKS = 50
 
 
 class Rows(NamedTuple):
@@ -101,29 +101,34 @@ def started(start: ir.Start | str, recipe: Recipe, x: Array, y: Array, seeds: Ar
 
 
 @partial(repeated, tiny=True)
-def _second_order(static: tuple[_Network, levenberg.Settings], data: tuple[Rows, Rows | None], start: Array) -> Trained:
-    (network, settings), (rows, held) = static, data
+def _second_order(
+    static: tuple[_Network, levenberg.Settings], data: tuple[Rows, Rows | None], own: tuple[Array, Array]
+) -> Trained:
+    (network, settings), (rows, held), (start, share) = static, data, own
 
     held_out = None if held is None else lambda weights: jnp.sum(network.errors(weights, held) ** 2) / held.seen.sum()
     problem = levenberg.Problem(
         partial(network.errors, rows=rows), partial(network.jacobian, rows=rows), rows.seen.sum(), held_out
     )
-    return levenberg.levenberg(problem, start, settings)
+    return levenberg.levenberg(problem, start, settings, share)
 
 
-def by_levenberg(trainer: ir.SecondOrder, recipe: Recipe, x: Array, y: Array, held: Array, start: Array) -> Trained:
+def by_levenberg(
+    trainer: ir.SecondOrder, recipe: Recipe, x: Array, y: Array, held: Array, start: Array, shares: Array
+) -> Trained:
+    """Each repeat stops after its share of the epochs, at the latest."""
     settings = levenberg.Settings(**trainer.settings(), bayesian=isinstance(trainer, ir.Bayesian))
     data = Rows.of(x[~held], y[~held], np.float64), Rows.of(x[held], y[held], np.float64) if held.any() else None
-    return _second_order((_Network(recipe.architecture, recipe.loss), settings), data, start.astype(np.float64))
+    return _second_order((_Network(recipe.architecture, recipe.loss), settings), data, (start.astype(np.float64), shares))
 
 
 @repeated
 def _first_order(
-    static: tuple[_Network, Any, int], data: tuple[Rows, Rows | None, Array, Any], own: tuple[Array, Array]
+    static: tuple[_Network, Any, int], data: tuple[Rows, Rows | None, Array, Any], own: tuple[Array, Array, Array]
 ) -> Trained:
     from epidsl.solvers.descent import descend
 
-    (network, settings, batch), (rows, held, drawn_from, budget), (start, seed) = static, data, own
+    (network, settings, batch), (rows, held, drawn_from, budget), (start, seed, share) = static, data, own
 
     def loss(weights: Array, step: Array) -> Array:
         key = noise.stream(seed, step)
@@ -132,7 +137,9 @@ def _first_order(
         chosen = noise.below(noise.stream(key, 1 << 16), (batch,), drawn_from)
         return network.mean_loss(weights, jax.tree.map(lambda part: noise.rows(part, chosen), rows), key)
 
-    return descend(loss, None if held is None else lambda weights: network.mean_loss(weights, held), start, settings, budget)
+    return descend(
+        loss, None if held is None else lambda weights: network.mean_loss(weights, held), start, settings, budget, share
+    )
 
 
 def by_descent(
@@ -145,6 +152,7 @@ def by_descent(
     own_rows: int,
     start: Array,
     seeds: Array,
+    shares: Array,
 ) -> Trained:
     """The first `own_rows` of the training rows are the target's own, and fill at least a quarter of each batch."""
     from epidsl.solvers import descent
@@ -154,8 +162,10 @@ def by_descent(
     rows = Rows.of(x[~held], y[~held], np.float32, coarse=bool(batch))
     stopping = Rows.of(x[held], y[held], np.float32, _ROWS_FOR_STOPPING) if held.any() else None
     drawn_from = np.where(np.arange(batch) < _LEAST_OWN_SHARE * batch, own_rows or count, count).astype(np.uint32)
-    settings = descent.Settings(getattr(trainer, "momentum", None), trainer.patience, trainer.stop_at, _MOST_CHECKS)
-    checks = min(_MOST_CHECKS, schedule.steps)
+    settings = descent.Settings(getattr(trainer, "momentum", None), trainer.patience, trainer.stop_at, MOST_CHECKS)
+    checks = min(MOST_CHECKS, schedule.steps)
     budget = descent.Budget(np.float32(trainer.rate), np.float32(schedule.decay), np.int32(checks), np.int32(schedule.steps))
     static = (_Network(recipe.architecture, recipe.loss), settings, batch)
-    return _first_order(static, (rows, stopping, drawn_from, budget), (start.astype(np.float32), seeds))
+    return _first_order(
+        static, (rows, stopping, drawn_from, budget), (start.astype(np.float32), seeds, shares.astype(np.float32))
+    )

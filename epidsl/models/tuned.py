@@ -10,6 +10,7 @@ import numpy as np
 from epidsl import arrays
 from epidsl.models.base import Curve, Description, Draws, FailedFit, Model, Parameter, State
 from epidsl.models.holdout import comparable, held_out_losses
+from epidsl.models.residuals import Innovations, innovations_of
 from epidsl.threads import spread
 from epidsl.view import Array, View
 
@@ -41,11 +42,14 @@ class Tuned:
     def forecast(self, state: State, view: View) -> Array:
         return self.candidates[state["choice"]].model.forecast(state["model"], view)
 
+    def innovations(self, state: State, view: View) -> Innovations:
+        return innovations_of(self.candidates[state["choice"]].model, state["model"], view)
+
     def describe(self, state: State, view: View, curves: bool) -> Description:
         chosen = self.candidates[state["choice"]]
         description = chosen.model.describe(state["model"], view, curves)
-        others = [parameter for parameter in description.parameters if parameter.name not in chosen.settings]
-        description.parameters = [*(Parameter(name, [value]) for name, value in chosen.settings.items()), *others]
+        others = [one for one in description.parameters if one.name not in chosen.settings or one.role == "input"]
+        description.parameters = [*(Parameter(name, [value], role="tuned") for name, value in chosen.settings.items()), *others]
         if curves:
             labels = [", ".join(f"{name} = {value}" for name, value in one.settings.items()) for one in self.candidates]
             picked = np.arange(len(labels)) == state["choice"]

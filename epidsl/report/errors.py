@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,14 +11,12 @@ from epidsl.report.charts.layout import Chart, Panel
 from epidsl.report.charts.marks import FAINT, MUTED, Band, Line, Mark, Points, Rule, Segments
 from epidsl.report.charts.scales import Axis
 from epidsl.report.content import Figure, evenly, sentences, stated_p
-from epidsl.report.digest import Digest, positions
+from epidsl.report.digest import Digest
 from epidsl.report.standings import METRIC_NAMES
-from epidsl.view import Array
 
 _MOST_MODELS = 9
 _MOST_NAMED_SERIES = 30
 _MOST_POINTS = 1500
-_LEAST_RESIDUALS = 10
 
 
 def _lines(digest: Digest, models: list[str]) -> dict[str, Mark]:
@@ -161,58 +158,32 @@ def _calibration(digest: Digest, rows: pd.DataFrame, models: list[str]) -> Figur
     return Figure("calibration", "Calibration on the test rows", caption, chart, means)
 
 
-@dataclass(frozen=True)
-class Autocorrelation:
-    values: Array
-    """At lags 1, 2, .."""
-    count: int
-    statistic: float
-    p_value: float
-    """Of the Ljung-Box test over all those lags."""
-
-
-def autocorrelation(residuals: Array, lags: int) -> Autocorrelation:
-    """A missing residual adds to no sum, and keeps the others at their true distance."""
-    from scipy.special import chdtrc
-
-    count, centred = int(np.isfinite(residuals).sum()), np.nan_to_num(residuals - np.nanmean(residuals))
-    centred = centred / np.abs(centred).max()
-    values = np.array([centred[lag:] @ centred[:-lag] for lag in range(1, lags + 1)]) / (centred @ centred)
-    statistic = count * (count + 2) * float(np.sum(values**2 / (count - np.arange(1, lags + 1))))
-    return Autocorrelation(values, count, statistic, float(chdtrc(lags, statistic)))
-
-
 def residuals(digest: Digest, target: str) -> Iterator[Figure]:
     """Of the final fit to the largest series."""
-    series, rows, history = digest.shown[0], digest.rows, digest.history
-    rows = rows[(rows["part"] == "train") & (rows["series"] == series) & (rows["target"] == target)]
-    steps = positions(history.loc[(history["series"] == series) & (history["target"] == target), "time"])
-    period = digest.table and digest.table.layout and digest.table.layout.period
-    at, errors = positions(rows["time"]), (rows["observed"] - rows["predicted"]).to_numpy()
-    rounding = 1e-6 * rows["observed"].abs().mean()
-    panels, frames, exact = [], [], []
-    for model in digest.contenders(target)[:_MOST_MODELS]:
-        own = (rows["model"] == model).to_numpy() & np.isfinite(errors)
-        if own.sum() < _LEAST_RESIDUALS:
-            continue
-        if np.ptp(errors[own]) <= rounding:
-            exact.append(model)
-            continue
-        in_order = pd.Series(errors[own], at[own]).reindex(steps).to_numpy()
-        found = autocorrelation(in_order, min(2 * period if period else 10, own.sum() // 5, 60))
-        lags, chance = np.arange(1, len(found.values) + 1), 1.96 / np.sqrt(found.count)
-        bars = Segments(lags, 0, lags, found.values, digest.colors[model], min(90 / len(lags), 7))
+    if (tests := digest.result.tables.get("residuals")) is None:
+        return
+    series, details = digest.shown[0], digest.result.details["autocorrelations"]
+    own = pd.Index(digest.called(tests)) == series
+    if len(digest.targets) > 1 and len(tests):
+        own &= (tests["target"] == target).to_numpy()
+    row_of = {tests["model"].iloc[row]: row for row in np.flatnonzero(own)}
+    models = digest.contenders(target)[:_MOST_MODELS]
+    panels, frames = [], []
+    for model in (model for model in models if model in row_of):
+        test, (count, values) = tests.iloc[row_of[model]], details.iloc[row_of[model]]
+        lags, chance = np.arange(1, len(values) + 1), 1.96 / np.sqrt(count)
+        bars = Segments(lags, 0, lags, values, digest.colors[model], min(90 / len(lags), 7))
         marks: list[Mark] = [Band((0.5, len(lags) + 0.5), [-chance] * 2, [chance] * 2, MUTED, 0.13), bars]
-        note = f"Ljung-Box {stated_p(found.p_value)}"
-        panels.append(Panel(marks, Axis("whole"), Axis(include=(-0.5, 0.5)), model, note))
-        test = {"n": found.count, "ljung_box": found.statistic, "p_value": found.p_value}
-        frames.append(pd.DataFrame({"model": model, "lag": lags, "autocorrelation": found.values} | test))
+        panels.append(Panel(marks, Axis("whole"), Axis(include=(-0.5, 0.5)), model, f"Ljung-Box {stated_p(test['p_value'])}"))
+        summary = {"n": count, "ljung_box": test["statistic"], "df": test["df"], "p_value": test["p_value"]}
+        frames.append(pd.DataFrame({"model": model, "lag": lags, "autocorrelation": values} | summary))
     if panels:
+        untested = ", ".join(model for model in models if model not in row_of)
         caption = sentences(
-            "Of the final fit, on its training rows. Bars outside the grey band, or a small p, point to a pattern that the model "
-            "missed. The test covers the lags shown and does not allow for fitted parameters, so it is lenient.",
-            f"Left out, because the residuals do not vary: {', '.join(exact)}." * bool(exact),
+            "Of the final fit's own innovations, on the scale that it was fitted on. Bars outside the grey band, or a small p, "
+            "point to a pattern that the model missed. The test covers the lags shown, and allows for fitted parameters.",
+            f"Left out, because the residuals are too few or do not vary: {untested}." if untested else "",
         )
-        title = digest.of_target("Residual autocorrelation" + f" in {series}" * bool(series), target)
+        title = digest.of_target(f"Residual autocorrelation in {series}" if series else "Residual autocorrelation", target)
         chart = Chart(panels, "lag", height=100, share_y=True)
         yield Figure(digest.of_target("autocorrelation", target, "-"), title, caption, chart, pd.concat(frames))

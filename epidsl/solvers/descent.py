@@ -50,8 +50,12 @@ def descend(
     start: Array,
     settings: Settings,
     budget: Budget,
+    share: Array | float = 1.0,
 ) -> Trained:
-    """`loss(weights, step)` is the loss on that step's batch. The history has its mean between checks."""
+    """`loss(weights, step)` is the loss on that step's batch. The history has its mean between checks.
+
+    It stops after `share` of the budget, while the rate follows the schedule of the whole.
+    """
 
     def rate(step: Array) -> Array:
         done = (step + 0.5).astype(start.dtype) / budget.steps.astype(start.dtype)
@@ -79,7 +83,7 @@ def descend(
         better = ~(losses[1] >= now.history[now.best_check, 1])
         best_check = jnp.where(better, number, now.best_check)
         reasons = {
-            Stop.EPOCHS: number >= budget.checks,
+            Stop.EPOCHS: number >= jnp.round(share * budget.checks),
             Stop.VALIDATION: number - best_check >= settings.patience,
             Stop.TARGET: losses[0] <= settings.stop_at,
             Stop.DIVERGED: ~jnp.isfinite(losses[0]),

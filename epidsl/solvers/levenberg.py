@@ -64,7 +64,8 @@ class _Progress(NamedTuple):
     best_epoch: Array
 
 
-def levenberg(problem: Problem, start: Array, settings: Settings) -> Trained:
+def levenberg(problem: Problem, start: Array, settings: Settings, share: Array | float = 1.0) -> Trained:
+    """Takes at most `share` of the epochs. It is a value rather than a setting, so that changing it compiles nothing."""
     # Tenfold changes fail every other try, which plain LM keeps because it was published so.
     factor = 3.0 if settings.bayesian else 10.0
 
@@ -104,7 +105,7 @@ def levenberg(problem: Problem, start: Array, settings: Settings) -> Trained:
         best_epoch = jnp.where(better, number, now.best_epoch)
         earlier = now.history[jnp.maximum(number - _EPOCHS_TO_SETTLE, 0), 0] + jnp.where(number < _EPOCHS_TO_SETTLE, jnp.inf, 0)
         reasons = {
-            Stop.EPOCHS: number >= settings.epochs,
+            Stop.EPOCHS: number >= jnp.round(share * settings.epochs),
             Stop.VALIDATION: number - best_epoch >= settings.patience,
             Stop.SETTLED: settings.bayesian and jnp.abs(earlier - loss[0]) < settings.settled * loss[0],
             Stop.DAMPING: ~lower,

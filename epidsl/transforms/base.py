@@ -24,9 +24,12 @@ class Block:
     """[S, steps, columns]."""
     names: tuple[str, ...]
     view: View
+    is_target: bool = False
+    numerators: Array = None
+    """Straight after `per`, the values that it divided."""
 
     def holding(self, values: Array) -> Block:
-        return replace(self, values=values)
+        return replace(self, values=values, numerators=None)
 
     def keeping(self, names: list[str]) -> Block:
         positions = np.array([self.names.index(name) for name in names], int)
@@ -61,6 +64,10 @@ class Rule(Generic[T]):
     def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
         """Undoes `apply(state, before)` on predictions from step `first`: 0 for fitted values, T for a forecast."""
         raise NotImplementedError
+
+    def replaces(self, state: State, block: Block) -> Array:
+        """A mask of the values that `apply` cannot take as they are, and puts others in the place of."""
+        return np.zeros(block.values.shape, bool)
 
     def describe(self, state: State) -> dict[str, Array]:
         """Fitted values worth a row in `parameters`, each [S or 1]."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
 
 import numpy as np
 
 from epidsl import arrays
 from epidsl.arrays import Array, namespace
-from epidsl.diagnostics import Code, fault
+from epidsl.diagnostics import Code, fault, listing
 from epidsl.ir import transforms as ir
 from epidsl.ir.expressions import Duration
 from epidsl.ir.kinds import Transform
@@ -55,6 +57,27 @@ class Within(Rule[ir.Within]):
 
     def apply(self, state: State, block: Block) -> Block:
         return _blanked(block, state["low"], state["high"])
+
+
+def unused_ranges(node: ir.Within, ranges: Collection[str], columns: Collection[str]) -> list[str]:
+    """The ranges that name none of the columns that `within` is given, which one table for several uses may well have.
+
+    Raises if none is used, or if one looks like a misspelling of a column that has no range.
+    """
+    unused = [name for name in ranges if name not in columns]
+    unbounded = {name.strip().casefold(): name for name in columns if name not in ranges}
+    for name in unused:
+        # Numbered sensors differ by one digit, and are not misspellings of each other.
+        alike = [other for other in unbounded if re.findall(r"\d+", other) == re.findall(r"\d+", name)]
+        if close := get_close_matches(name.strip().casefold(), alike, 1, 0.75):
+            message = f"`within` has a range for `{name}`, which is not among its inputs, and none for `{unbounded[close[0]]}`"
+            raise fault(
+                Code.UNKNOWN_COLUMN, message, node.place, "correct the name in the table of ranges, or filter that row out"
+            )
+    if unused and len(unused) == len(ranges):
+        message = f"`within` has ranges for {listing(unused)}, and none for its inputs"
+        raise fault(Code.UNKNOWN_COLUMN, message, node.place, f"its inputs are {listing(columns)}")
+    return unused
 
 
 @implements(ir.DropSparse)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import TypeVar
+
 import numpy as np
 
 from epidsl import arrays
@@ -9,6 +12,7 @@ from epidsl.arrays import Array, namespace
 from epidsl.ir import transforms as ir
 from epidsl.ir.printing import label
 from epidsl.transforms.base import Block, Rule, State, T, implements
+from epidsl.transforms.offsets import automatic_offset
 
 # exp overflows a little above this.
 _LARGEST_EXPONENT = 700.0
@@ -52,42 +56,105 @@ def signed_power(values: Array, exponent: Array | float) -> Array:
     return xp.sign(values) * xp.abs(xp.where(values == 0, 1.0, values)) ** exponent
 
 
+def _is_correction(state: State, block: Block) -> Array:
+    """A target's rare negative values. Newer data may show that it crosses zero after all."""
+    if not block.is_target or "nonnegative" not in state:
+        return np.zeros(block.values.shape, bool)
+    return (block.values < 0) & state["nonnegative"] & arrays.is_nonnegative(block.values, block.axes)
+
+
+def _without(block: Block, corrections: Array) -> Array:
+    """A correction says nothing of its own step's count. Read as 0, it would pass for a collapse."""
+    if not block.is_target:
+        return block.values
+    if block.view.task == "forecast":
+        return arrays.bridged(block.values, corrections)
+    return np.where(corrections, np.nan, block.values)
+
+
+Logarithmic = TypeVar("Logarithmic", ir.Log, ir.BoxCox)
+
+
+class _Logarithm(Rule[Logarithmic]):
+    """What `log` and `boxcox` share: an offset, and what to do with a value that is too low for it."""
+
+    def fit(self, block: Block, seed: int) -> State:
+        values, automatic = block.training, self.node.offset == "auto"
+        nonnegative = arrays.is_nonnegative(values, block.axes)
+        offset = automatic_offset(block, nonnegative) if automatic else np.full(nonnegative.shape, self.node.offset, float)
+        usable = (values + offset > 0) & ~(nonnegative & (values < 0))
+        return {
+            "offset": offset,
+            "nonnegative": nonnegative,
+            "least": arrays.lowest(np.where(usable, values, np.nan), block.axes),
+        }
+
+    def replaces(self, state: State, block: Block) -> Array:
+        if "least" not in state:
+            return super().replaces(state, block)
+        values, offset = block.values, state["offset"]
+        if self.node.offset != "auto":
+            too_low = values + offset <= 0
+            return too_low & _is_correction(state, block) if block.is_target else too_low
+        if block.is_target:
+            return _is_correction(state, block) | ((values == 0) & (offset == 0))
+        return (values + offset <= 0) | ((values < 0) & (values < state["least"]))
+
+    def _logs(self, state: State, block: Block) -> Array:
+        """An input that is too low is raised to the least usable one. Made missing, it would be imputed as an ordinary one."""
+        replaced = self.replaces(state, block)
+        if block.is_target:
+            return _log(_without(block, replaced) + self._offset(state))
+        return _log(namespace(block.values).where(replaced, state.get("least", np.nan), block.values) + self._offset(state))
+
+    def _offset(self, state: State) -> Array:
+        """A `log` that was saved without one had the offset that its spec states, or 1."""
+        return state.get("offset", 1.0 if self.node.offset == "auto" else self.node.offset)
+
+
 @implements(ir.Log)
-class Log(Rule[ir.Log]):
+class Log(_Logarithm[ir.Log]):
     def apply(self, state: State, block: Block) -> Block:
-        return block.holding(_log(block.values + self.node.offset))
+        return block.holding(self._logs(state, block))
 
     def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
-        return _exp(predicted) - self.node.offset
+        return _exp(predicted) - self._offset(state)
+
+    def describe(self, state: State) -> dict[str, Array]:
+        return {"log_offset": state["offset"][:, 0, 0]} if self.node.offset == "auto" else {}
 
 
 @implements(ir.Power)
 class Power(Rule[ir.Power]):
+    def fit(self, block: Block, seed: int) -> State:
+        return {"nonnegative": arrays.is_nonnegative(block.training, block.axes)} if block.is_target else {}
+
+    def replaces(self, state: State, block: Block) -> Array:
+        return _is_correction(state, block)
+
     def apply(self, state: State, block: Block) -> Block:
-        return block.holding(signed_power(block.values, self.node.exponent))
+        return block.holding(signed_power(_without(block, self.replaces(state, block)), self.node.exponent))
 
     def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
         return signed_power(predicted, 1 / self.node.exponent)
 
 
 @implements(ir.BoxCox)
-class BoxCox(Rule[ir.BoxCox]):
+class BoxCox(_Logarithm[ir.BoxCox]):
     def fit(self, block: Block, seed: int) -> State:
-        # A count may be zero later, though it never has been.
-        zeros = (block.training == 0).any(block.axes, keepdims=True) | ~(block.training % 1 > 0).any(block.axes, keepdims=True)
-        offset = zeros * 1.0 if self.node.offset == "auto" else np.full(zeros.shape, self.node.offset)
-        logs = _log(block.training + offset)
+        state = super().fit(block, seed)
+        logs = block.holding(self._logs(state, block)).training
         logs = logs - arrays.mean(logs, block.axes)
         # With the geometric mean at 1, the likelihood peaks where the variance is least, and that is convex.
-        low, high = np.zeros(offset.shape), np.full(offset.shape, 2.0)
+        low, high = np.zeros(state["offset"].shape), np.full(state["offset"].shape, 2.0)
         for _ in range(30):
             left, right = (2 * low + high) / 3, (low + 2 * high) / 3
             falling = arrays.deviation(_box_cox(logs, right), block.axes) <= arrays.deviation(_box_cox(logs, left), block.axes)
             low, high = np.where(falling, left, low), np.where(falling, high, right)
-        return {"offset": offset, "exponent": np.round((low + high) / 2, 4)}
+        return state | {"exponent": np.round((low + high) / 2, 4)}
 
     def apply(self, state: State, block: Block) -> Block:
-        return block.holding(_box_cox(_log(block.values + state["offset"]), state["exponent"]))
+        return block.holding(_box_cox(self._logs(state, block), state["exponent"]))
 
     def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
         xp, exponent = namespace(predicted), state["exponent"]
@@ -95,7 +162,7 @@ class BoxCox(Rule[ir.BoxCox]):
         return _exp(xp.where(exponent > 0, logs, predicted)) - state["offset"]
 
     def describe(self, state: State) -> dict[str, Array]:
-        return {"boxcox_exponent": state["exponent"][:, 0, 0]}
+        return {"boxcox_exponent": state["exponent"][:, 0, 0], "boxcox_offset": state["offset"][:, 0, 0]}
 
 
 def _box_cox(logs: Array, exponent: Array) -> Array:
@@ -113,7 +180,7 @@ class Per(Rule[ir.Per]):
         return namespace(column).where(column > 0, column / self.node.unit, np.nan)
 
     def apply(self, state: State, block: Block) -> Block:
-        return block.holding(block.values / self._base(block, 0, block.values.shape[1]))
+        return replace(block, values=block.values / self._base(block, 0, block.values.shape[1]), numerators=block.values)
 
     def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
         return predicted * self._base(before, first, predicted.shape[2])

@@ -73,7 +73,7 @@ def test_the_automatic_shift_is_the_least_that_passes_the_ratio_check():
 
 @pytest.mark.parametrize(
     ("values", "word"),
-    [([3, 0, 0, 0, 0], "determine"), ([2, 1, 3, 2, 30], "sign"), ([1, 2, 3], "at least 4"), ([1, -2, 3, 4], "negative")],
+    [([3, 0, 0, 0, 0], "determine"), ([2, 1, 3, 2, 30], "sign"), ([1, 2, 3], "at least 4"), ([1, -2, -3, 4], "negative")],
 )
 def test_a_fit_that_would_mislead_fails(values, word):
     _, forecast, _, failures = fitted(values)

@@ -60,7 +60,7 @@ def test_deseason_finds_statsmodels_pattern(period):
 
 def test_a_value_without_a_logarithm_fails_the_fit_instead_of_vanishing(desk):
     message = desk.refused(
-        series([3, -5, 4, 6, 5, 7]) + "model m = log() |> mean()\ngoal g = forecast(target = d.y, models = [m])"
+        series([3, -5, 4, -6, 5, 7]) + "model m = log() |> mean()\ngoal g = forecast(target = d.y, models = [m])"
     )
     assert "E502" in message and "`log` needs" in message
 

@@ -9,8 +9,9 @@ from epidsl.ir.models import Arima
 from epidsl.models.arima.exact import Likelihood, continued
 from epidsl.models.arima.orders import Orders, differences, differencing, seasonal_differences
 from epidsl.models.arima.search import Search
-from epidsl.models.base import Description, Draws, FailedFit, Parameter, State
-from epidsl.models.innovations import Series, deviance, interpolated, regress, season_length, statistics
+from epidsl.models.base import Description, Draws, FailedFit, State
+from epidsl.models.innovations import Series, described, deviance, interpolated, regress, season_length, statistics
+from epidsl.models.residuals import Innovations, unless_exact
 from epidsl.view import Array, View
 
 FACTORS = {"ar": -1, "ma": 1, "sar": -1, "sma": 1}
@@ -65,10 +66,16 @@ class ArimaModel:
         }
 
     def predict(self, state: State, view: View) -> Array:
-        return _filtered(state, view)[None, None, : view.steps, None]
+        return _filtered(state, view)[0][None, None, : view.steps, None]
 
     def forecast(self, state: State, view: View) -> Array:
-        return _filtered(state, view)[None, None, view.steps :, None]
+        return _filtered(state, view)[0][None, None, view.steps :, None]
+
+    def innovations(self, state: State, view: View) -> Innovations:
+        # The first predictions rest on few values, so their errors are put on the scale of the later ones.
+        predicted, variances = _filtered(state, view)
+        errors = (view.y - predicted[: view.steps]) / np.sqrt(variances)
+        return Innovations(unless_exact(errors[..., None], view), sum(map(len, state["factors"])))
 
     def describe(self, state: State, view: View, curves: bool) -> Description:
         (d, seasonal_d), orders = state["differences"], Orders(*map(len, state["factors"]))
@@ -85,7 +92,7 @@ class ArimaModel:
         elif state["constant"] is not None:
             values["intercept"] = state["constant"] - float(slopes @ centres)
         values |= {f"b[{name}]": float(slope) for name, slope in zip(state["scales"], slopes, strict=True)}
-        return Description([Parameter(name, [value], [0]) for name, value in (values | state["statistics"]).items()])
+        return described(values | state["statistics"])
 
     def _differences(self, series: Series, inputs: Array, period: int) -> tuple[int, int]:
         """Tested on what the inputs leave unexplained."""
@@ -142,8 +149,8 @@ def _independent(inputs: Array, beside_constant: bool) -> list[int]:
     return kept
 
 
-def _filtered(state: State, view: View) -> Array:
-    """[T + horizon]: one-step predictions, then the forecast."""
+def _filtered(state: State, view: View) -> tuple[Array, Array]:
+    """[T + horizon]: one-step predictions, then the forecast. And [T]: each error's variance, relative to the shocks'."""
     period, factors = state["period"], state["factors"]
     series = Series.of(view, period)
     d, seasonal_d = state["differences"]
@@ -151,7 +158,7 @@ def _filtered(state: State, view: View) -> Array:
     lost = len(operator) - 1
     result = np.full(view.steps + view.horizon, np.nan)
     if series.observed <= lost or any(np.isnan(view.inputs[name]).all() for name in state["scales"]):
-        return result
+        return result, np.ones(view.steps)
     explained = state["slopes"] @ _inputs(view, state["scales"])
     rest = series.centre + series.spread * series.values - explained[: view.steps]
     constant = state["constant"] or 0.0
@@ -162,4 +169,4 @@ def _filtered(state: State, view: View) -> Array:
     if view.horizon:
         ahead = constant + continued(_differenced(rest, operator) - constant, factors, period, view.horizon)
         result[view.steps :] = lfilter([1.0], operator, ahead, zi=lfiltic([1.0], operator, rest[::-1]))[0] if lost else ahead
-    return result + explained
+    return result + explained, np.concatenate([np.ones(lost), variances])

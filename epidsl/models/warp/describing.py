@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from epidsl.ir.warp import Warp
@@ -17,6 +19,7 @@ PEAKED = 0.9
 """A series has peaked once it is below this share of its highest level."""
 NAMED_REFERENCES = 3
 SERIES_WITH_CURVES = 12
+HEADLINES = ("reference", "weight", "shift", "stretch", "height", "peaked")
 
 
 def described(node: Warp, state: State, view: View, curves: bool) -> Description:
@@ -33,6 +36,7 @@ def described(node: Warp, state: State, view: View, curves: bool) -> Description
         description.warnings.append(f"{kept}: filter the library to choose them yourself")
     if not node.over:
         values["peaked"] = np.array([int(remaining(view.y[one]) < PEAKED) for one in series])
+        description.before_peak = set(series[values["peaked"] == 0].tolist())
         values["finished"] = state["finished"][warps.references[:, 0]].astype(int)
         description.warnings += _warnings(values["peaked"], values["finished"], view)
         y = view.y[series]
@@ -52,6 +56,7 @@ def described(node: Warp, state: State, view: View, curves: bool) -> Description
         for name, column in (("reference", names[warps.references[:, rank]]), ("weight", warps.weights[:, rank])):
             description.parameters += [Parameter(name + suffix, column[used].tolist(), series[used])] if used.any() else []
     description.parameters += [Parameter(name, column, series) for name, column in values.items()]
+    description.parameters = [replace(one, role="headline") if one.name in HEADLINES else one for one in description.parameters]
     return description
 
 

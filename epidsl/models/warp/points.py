@@ -63,7 +63,7 @@ class Frame(Rows):
 
 def is_signed(values: Array) -> Array:
     """Whether negative values are part of the signal along the last axis, and not the odd correction to a count."""
-    return np.nansum(values, axis=-1) < 0.5 * np.nansum(np.abs(values), axis=-1)
+    return ~arrays.is_nonnegative(values, -1)[..., 0]
 
 
 def levels(values: Array) -> Array:
