@@ -47,6 +47,8 @@ class Code(StrEnum):
     TARGET_LEAK = "E403"
     RESULT_LEAK = "E404"
     SHUFFLED_TIME = "E405"
+    DATA_LEAK = "E406"
+    RESTATED_TARGET = "E407"
 
     BAD_TEST = "E501"
     FAILED_FIT = "E502"

@@ -10,7 +10,10 @@ from pathlib import Path
 
 from epidsl import __version__
 
-_LIBRARIES = ("jax", "jaxlib", "numpy", "optax", "pandas", "pyvrp", "scikit-learn", "scipy", "statsmodels")
+_NUMERICAL = ("jax", "jaxlib", "numpy", "optax", "pandas", "pyvrp", "scikit-learn", "scipy", "statsmodels")
+_READERS = ("chardet", "epiweeks", "google-re2", "pyarrow", "python-calamine")
+"""They turn a file's bytes into text, numbers and dates."""
+_LIBRARIES = sorted((*_NUMERICAL, *_READERS))
 
 
 @cache

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from epidsl import limits
 from epidsl.diagnostics import Code, Record, fault, listing, suggest
 from epidsl.ir import tables as ir
 from epidsl.ir.base import Node
@@ -23,9 +25,11 @@ from epidsl.ir.kinds import Table as TableNode
 from epidsl.ir.spec import Spec
 from epidsl.ir.transforms import Within
 from epidsl.tables import cells, combining, steps
+from epidsl.tables.gaps import extended
 from epidsl.tables.reading import Reader
-from epidsl.tables.series import Origin, extended, series
-from epidsl.tables.summaries import resample, summarize
+from epidsl.tables.resampling import resample
+from epidsl.tables.series import Origin, series
+from epidsl.tables.summaries import summarize
 from epidsl.tables.table import Table
 
 _RECENT_ORIGINS = 8
@@ -40,12 +44,17 @@ class NeedsResults(Exception):
 
 
 class Tables:
-    def __init__(self, spec: Spec, record: Record, replaced: Mapping[str, Path] = {}) -> None:
-        """`replaced` gives, by the name of a `data` declaration, a file to read in place of its own."""
+    def __init__(self, spec: Spec, record: Record, replaced: Mapping[str, Path] = {}, optional: Collection[str] = ()) -> None:
+        """`replaced` gives, by the name of a `data` declaration, a file to read in place of its own.
+
+        A step that names one of the `optional` columns finds it empty, if the table lacks it.
+        """
         _spare_address_space()
         spec = replace(spec, access=spec.access.with_typed(replaced.values()))
         self._spec, self._record = spec, record
-        self._reader = Reader(spec, record, {self._own_read(name): path for name, path in replaced.items()})
+        self._replaced, self._optional = replaced, optional
+        self._new_files = {self._own_read(name): path for name, path in replaced.items()}
+        self._reader = Reader(spec, record, self._new_files)
         self.files = self._reader.files
         self._results: dict[str, Mapping[str, pd.DataFrame]] = {}
         self._kept: dict[TableNode, Table] = {}
@@ -67,6 +76,29 @@ class Tables:
 
     def is_versioned(self, node: TableNode) -> bool:
         return _is_versioned(node)
+
+    def is_replaced(self, node: Node) -> bool:
+        """Whether any of its rows come from a file that was given in place of the spec's."""
+        return any(read in self._new_files for read in node.walk(ir.Read))
+
+    def unrecorded(self) -> Tables:
+        """The same tables, for trials whose notes and warnings are no part of the run."""
+        return Tables(self._spec, Record(), self._replaced, self._optional)
+
+    def read_bytes(self, node: ir.FilePath) -> bytes:
+        """A file that is not a table, under the same rules and in the same record as one that is."""
+        path = self._spec.path.parent / node.text
+        self._spec.access.require(path, node.text, node.place)
+        try:
+            if not path.is_file():
+                raise fault(Code.UNREADABLE_DATA, f"there is no file {node.text}", node.place, "paths start at the spec's folder")
+            limits.require_within(path.stat().st_size, limits.DATA_BYTES, "bytes in a data file", node.place)
+            content = path.read_bytes()
+        except OSError as error:
+            message = f"cannot read {node.text}: {error.strerror}"
+            raise fault(Code.UNREADABLE_DATA, message, node.place, "check the path and its permissions") from None
+        self.files[node.text] = hashlib.sha256(content).hexdigest()
+        return content
 
     def publish(self, goal: str, tables: Mapping[str, pd.DataFrame]) -> None:
         self._results[goal] = tables
@@ -92,9 +124,11 @@ class Tables:
             raise fault(Code.UNKNOWN_NAME, f"the spec has no `data {name}`", None, suggest(name, declared))
         reads = {name: set(_own_reads(node, name)) for name, node in declared.items()}
         if len(reads[name]) != 1:
-            problem = "reads several files" if reads[name] else "reads no file of its own"
+            problem = "stacks several files" if reads[name] else "does not start from a file of its own"
             usable = [other for other in reads if len(reads[other]) == 1]
-            hint = f"name one that reads one file: {listing(usable)}" if usable else None
+            hint = (
+                f"name one that reads one file: {listing(usable)}" if usable else "give each `read` a declaration, and run again"
+            )
             raise fault(Code.BAD_VALUE, f"`data {name}` {problem}", self._spec.declarations[name].span, hint)
         return reads[name].pop()
 
@@ -116,10 +150,19 @@ class Tables:
             table = table.but(record=Record())
         for place, step in enumerate(chain):
             with _within_memory(step):
-                table = self._apply(table, step, as_of, ahead if timing is not None and place > timing else 0)
+                table = self._apply(
+                    self._with_optional(table, step), step, as_of, ahead if timing is not None and place > timing else 0
+                )
                 if place == timing:
                     table = extended(table, ahead, step.place)
         return table
+
+    def _with_optional(self, table: Table, step: Step) -> Table:
+        if not self._optional or not isinstance(step, ir.Filter | ir.Derive | ir.Rename | ir.Keep | ir.Summarize | ir.Resample):
+            return table
+        named = {column.name for column in step.walk(Column, TableNode)}
+        lacking = sorted(named.intersection(self._optional).difference(table.frame.columns))
+        return table.with_columns({name: pd.Series(np.nan, table.frame.index) for name in lacking}) if lacking else table
 
     def _source(self, node: TableNode) -> Table:
         match node:
@@ -178,12 +221,14 @@ def _is_versioned(node: Node) -> bool:
 
 
 def _own_reads(node: Node, name: str) -> Iterator[ir.Read]:
+    """The files that give a declaration its rows. One that is only looked up in, as by `join`, is not among them."""
     if isinstance(node, TableNode) and node.source.name not in (None, name):
         return
     if isinstance(node, ir.Read):
         yield node
-    for child in node.children():
-        yield from _own_reads(child, name)
+    elif isinstance(node, ir.Pipeline | ir.Steps | ir.Stack):
+        for child in node.children():
+            yield from _own_reads(child, name)
 
 
 def _written(column: ir.Cells) -> pd.Series:
