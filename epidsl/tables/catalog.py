@@ -122,9 +122,9 @@ class Tables:
         declared = {name: entry.node for name, entry in self._spec.declarations.items() if isinstance(entry.node, TableNode)}
         if name not in declared:
             raise fault(Code.UNKNOWN_NAME, f"the spec has no `data {name}`", None, suggest(name, declared))
-        reads = {name: set(_own_reads(node, name)) for name, node in declared.items()}
+        reads = {name: _renewable_reads(node, name) for name, node in declared.items()}
         if len(reads[name]) != 1:
-            problem = "stacks several files" if reads[name] else "does not start from a file of its own"
+            problem = "reads several files" if reads[name] else "reads no file of its own"
             usable = [other for other in reads if len(reads[other]) == 1]
             hint = (
                 f"name one that reads one file: {listing(usable)}" if usable else "give each `read` a declaration, and run again"
@@ -220,15 +220,18 @@ def _is_versioned(node: Node) -> bool:
     return any(step.version for step in node.walk(ir.Series, stop_at=ir.InlineTable))
 
 
-def _own_reads(node: Node, name: str) -> Iterator[ir.Read]:
-    """The files that give a declaration its rows. One that is only looked up in, as by `join`, is not among them."""
+def _own_reads(node: Node, name: str, through: tuple[type[Node], ...]) -> Iterator[ir.Read]:
     if isinstance(node, TableNode) and node.source.name not in (None, name):
         return
     if isinstance(node, ir.Read):
         yield node
-    elif isinstance(node, ir.Pipeline | ir.Steps | ir.Stack):
-        for child in node.children():
-            yield from _own_reads(child, name)
+    for child in node.children() if isinstance(node, through) else ():
+        yield from _own_reads(child, name, through)
+
+
+def _renewable_reads(node: Node, name: str) -> set[ir.Read]:
+    """The files that give a declaration its rows, or else those that it only looks up in, as with `join`."""
+    return set(_own_reads(node, name, (ir.Pipeline, ir.Steps, ir.Stack))) or set(_own_reads(node, name, (Node,)))
 
 
 def _written(column: ir.Cells) -> pd.Series:
