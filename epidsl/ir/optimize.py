@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -32,15 +32,25 @@ class Vary(Node):
     range: Interval
     """Its lowest and highest setting."""
     step: Positive | None = None
-    """It moves from its current value in whole steps of this size. With `none`, in hundredths of the range."""
+    """It moves from its current value in whole steps of this size. With `none`, in whole numbers if it has only held those,
+    and otherwise in small steps."""
 
 
 class Search(Node):
     noun = "a search method"
 
 
+class Joint(Search):
+    """Moves all controls together, along any constraint that links them, then lays out the way there one control at a time."""
+
+    op = "joint"
+    positional = ("starts",)
+    starts: Annotated[int, Field(ge=1, le=1000)] = 8
+    """How many settings to start from, the current one among them."""
+
+
 class Stepwise(Search):
-    """Moves one control at a time over its whole grid, the most influential first."""
+    """Moves one control at a time over its whole grid, the most influential first. It stalls on linked controls."""
 
     op = "stepwise"
     positional = ("passes",)
@@ -64,6 +74,7 @@ class Optimize(Goal):
 
     op = "optimize"
     results = ("solutions", "path")
+    stored_without: ClassVar = {"confidence": 0.5}
     model: FittedModel
     """The final fit of a `regress` goal's model."""
     rows: Table
@@ -76,12 +87,14 @@ class Optimize(Goal):
     """The objective, if more is better."""
     subject_to: tuple[Expr, ...] = ()
     """Conditions that a solution must meet."""
-    method: Stepwise | Genetic | Gradient = Stepwise.model_construct()
+    confidence: Annotated[float, Field(ge=0.5, le=0.999)] = 0.95
+    """The chance, by the model's test errors, with which each constraint on a prediction must hold. 50% is the predicted edge."""
+    method: Joint | Stepwise | Genetic | Gradient = Joint.model_construct()
     """How to search."""
-    extrapolate: bool = False
-    """Let the controls leave the range seen in training."""
+    extrapolate: bool | Literal["combinations"] = False
+    """Let the controls leave the training data. With `combinations`, each keeps to its own range, but they may combine freely."""
     seed: Seed = 0
-    """The source of randomness for `ga`, and for the starts of `gradient`."""
+    """The source of randomness for `ga`, and for the starts of `joint` and `gradient`."""
 
     def problems(self) -> Iterator[Problem]:
         if (self.minimize is None) == (self.maximize is None):

@@ -168,4 +168,4 @@ def test_rows_must_name_their_series_when_each_has_its_own_fit(desk):
 def test_wide_rows_keep_their_columns_without_a_warning_from_pandas(desk):
     wide = ", ".join(f"x{n} = w" for n in range(120))
     best = desk.run(spec(f"{BOTH}, minimize = loss", steps=f"derive(a2 = a^2, {wide})"))["g"]["solutions"]
-    assert list(best.columns[[0, 1, -4, -1]]) == ["row", "id", "x119", "feasible"] and best.x119[0] == best.w[0]
+    assert list(best.columns[[0, 1, -5, -1]]) == ["row", "id", "x119", "chance"] and best.x119[0] == best.w[0]

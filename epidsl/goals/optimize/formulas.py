@@ -1,107 +1,128 @@
-"""Expressions as functions of arrays, for JAX to trace. They agree with the tables' own evaluation, missing values included."""
+"""Expressions as functions of arrays, for NumPy to compute or JAX to trace. Their meaning is that of `tables.numeric`."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Mapping
-from functools import reduce
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import partial, reduce
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
+from epidsl.arrays import Array, namespace
 from epidsl.diagnostics import Code, fault
-from epidsl.ir.expressions import Among, Apply, Binary, Column, Expr, Unary
+from epidsl.ir.expressions import Among, Apply, Binary, Column, Constant, Expr, Unary
 from epidsl.ir.printing import label
-from epidsl.tables import Table
-from epidsl.view import Array
+from epidsl.tables import Table, numeric
 
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": jnp.divide, "^": jnp.power}
-_COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "==", "and": "or", "or": "and"}
-_TOLERANCE = 1e-12
-"""Two numbers this close, for their size, are equal: steps of 0.1 and 0.2 must meet `a + b <= 0.3`."""
+_JUST_MISSED = 1e-12
+"""The excess of a strict comparison whose sides are equal."""
 
 
-def _round(value: Array, digits: Array = 0) -> Array:
-    return jnp.sign(value) * jnp.floor(jnp.abs(value) * 10.0**digits * (1 + 1e-15) + 0.5) / 10.0**digits
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _differentiable(name: str, *operands: Array) -> Array:
+    return numeric.calculated(name, *operands)
+
+
+@_differentiable.defjvp
+def _finite_slopes(name: str, operands: Sequence[Array], changes: Sequence[Array]) -> tuple[Array, Array]:
+    """A slope that does not exist counts as 0. As NaN it would spread, even from a branch of `if` that is not taken."""
+    calculation, change = partial(numeric.calculated, name), 0
+    for place, operand in enumerate(operands):
+        slope = jax.jvp(
+            lambda moved, place=place: calculation(*operands[:place], moved, *operands[place + 1 :]),
+            [operand],
+            [jnp.ones_like(operand)],
+        )[1]
+        change += jnp.where(jnp.isfinite(slope), slope, 0) * changes[place]
+    return calculation(*operands), change
+
+
+def _calculated(name: str, *operands: Array) -> Array:
+    return (numeric.calculated if namespace(*operands) is np else _differentiable)(name, *operands)
 
 
 def _case(*parts: Array) -> Array:
-    result = parts[-1]
+    xp, result = namespace(*parts), parts[-1]
     for test, value in zip(parts[-3::-2], parts[-2::-2], strict=True):
-        result = jnp.where(test == 1, value, jnp.where(test == 0, result, np.nan))
+        result = xp.where(test == 1, value, xp.where(test == 0, result, np.nan))
     return result
 
 
-_FUNCTIONS: dict[str, Callable[..., Array]] = {
-    **{name: getattr(jnp, name) for name in ("log", "exp", "sqrt", "abs")},
-    "round": _round,
-    "min": lambda *parts: reduce(jnp.minimum, parts),
-    "max": lambda *parts: reduce(jnp.maximum, parts),
-    "if": _case,
-    "case": _case,
-    "is_missing": lambda value: jnp.isnan(value) * 1.0,
-    "number": lambda value: value,
-}
-
-
-def _gap(left: Array, right: Array) -> Array:
-    return jnp.where(jnp.abs(left - right) <= _TOLERANCE * jnp.abs(right), 0, left - right)
-
-
-def _compared(symbol: str, left: Array, right: Array) -> Array:
-    return jnp.where(jnp.isnan(left + right), np.nan, _COMPARISONS[symbol](_gap(left, right), 0))
-
-
 class Formulas:
-    """Evaluates on the rows of `table`, with `variables` in place of those columns."""
+    """Evaluates on the rows of `table`, with `variables` in place of those columns. Rows are the last axis."""
 
     def __init__(self, table: Table, variables: Mapping[str, Array]) -> None:
         self._table, self._variables = table, variables
         self._done: dict[Expr, Array] = {}
 
+    def _moves(self, expr: Expr) -> bool:
+        return any(column.name in self._variables for column in expr.walk(Column))
+
     def value(self, expr: Expr) -> Array:
         if expr not in self._done:
-            if not any(column.name in self._variables for column in expr.walk(Column)):
-                self._done[expr] = self._table.numbers(expr)
-            else:
-                result = self._computed(expr)
-                self._done[expr] = jnp.where(jnp.isfinite(result), result, np.nan)
+            self._done[expr] = self._computed(expr) if self._moves(expr) else self._table.numbers(expr)
         return self._done[expr]
 
     def _computed(self, expr: Expr) -> Array:
         match expr:
             case Column(name=name):
                 return self._variables[name]
-            case Unary(operator=symbol, operand=operand):
-                return (0 if symbol == "-" else 1) - self.value(operand)
+            case Unary(operator="-"):
+                return -self.value(expr.operand)
+            case Unary():
+                return 1 - self.value(expr.operand)
             case Binary(operator="and" | "or" as symbol):
-                left, right, deciding = self.value(expr.left), self.value(expr.right), float(symbol == "or")
-                return jnp.where((left == deciding) | (right == deciding), deciding, left * right)
-            case Binary(operator=symbol) if symbol in _COMPARISONS:
-                return _compared(symbol, self.value(expr.left), self.value(expr.right))
+                return numeric.connected(symbol, self.value(expr.left), self.value(expr.right))
+            case Binary(operator=symbol) if symbol in numeric.COMPARISONS:
+                return numeric.compared(symbol, self.value(expr.left), self.value(expr.right))
             case Binary(operator=symbol):
-                left, right = self.value(expr.left), self.value(expr.right)
-                return jnp.where(jnp.isnan(left + right), np.nan, _ARITHMETIC[symbol](left, right))
-            case Among(value=tested, options=options):
-                found: Any = sum(_compared("==", self.value(tested), self.value(option)) == 1 for option in options)
-                return jnp.where(jnp.isnan(self.value(tested)), np.nan, found > 0)
-            case Apply(function=function, arguments=arguments) if function in _FUNCTIONS:
-                return _FUNCTIONS[function](*map(self.value, arguments))
+                return _calculated(symbol, self.value(expr.left), self.value(expr.right))
+            case Among():
+                return self._among(expr)
+            case Apply(function=name) if name in numeric.CALCULATIONS:
+                return _calculated(name, self.value(expr.arguments[0]))
+            case Apply(function="min" | "max" as name):
+                return numeric.extreme(name, *map(self.value, expr.arguments))
+            case Apply(function="if" | "case"):
+                return _case(*map(self.value, expr.arguments))
+            case Apply(function="round", arguments=(value, *digits)):
+                return numeric.rounded(self.value(value), self.value(digits[0] if digits else Constant(value=0)))
+            case Apply(function="is_missing"):
+                return numeric.any_missing([self.value(expr.arguments[0])]).astype(float)
+            case Apply(function="number"):
+                return self.value(expr.arguments[0])
         message = f"`{label(expr)}` changes with a control, but is not arithmetic"
         raise fault(Code.IMPOSSIBLE, message, expr.place, "use numbers and true or false, not text or dates")
 
-    def shortfall(self, condition: Expr, holds: bool = True) -> Array:
-        """0 where the condition is met, and otherwise by how much it is missed, so that a search can close in on it."""
+    def _among(self, test: Among) -> Array:
+        values = self.value(test.value)
+        missing = numeric.any_missing([values])
+        found = np.zeros(len(self._table), bool)
+        for option in test.options:
+            found = found | (missing if option == Constant(value=None) else numeric.gap(values, self.value(option)) == 0)
+        return numeric.membership(found, missing)
+
+    def excesses(self, condition: Expr, holds: bool = True) -> list[Array]:
+        """By how much each limit in a condition is passed, for a search to close in on. It holds where none is above 0."""
         if isinstance(condition, Unary) and condition.operator == "not":
-            return self.shortfall(condition.operand, not holds)
-        moves = any(column.name in self._variables for column in condition.walk(Column))
-        if moves and isinstance(condition, Binary) and condition.operator in _OPPOSITE:
-            symbol = condition.operator if holds else _OPPOSITE[condition.operator]
-            if symbol in ("and", "or"):
-                sides = self.shortfall(condition.left, holds), self.shortfall(condition.right, holds)
-                return jnp.add(*sides) if symbol == "and" else jnp.fmin(*sides)
-            gap = _gap(self.value(condition.left), self.value(condition.right))
-            return jnp.where(_COMPARISONS[symbol](gap, 0) & ~jnp.isnan(gap), 0, jnp.abs(gap) + _TOLERANCE)
-        return jnp.abs(self.value(condition) - holds)
+            return self.excesses(condition.operand, not holds)
+        if not (self._moves(condition) and isinstance(condition, Binary) and condition.operator in _OPPOSITE):
+            return [abs(self.value(condition) - holds)]
+        symbol = condition.operator if holds else _OPPOSITE[condition.operator]
+        if symbol == "and":
+            return self.excesses(condition.left, holds) + self.excesses(condition.right, holds)
+        if symbol == "or":
+            sides = self.excess(condition.left, holds), self.excess(condition.right, holds)
+            return [namespace(*sides).fmin(*sides)]
+        gap = numeric.gap(self.value(condition.left), self.value(condition.right))
+        if symbol == "==":
+            return [gap, -gap]
+        excess = -abs(gap) if symbol == "!=" else gap if symbol in ("<", "<=") else -gap
+        return [excess if symbol in ("<=", ">=") else namespace(gap).where(gap == 0, _JUST_MISSED, excess)]
+
+    def excess(self, condition: Expr, holds: bool = True) -> Array:
+        """The largest of `excesses`."""
+        excesses = self.excesses(condition, holds)
+        return reduce(namespace(*excesses).maximum, excesses)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epidsl.goals.fitted import Fitted
+from epidsl.goals.optimize.doubt import Doubt
 from epidsl.goals.optimize.formulas import Formulas
 from epidsl.goals.optimize.recomputing import Rows
 from epidsl.ir.base import Node
@@ -35,8 +36,8 @@ class Outcome(NamedTuple):
     """[.., rows, targets]."""
     cost: Array
     """[.., rows]: the objective, negated if it is to be maximized."""
-    shortfalls: Array
-    """[.., rows, constraints]."""
+    excesses: Array
+    """[.., rows, limits]: by how much each limit in the constraints is passed, margin included. Below 0 there is room."""
 
 
 def _reach(fitted: Fitted) -> int:
@@ -105,6 +106,7 @@ class Aim:
     """The model's inputs that change, by label."""
     cost: Expr
     constraints: Sequence[Expr]
+    doubt: Doubt
 
 
 class Surface:
@@ -128,15 +130,22 @@ class Surface:
 
     def _loss(self, values: Array, of_cost: Array, of_shortfalls: Array) -> Array:
         outcome = self._outcome(values)
-        return jnp.nansum(outcome.cost * of_cost) + jnp.nansum(outcome.shortfalls * of_shortfalls)
+        return jnp.nansum(outcome.cost * of_cost) + jnp.nansum(
+            jnp.where(outcome.excesses > 0, outcome.excesses, 0) * of_shortfalls
+        )
 
     def _outcome(self, values: Array) -> Outcome:
         controls = dict(zip(self._controls, values.T, strict=True))
         formulas = Formulas(self._table, controls)
         targets = self._predicted({name: formulas.value(expr) for name, expr in self._aim.inputs.items()})
         formulas = Formulas(self._table, controls | dict(zip(self._fitted.view.targets, targets.T, strict=True)))
-        shortfalls = [jnp.zeros((len(values), 0)), *(formulas.shortfall(test)[:, None] for test in self._aim.constraints)]
-        return Outcome(targets, jnp.asarray(formulas.value(self._aim.cost)), jnp.concatenate(shortfalls, axis=1))
+        excesses = [
+            excess[:, None]
+            for constraint in self._aim.constraints
+            for excess in self._aim.doubt.excesses(constraint, self._table, controls, targets)
+        ]
+        cost = jnp.asarray(formulas.value(self._aim.cost))
+        return Outcome(targets, cost, jnp.concatenate([jnp.zeros((len(values), 0)), *excesses], axis=1))
 
     def _predicted(self, changed: dict[str, Array]) -> Array:
         view, fitted = self._view, self._fitted
