@@ -113,13 +113,15 @@ def _are_corrections(values: Array) -> Array:
     # Zero is no barrier to a quantity that falls below it about as often as it rises above twice its median.
     above = count(values > 2 * centre)
     lopsided = above - below > 2.5 * np.sqrt(above + below)
-    # Nor is a value a correction if it is merely the tail of the others, within 4 of their standard deviations.
+    # A correction stands apart, by 4 standard deviations: from the other values, or as a drop from the one before.
     others = np.where(negative, np.nan, values)
     detached = median(np.where(negative, values, np.nan), 1) < centre - 4 * deviation(others, 1)
+    changes = values - shifted(carried(others), 1)
+    sudden = median(np.where(negative, changes, np.nan), 1) < -4 * np.sqrt(mean(np.where(negative, np.nan, changes) ** 2, 1))
     # Counts get the benefit of the doubt, and so do their rates, which show themselves by exact zeros.
-    counted = is_whole(values, 1) | (count(values == 0) > below)
-    stray = counted & (below <= 2 + seen / 100) & ~_runs_through_zero(values)
-    return (rare & scattered & (lopsided | detached | stray))[:, 0]
+    zeros = count(values == 0)
+    stray = ((is_whole(values, 1) | (zeros > below)) & (below <= 3)) | ((zeros > 3 * below) & (above > 2 * below))
+    return (rare & scattered & (lopsided | detached | sudden | (stray & ~_runs_through_zero(values))))[:, 0]
 
 
 def _runs_through_zero(values: Array) -> Array:

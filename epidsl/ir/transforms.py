@@ -126,12 +126,13 @@ class Impute(_Cleaning):
 
 
 class Outliers(_Cleaning):
-    """Makes values missing that lie far from the training mean."""
+    """Makes values missing that lie far from the other training values."""
 
     op = "outliers"
     positional = ("sigma",)
-    sigma: Positive = 3.0
-    """How many sample standard deviations is far."""
+    sigma: Positive | Literal["auto"] = "auto"
+    """`auto` measures from the median, with a spread that outliers cannot widen, and spares rare flags.
+    A number is the classical rule: that many sample standard deviations from the mean."""
 
 
 class Within(_Cleaning):
@@ -156,8 +157,17 @@ class Ranking(Node):
     noun = "a way to rank inputs"
 
 
+class Permutation(Ranking):
+    """Ranks inputs by how much worse a random forest predicts held-out rows once each is shuffled."""
+
+    op = "permutation"
+    positional = ("trees",)
+    trees: Annotated[int, Field(ge=1, le=10**5)] = 200
+    """The size of the forest."""
+
+
 class Forest(Ranking):
-    """Ranks inputs by their importance in a random forest."""
+    """Ranks inputs by their impurity importance in a random forest, which favours those with many distinct values."""
 
     op = "forest"
     positional = ("trees",)
@@ -186,7 +196,7 @@ class Select(Transform):
     op = "select"
     uses = ("inputs",)
     positional = ("by",)
-    by: Ranking = Forest.model_construct()
+    by: Ranking = Permutation.model_construct()
     """How inputs are ranked."""
     top: Count = 10
     """How many to keep, besides `always`."""

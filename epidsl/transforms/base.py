@@ -40,6 +40,10 @@ class Block:
         """What a statistic runs over: each series in `forecast`, all training rows elsewhere."""
         return 1 if self.view.task == "forecast" else (0, 1)
 
+    def by_fit(self, values: Array) -> Array:
+        """`values` with everything that a statistic runs over along axis 1."""
+        return values if self.view.task == "forecast" else values.reshape(1, -1, values.shape[2])
+
     @property
     def training(self) -> Array:
         """[S, T, columns]: the only values that a transform may learn from."""

@@ -15,6 +15,7 @@ from epidsl.ir import transforms as ir
 from epidsl.ir.expressions import Duration
 from epidsl.ir.kinds import Transform
 from epidsl.transforms.base import RULES, Block, Rule, State, implements
+from epidsl.transforms.fences import fences
 from epidsl.view import View
 
 
@@ -40,6 +41,9 @@ class Impute(Rule[ir.Impute]):
 @implements(ir.Outliers)
 class Outliers(Rule[ir.Outliers]):
     def fit(self, block: Block, seed: int) -> State:
+        if self.node.sigma == "auto":
+            low, high = fences(block.by_fit(block.training))
+            return {"low": low, "high": high}
         centre, spread = arrays.mean(block.training, block.axes), arrays.deviation(block.training, block.axes, lost=1)
         reach = self.node.sigma * np.where(spread > 0, spread, np.inf)
         return {"low": centre - reach, "high": centre + reach}

@@ -26,7 +26,7 @@ def automatic_offset(block: Block, nonnegative: Array) -> Array:
         one_count = arrays.median(values / np.where(counts > 0, counts, np.nan), axes)
         offset = np.where(arrays.is_whole(counts, axes) & (one_count > 0), one_count, offset)
     if np.isnan(offset).any():
-        step = _common_step(values if axes == 1 else values.reshape(1, -1, values.shape[2]))
+        step = _common_step(block.by_fit(values))
         # A step as large as the least value, as in a series that doubles, is no sign of counting.
         rescaled_counts = np.isfinite(step) & (has_zero | (step < 0.75 * least))
         offset = np.select([np.isfinite(offset), rescaled_counts, has_zero], [offset, step, np.nan_to_num(least, nan=1.0)], 0.0)

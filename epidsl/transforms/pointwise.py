@@ -56,11 +56,17 @@ def signed_power(values: Array, exponent: Array | float) -> Array:
     return xp.sign(values) * xp.abs(xp.where(values == 0, 1.0, values)) ** exponent
 
 
+def _is_nonnegative(block: Block) -> Array:
+    """Of a rate, its counts tell best."""
+    counts = block if block.numerators is None else block.holding(block.numerators)
+    return arrays.is_nonnegative(counts.training, block.axes)
+
+
 def _is_correction(state: State, block: Block) -> Array:
     """A target's rare negative values. Newer data may show that it crosses zero after all."""
     if not block.is_target or "nonnegative" not in state:
         return np.zeros(block.values.shape, bool)
-    return (block.values < 0) & state["nonnegative"] & arrays.is_nonnegative(block.values, block.axes)
+    return (block.values < 0) & state["nonnegative"] & _is_nonnegative(block)
 
 
 def _without(block: Block, corrections: Array) -> Array:
@@ -80,7 +86,7 @@ class _Logarithm(Rule[Logarithmic]):
 
     def fit(self, block: Block, seed: int) -> State:
         values, automatic = block.training, self.node.offset == "auto"
-        nonnegative = arrays.is_nonnegative(values, block.axes)
+        nonnegative = _is_nonnegative(block)
         offset = automatic_offset(block, nonnegative) if automatic else np.full(nonnegative.shape, self.node.offset, float)
         usable = (values + offset > 0) & ~(nonnegative & (values < 0))
         return {
@@ -127,7 +133,7 @@ class Log(_Logarithm[ir.Log]):
 @implements(ir.Power)
 class Power(Rule[ir.Power]):
     def fit(self, block: Block, seed: int) -> State:
-        return {"nonnegative": arrays.is_nonnegative(block.training, block.axes)} if block.is_target else {}
+        return {"nonnegative": _is_nonnegative(block)} if block.is_target else {}
 
     def replaces(self, state: State, block: Block) -> Array:
         return _is_correction(state, block)

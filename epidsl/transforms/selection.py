@@ -11,6 +11,7 @@ from epidsl.ir import transforms as ir
 from epidsl.ir.printing import label
 from epidsl.threads import spread
 from epidsl.transforms.base import Block, Rule, State, implements
+from epidsl.transforms.importance import impurity_importance, permutation_importance
 
 _UNIT_ROOT_LIMIT = -2.8616
 """Where MacKinnon's p-value for the ADF test with a constant is 5%."""
@@ -31,16 +32,18 @@ class Select(Rule[ir.Select]):
         correlation, score = np.full((2, len(candidates)), np.nan)
         if usable.any():
             correlation[usable] = np.mean([_correlation(values[..., usable], target) for target in targets], axis=0)
-            score[usable] = np.mean([self._score(values[..., usable], target, seed) for target in targets], axis=0)
+            score[usable] = np.mean([self._score(values[..., usable], target, view.ordered, seed) for target in targets], axis=0)
         order = np.argsort(score if isinstance(self.node.by, ir.ArDistance) else -score, kind="stable")
         best = [candidates[position] for position in order[: self.node.top] if np.isfinite(score[position])]
         ranked = {"input": [candidates[position] for position in order], "score": score[order], "correlation": correlation[order]}
         return {"kept": [name for name in always if name in block.names] + best, "ranked": ranked, "by": self.node.by.op}
 
-    def _score(self, values: Array, target: Array, seed: int) -> Array:
+    def _score(self, values: Array, target: Array, ordered: bool, seed: int) -> Array:
         match self.node.by:
+            case ir.Permutation(trees=trees):
+                return permutation_importance(values, target, ordered, trees, seed)
             case ir.Forest(trees=trees):
-                return _importance(values, target, trees, seed)
+                return impurity_importance(values, target, trees, seed)
             case ir.ArDistance(order=order):
                 own = _autoregression(target, order)
                 others = spread(lambda column: _autoregression(column, order), np.moveaxis(values, 2, 0))
@@ -63,17 +66,6 @@ def _correlation(values: Array, target: Array) -> Array:
     x, y = values + 0 * target[..., None], target[..., None] + 0 * values
     x, y = x - arrays.mean(x, (0, 1)), y - arrays.mean(y, (0, 1))
     return (arrays.mean(x * y, (0, 1)) / arrays.or_one(arrays.deviation(x, (0, 1)) * arrays.deviation(y, (0, 1))))[0, 0]
-
-
-def _importance(values: Array, target: Array, trees: int, seed: int) -> Array:
-    from sklearn.ensemble import RandomForestRegressor
-
-    rows = np.isfinite(target)
-    if not rows.any():
-        return np.full(values.shape[2], np.nan)
-    # A third of the inputs at each split, as Breiman advises for regression.
-    forest = RandomForestRegressor(trees, max_features=1 / 3, max_samples=min(int(rows.sum()), 5000), random_state=seed)
-    return forest.fit(values[rows], target[rows]).feature_importances_
 
 
 def dickey_fuller(values: Array) -> float:
