@@ -50,5 +50,23 @@ def area_names(areas: pd.DataFrame, rows: Array) -> str:
     return key_texts(areas, rows) if len(areas.columns) else "the population"
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.3g}%"
+def one_for_each_area(table: Table, expr: Expr, noun: str, groups: Array, areas: pd.DataFrame) -> Array:
+    """A share that all the strata of an area have in common."""
+    values = pd.Series(numbers(table, expr, 0, 1)).groupby(groups)
+    if len(varying := np.flatnonzero(~np.isclose(values.min(), values.max(), rtol=1e-9, atol=0))):
+        message = f"the {noun} differs between the strata of {area_names(areas, varying)}"
+        raise fault(Code.UNUSABLE_DATA, message, expr.place, "compute it for each area with `summarize`, and `join` it")
+    return values.first().to_numpy()
+
+
+def percent(share: float, digits: int = 3) -> str:
+    """To that many significant digits, or more where it would pass for 100%."""
+    while share < 1 - 1e-12 and float(f"{100 * share:.{digits}g}") == 100:
+        digits += 1
+    return np.format_float_positional(100 * share, digits, fractional=False, trim="-") + "%"
+
+
+def digits_apart(values: Iterable[float], mark: float) -> int:
+    """The significant digits, from 3, at which each value still reads as above or below `mark` if it is."""
+    differing = [value for value in values if not np.isclose(value, mark, rtol=1e-11, atol=0)]
+    return next((n for n in range(3, 12) if all(f"{value:.{n}g}" != f"{mark:.{n}g}" for value in differing)), 12)

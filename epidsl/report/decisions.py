@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from epidsl.goals.base import GoalResult
-from epidsl.goals.columns import percent
+from epidsl.goals.columns import digits_apart, percent
 from epidsl.ir.expressions import Column
 from epidsl.ir.route import LatLon, Route
 from epidsl.ir.survey import Prevalence, Sample
@@ -61,7 +61,7 @@ def sample_plan(result: GoalResult, rows: int, letters: int) -> Listed:
 def _areas(result: GoalResult) -> pd.DataFrame:
     """Those at high risk first, then by prevalence. The index is still the row in `areas`."""
     areas = result.tables["areas"]
-    verdict = np.select([areas["high_risk"], areas["upper"] > areas["threshold"]], list(_VERDICTS)[:2], "cleared")
+    verdict = np.select([areas["high_risk"], ~areas["cleared"]], list(_VERDICTS)[:2], "cleared")
     called = names(areas[list(result.keys)]) if result.keys else "all"
     rows = areas.drop(columns=list(result.keys)).assign(verdict=verdict)
     rows.insert(0, "area", called)
@@ -70,20 +70,37 @@ def _areas(result: GoalResult) -> pd.DataFrame:
 
 def _level(result: GoalResult) -> str:
     assert isinstance(result.goal, Prevalence)
-    return percent(1 - result.goal.alpha)
+    return percent(1 - result.goal.alpha, 6)
+
+
+def _against_threshold(shown: pd.DataFrame) -> Iterator[list[str]]:
+    """Each area's estimate, limits and threshold. They line up, but for a row that rounding would make read wrongly."""
+    compared = shown[["prevalence", "lower", "upper"]].to_numpy()
+    aligned = zip(*(numbers(100 * values, 1000 * shown["upper"].max()) for values in compared.T), strict=True)
+    for values, threshold, cells in zip(compared, shown["threshold"], aligned, strict=True):
+        row = [*(f"{cell}%" for cell in cells), percent(threshold)]
+        read = np.array([float(cell.rstrip("%")) for cell in row])
+        if (np.sign(read[:3] - read[3]) != np.sign(values - threshold)).any():
+            row = [percent(value, digits_apart(values, threshold)) for value in (*values, threshold)]
+        yield row
+
+
+def _against_alpha(p: float, alpha: float) -> str:
+    text = p_value(p)
+    misleads = alpha < 0.001 if p < 0.001 else (float(text) <= alpha) != (p <= alpha)
+    return f"{p:.{digits_apart([p], alpha)}g}" if misleads else text
 
 
 def prevalence_table(result: GoalResult, rows: int) -> Listed:
-    areas = _areas(result)
+    goal, areas = result.goal, _areas(result)
+    assert isinstance(goal, Prevalence)
     shown = areas.head(rows)
-    estimates, lows, highs = (
-        numbers(100 * shown[name], 1000 * shown["upper"].max()) for name in ("prevalence", "lower", "upper")
-    )
+    figures = list(_against_threshold(shown))
     columns = {
-        "estimate": [f"{value}%" for value in estimates],
-        f"{_level(result)} interval": [f"{low} to {high}%" for low, high in zip(lows, highs, strict=True)],
-        "threshold": list(map(percent, shown["threshold"])),
-        "Holm p" if getattr(result.goal, "multiplicity", None) else "p": list(map(p_value, shown["p_adjusted"])),
+        "estimate": [estimate for estimate, *_ in figures],
+        f"{_level(result)} interval": [f"{low.rstrip('%')} to {high}" for _, low, high, _ in figures],
+        "threshold": [threshold for *_, threshold in figures],
+        "Holm p" if goal.multiplicity and len(areas) > 1 else "p": [_against_alpha(p, goal.alpha) for p in shown["p_adjusted"]],
     }
     cells = {"area": shown["area"].tolist()} | columns | {"verdict": shown["verdict"].tolist()}
     return Listed("Prevalence by area", cells, columns, left_out(areas, "areas.csv", rows))

@@ -4,7 +4,8 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportions_ztest
 
-from epidsl.goals.prevalence.statistics import Survey
+from epidsl.goals.prevalence.assay import Assay
+from tests.goals.surveys import simulated
 
 
 def spec(rows, more):
@@ -56,11 +57,6 @@ def test_a_threshold_of_zero_is_passed_by_one_positive(desk):
     assert result.high_risk.tolist() == [False, True] and result.statistic.isna().all()
 
 
-def simulated(people, tested, prevalence, runs=20_000):
-    found = np.random.default_rng(0).binomial(tested, prevalence, (runs, len(people)))
-    return Survey(np.arange(runs).repeat(len(people)), np.tile(people, runs), np.tile(tested, runs), found.ravel())
-
-
 @pytest.mark.parametrize("threshold", [0.0005, 0.005, 0.05])
 @pytest.mark.parametrize("risk", [[1, 1, 1], [1, 0, 0], [0, 0, 1], [1, 4, 9]], ids=str)
 @pytest.mark.parametrize("tested", [[40, 300, 2000], [1600, 300, 100], [700, 700, 700]], ids=str)
@@ -73,7 +69,7 @@ def test_false_alarms_stay_at_or_below_alpha(threshold, risk, tested):
 
 def test_intervals_cover_and_a_real_excess_is_found():
     survey = simulated(np.array([8e5, 1.5e5, 5e4]), [40, 300, 2000], [0.01, 0.02, 0.08], runs=2000)
-    lower, upper = survey.interval(0.05)
+    lower, upper = Assay.of(1.0, 1.0).interval(survey, 0.05)
     assert ((lower <= 0.015) & (upper >= 0.015)).mean() >= 0.95
     assert (survey.exact_test(np.full(2000, 0.002)) <= 0.05).mean() > 0.65
 

@@ -108,3 +108,46 @@ def test_no_sites_give_empty_tables(desk):
 def test_an_impossible_route_is_refused(desk, text, words):
     write_sites(desk, POINTS)
     assert words in desk.refused(text)
+
+
+def positioned(first, second, values=("[10, 11, 19]", "[60, 63, 69]")):
+    sites = f"table(site = 1..3, `{first}` = {values[0]}, `{second}` = {values[1]})"
+    return f"goal g = route(sites = {sites}, name = site, position = latlon(`{first}`, `{second}`), method = vrp(5))"
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "lon lat",
+        "LONGITUDE Latitude",
+        "lng north",
+        "Long_ Lat",
+        "gps_lon_deg b",
+        "a siteLat",
+        "decimalLongitude decimalLatitude",
+        "INTPTLON INTPTLAT",
+        "Längengrad Breitengrad",
+        "longitud latitud",
+        "długość szerokość",
+        "долгота широта",
+        "经度 纬度",
+        "경도 위도",
+        "x y",
+    ],
+)
+def test_coordinates_that_are_named_as_swapped_are_refused(desk, names):
+    lon, lat = names.split()
+    assert "takes the latitude first" in desk.refused(positioned(lon, lat))
+    assert desk.epidsl("check", desk.write("right.epi", positioned(lat, lon))).status == 0
+
+
+def test_values_can_show_a_swap_and_names_that_only_resemble_one_do_not(desk):
+    assert "latlon(b, a)" in desk.refused(positioned("a", "b", ("[116, 121, 113]", "[40, 31, 23]")))
+    assert desk.epidsl("check", desk.write("right.epi", positioned("along", "platform"))).status == 0
+
+
+def test_one_column_is_not_both_coordinates_and_degrees_are_no_plane(desk):
+    sites = "table(site = 1..3, lat = [60, 63, 69], lon = [10, 11, 19])"
+    route = f"goal g = route(sites = {sites}, name = site, method = vrp(5), position = "
+    assert "both the latitude and the longitude" in desk.refused(route + "latlon(lat, lat))")
+    assert "look like degrees" in desk.run(route + "plane(lon, lat))").diagnostics[0].message

@@ -34,6 +34,18 @@ def test_prevalence_is_listed_drawn_and_mapped(desk):
     assert report.text.index("These results are invented.") < report.text.index("Prevalence by area")
 
 
+def test_rounding_never_turns_a_comparison_round(desk):
+    close = "goal {} = prevalence(results = table({}), area = a, population = N, tested = N, positive = k, threshold = 1%)\n"
+    report, printed = reported(desk, close.format("g", "a = 1..3, N = [1e6, 1e6, 1e6], k = [10001, 9999, 500000]"))
+    table = report.table("Prevalence by area")
+    assert table.loc[["1", "2"], ["estimate", "threshold", "verdict"]].to_numpy().tolist() == [
+        ["1.0001%", "1%", "high risk"],
+        ["0.9999%", "1%", "cleared"],
+    ]
+    _, printed = reported(desk, close.format("g", "a = [1], N = [1e6], k = [10001]"))
+    assert "is 1.0001% (95% interval 1.0001% to 1.0001%): above the threshold of 1%" in " ".join(printed.split())
+
+
 def test_routes_are_listed_and_mapped(desk):
     report, printed = reported(desk, TOWNS + ROUTE.format("towns", '"Ash"'))
     route = report.table("Routes").loc["1", "route"]

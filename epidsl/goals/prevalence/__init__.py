@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, counted, fault
+from epidsl.diagnostics import Code, fault
 from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
-from epidsl.goals.columns import area_names, percent
+from epidsl.goals.columns import area_names
+from epidsl.goals.prevalence.assay import Assay
+from epidsl.goals.prevalence.findings import findings
 from epidsl.goals.prevalence.statistics import Survey, holm
 from epidsl.ir.printing import label
 from epidsl.ir.survey import Prevalence
@@ -29,48 +31,49 @@ def run(goal: Prevalence, context: Context) -> GoalResult:
     table = context.tables.table(goal.results_)
     groups, keys = table.groups(table.columns(goal.area))
     survey = _survey(goal, table, groups, keys)
-    threshold = _thresholds(goal, table, groups, keys)
-    results = assess(goal, survey, threshold)
+    threshold = columns.one_for_each_area(table, goal.threshold, "threshold", groups, keys)
+    assay = Assay.of(goal.sensitivity, goal.specificity, guarded=goal.correction == "guarded")
+    contradicted = assay.contradicted(survey, goal.alpha)
+    results = assess(goal, survey, assay, threshold, contradicted)
     columns.require_free(keys.columns, results.columns, goal.place_of("area"))
     if goal.method == "z" and len(few := np.flatnonzero(survey.effective_size() * threshold < _ENOUGH_EXPECTED)):
         message = f"fewer than {_ENOUGH_EXPECTED} positives are expected in {area_names(keys, few)}"
         hint = "remove `method = z`"
         context.record.add(Code.FIT_WARNING, f"{message}, so the U test raises too many alarms", goal.place_of("method"), hint)
+    for setting, where, excess in zip(("sensitivity", "specificity"), contradicted, ("more", "fewer"), strict=True):
+        complaint = f"the data contradict the {setting}: there are {excess} positives than it allows"
+        if where.all():
+            hint = "give the counts of its validation, as in `validated(398, of = 400)`, or a range that reaches higher"
+            table.warn(complaint, goal.place_of(setting), hint)
+        elif where.any():
+            # Among many areas a few do so by chance.
+            table.note(f"in {area_names(keys, np.flatnonzero(where))}, {complaint}", goal.place_of(setting))
     areas = pd.concat([keys, results], axis=1)
     details = _positions(table, groups)
-    return GoalResult(goal, {"areas": areas}, _findings(goal, keys, results), details, keys=tuple(keys.columns))
+    return GoalResult(goal, {"areas": areas}, findings(goal, keys, results, contradicted[1]), details, keys=tuple(keys.columns))
 
 
-def assess(goal: Prevalence, survey: Survey, threshold: Array) -> pd.DataFrame:
-    false_positive, youden = 1 - goal.specificity, goal.sensitivity + goal.specificity - 1
-
-    def corrected(positive: Array) -> Array:
-        """Rogan and Gladen's."""
-        return np.clip((positive - false_positive) / youden, 0, 1)
-
-    null = np.minimum(false_positive + youden * threshold, 1)
-    statistic, p_value = survey.u_test(null)
+def assess(goal: Prevalence, survey: Survey, assay: Assay, threshold: Array, contradicted: tuple[Array, Array]) -> pd.DataFrame:
+    lower, upper = assay.interval(survey, goal.alpha, contradicted)
+    statistic, p_value = assay.u_test(survey, threshold)
     if goal.method != "z":
-        p_value = survey.exact_test(null)
-    lower, upper = map(corrected, survey.interval(goal.alpha))
-    if youden == 1:
-        # Those who were tested are certain, which settles an area where nearly everyone was.
-        people, found = survey.total(survey.population), survey.total(survey.positive)
-        least, most = found / people, (found + people - survey.total(survey.tested)) / people
-        lower, upper = np.maximum(lower, least), np.minimum(upper, most)
-        p_value = p_value if goal.method == "z" else np.where(least > threshold, 0, p_value)
+        p_value = assay.exact_test(survey, threshold, contradicted[0])
     adjusted = holm(p_value) if goal.multiplicity else p_value
+    high_risk = adjusted <= goal.alpha
+    # The guarded upper limit has already set a contradicted specificity aside. The published one rests on it.
+    sound = np.logical_or(assay.guarded, ~contradicted[1])
     return pd.DataFrame(
         {
-            "prevalence": corrected(survey.estimate),
-            "se": survey.standard_error() / youden,
+            "prevalence": assay.estimate(survey),
+            "se": assay.standard_error(survey),
             "lower": lower,
             "upper": upper,
             "threshold": threshold,
             "statistic": statistic,
             "p_value": p_value,
             "p_adjusted": adjusted,
-            "high_risk": adjusted <= goal.alpha,
+            "high_risk": high_risk,
+            "cleared": (upper <= threshold) & sound & ~high_risk,
         }
     )
 
@@ -97,14 +100,6 @@ def _survey(goal: Prevalence, table: Table, groups: Array, areas: pd.DataFrame) 
     return Survey(groups[sampled], population[sampled], tested[sampled], positive[sampled])
 
 
-def _thresholds(goal: Prevalence, table: Table, groups: Array, areas: pd.DataFrame) -> Array:
-    values = pd.Series(columns.numbers(table, goal.threshold, 0, 1)).groupby(groups)
-    if len(varying := np.flatnonzero(~np.isclose(values.min(), values.max(), rtol=1e-9, atol=0))):
-        message = f"the threshold differs between the strata of {area_names(areas, varying)}"
-        raise fault(Code.UNUSABLE_DATA, message, goal.threshold.place, "compute it for each area with `summarize`, and `join` it")
-    return values.first().to_numpy()
-
-
 def _positions(table: Table, groups: Array) -> dict[str, pd.DataFrame]:
     """For a map: a pair of coordinate columns that is constant in each area, in the order of the areas."""
     numeric = {str(name).casefold(): values for name, values in table.frame.items() if kind_of(values) == "numbers"}
@@ -114,33 +109,3 @@ def _positions(table: Table, groups: Array) -> dict[str, pd.DataFrame]:
             if (by_area.nunique() <= 1).all(axis=None):
                 return {"positions": by_area.first().reset_index(drop=True).assign(globe=x != "x")}
     return {}
-
-
-def _findings(goal: Prevalence, keys: pd.DataFrame, results: pd.DataFrame) -> list[str]:
-    highest = results.prevalence.to_numpy().argsort(kind="stable")[::-1]
-    top, high = results.iloc[highest[0]], highest[results.high_risk.to_numpy()[highest]]
-    estimate = f"{percent(top.prevalence)} ({percent(1 - goal.alpha)} interval {percent(top.lower)} to {percent(top.upper)})"
-    test = "U test" if goal.method == "z" else "exact test"
-    if len(results) == 1:
-        verdict = "above" if top.high_risk else "not shown to be above"
-        findings = [
-            f"Prevalence in {area_names(keys, highest)} is {estimate}: {verdict} the threshold of {percent(top.threshold)} "
-            f"(one-sided {test}, p = {top.p_value:.3g})."
-        ]
-    else:
-        which = f"High risk in {len(high):,} of {len(results):,} areas: {area_names(keys, high)}."
-        chance = "of any false alarm, by Holm's correction" if goal.multiplicity else "of a false alarm in each area, uncorrected"
-        findings = [
-            which if len(high) else f"None of the {len(results):,} areas is shown to be above its threshold.",
-            f"The highest prevalence is {estimate}, in {area_names(keys, highest[:1])}.",
-            f"The one-sided {test} accepts a {percent(goal.alpha)} chance {chance}.",
-        ]
-        if len(open_areas := np.flatnonzero(~results.high_risk & (results.upper > results.threshold))):
-            findings.append(
-                f"The survey does not clear {counted(len(open_areas), 'area')} without an alarm, where the interval reaches "
-                f"above the threshold: {area_names(keys, open_areas)}."
-            )
-    if goal.sensitivity + goal.specificity < 2:
-        rates = f"{percent(goal.sensitivity)} and a specificity of {percent(goal.specificity)}"
-        findings.append(f"Estimates are corrected for a sensitivity of {rates}, both taken as exact.")
-    return findings

@@ -11,15 +11,15 @@ from epidsl import limits
 from epidsl.diagnostics import Code, counted, fault, suggest
 from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
+from epidsl.goals.route.coordinates import coordinates
 from epidsl.goals.route.problem import Problem, Tours
 from epidsl.goals.route.search import auto_iterations, solve
-from epidsl.ir.route import LatLon, Plane, Route, Vrp
+from epidsl.ir.route import LatLon, Route, Vrp
 from epidsl.tables.cells import as_text
 from epidsl.view import Array
 
 EARTH_RADIUS = 6371.0088
 """The mean radius, in kilometres."""
-_FURTHEST = 1e100
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,7 @@ def _sites(goal: Route, context: Context) -> _Sites:
     )
     names = table.column(goal.name)
     columns.require_keys(table, [goal.name], "site", goal.name.place, "give each site a name of its own")
-    if isinstance(position := goal.position, LatLon):
-        x, y = columns.numbers(table, position.lon, -180, 360), columns.numbers(table, position.lat, -90, 90)
-    else:
-        assert isinstance(position, Plane)
-        x, y = (columns.numbers(table, axis, -_FURTHEST, _FURTHEST) for axis in (position.x, position.y))
+    x, y = coordinates(table, goal.position)
     if not len(table):
         return _Sites(names, x, y, None)
     if (needed := goal.teams * goal.min_stops) > len(table) - 1:
