@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from epidsl.check.expectation import Expectation, setting_expectation
 from epidsl.check.expressions import each
+from epidsl.check.stored import as_stored, reading_stored
 from epidsl.diagnostics import Code, Diagnostic, Span, SpecError, fault, suggest
 from epidsl.ir.base import Node, Source, Tune
 from epidsl.syntax import tree
@@ -76,6 +77,8 @@ def _name_of(kind: type[Node], call: tree.Call, position: int) -> str:
 
 def build(kind: type[Node], values: dict[str, Any], source: Source) -> Node:
     """Each option of a `tune` is validated in the setting's place, and the node then holds the `tune` itself."""
+    if reading_stored.get():
+        values, source = as_stored(kind, values, source)
     tuned = {name: value for name, value in values.items() if isinstance(value, Tune)}
     plain = values | {name: tune.options[0] for name, tune in tuned.items()}
     node = _validated(kind, plain, source)
@@ -95,7 +98,7 @@ def _validated(kind: type[Node], values: dict[str, Any], source: Source) -> Node
 
 
 def refuse_problems(node: Node) -> None:
-    if problems := list(node.problems()):
+    if not reading_stored.get() and (problems := list(node.problems())):
         raise SpecError(*(Diagnostic(p.code, p.message, node.place_of(p.setting), p.hint) for p in problems))
 
 

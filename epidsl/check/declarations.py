@@ -101,7 +101,7 @@ class Resolver:
         except Mismatch:
             self._mismatches += 1
             suggesting = self._mismatches <= _MOST_SUGGESTIONS
-            raise explain_mismatch(self._params.expand(written), written, expected, self._scope, suggesting) from None
+            raise explain_mismatch(self._params.expand(written), written, expected, self._scope, suggesting, self._open) from None
         finally:
             self._depth -= 1
 
@@ -236,11 +236,7 @@ class Resolver:
         return build(Lags, {"steps": tuple(sorted(set(steps)))}, source)
 
     def _pipe(self, pipe: tree.Binary, kind: type[Node], source: Source) -> Node:
-        stages = [pipe.right]
-        while isinstance(pipe.left, tree.Binary) and pipe.left.operator == "|>":
-            pipe = pipe.left
-            stages.insert(0, pipe.right)
-        stages.insert(0, pipe.left)
+        stages = tree.parts(pipe)
         ends: dict[type[Node], tuple[Any, Any, Any]] = {
             Table: (Table, Step, Step),
             Step: (Step, Step, Step),
@@ -305,7 +301,7 @@ def _require_sound(node: Node, declaration: tree.Declaration) -> None:
     if isinstance(node, Tune):
         raise fault(Code.BAD_VALUE, "`tune` stands for a setting", node.place, "write `lags = tune(1..6)`")
     depth, size, calls = node.extent
-    limits.require_within(depth - _HIDDEN_LEVELS, limits.NESTING, "levels of nesting", span)
+    limits.require_within(depth, limits.EXPANDED_NESTING, "levels of nesting once every name is written out", span)
     limits.require_within(size, limits.EXPANDED_NODES, "parts once every name is written out", span)
     limits.require_within(calls, limits.EXPANDED_OPERATIONS, "operations once every name is written out", span)
     for model in node.walk(Model):

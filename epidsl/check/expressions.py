@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from epidsl import limits
+from epidsl.check.chains import joined
 from epidsl.check.params import Params, backwards, duration
 from epidsl.check.scope import VALUE_WORDS
 from epidsl.diagnostics import Code, Diagnostic, SpecError, fault, suggest
@@ -62,8 +62,7 @@ class Expressions:
             case tree.Binary(operator="not in"):
                 return Unary(operator="not", operand=self._membership(expression, source), source=source)
             case tree.Binary(operator=symbol) if symbol not in ("|>", ".."):
-                left, right = each(self.convert, [expression.left, expression.right])
-                return self._binary(symbol, left, right, source)
+                return self._formula(expression, source)
             case tree.Call() if not self._claims:
                 return self._function(expression, source)
             case tree.Member(owner=tree.Name(text=model), name=metric) if self._claims:
@@ -85,6 +84,13 @@ class Expressions:
             Code.WRONG_TYPE, "expected one value, but found a list or a range", written.span, "to test for one of them, use `in`"
         )
 
+    def _formula(self, formula: tree.Binary, source: Source) -> Expr:
+        first, *later = each(self.convert, tree.parts(formula))
+        if len(later) == 1:
+            return self._binary(formula.operator, first, later[0], source)
+        links = zip(tree.links(formula), later, strict=True)
+        return joined(first, [(link.operator, right, source if link is formula else Source(link.span)) for link, right in links])
+
     def _binary(self, symbol: Any, left: Expr, right: Expr, source: Source) -> Binary:
         if symbol in ("==", "!=") and Constant(value=None) in (left, right):
             raise fault(Code.BAD_VALUE, "nothing is equal or unequal to `none`", source.span, "use `is_missing(x)`")
@@ -103,13 +109,10 @@ class Expressions:
                     tests.append(self._between(value, bounds, source))
                 case _:
                     options.append(self.convert(written))
-        limits.require_within(len(tests), limits.NESTING, "ranges in one list", test.span)
         if param := self._params.named_by(test.right):
             source = Source(source.span, param=param)
-        combined = Among(value=value, options=tuple(options), source=source) if options or not tests else tests.pop()
-        for other in tests:
-            combined = Binary(operator="or", left=combined, right=other, source=source)
-        return combined
+        first = Among(value=value, options=tuple(options), source=source) if options or not tests else tests.pop()
+        return joined(first, [("or", other, source) for other in tests])
 
     def _between(self, value: Expr, bounds: tree.Binary, source: Source) -> Expr:
         low, high = each(self.convert, [bounds.left, bounds.right])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from epidsl.check.expectation import Expectation
 from epidsl.check.scope import VALUE_WORDS, Scope
 from epidsl.diagnostics import Code, SpecError, fault, suggest
@@ -13,7 +15,12 @@ from epidsl.syntax import tree
 
 
 def explain_mismatch(
-    expression: tree.Expression, written: tree.Expression, expected: Expectation, scope: Scope, suggesting: bool
+    expression: tree.Expression,
+    written: tree.Expression,
+    expected: Expectation,
+    scope: Scope,
+    suggesting: bool,
+    being_defined: Collection[str],
 ) -> SpecError:
     item = expected.element or expected
     kinds = expected.kinds()
@@ -33,9 +40,10 @@ def explain_mismatch(
         hint = f"a model fits it on training rows only: write `model m = {shown} |> bp()`, or `inputs = [x] |> {shown}`"
         return fault(Code.TRANSFORM_ON_TABLE, f"`{name.text}` would learn from the test rows of this table", written.span, hint)
     if TableColumn in kinds and name is expression:
-        hint = f"write `{next(iter(scope.names('data')), 'table')}.{'column' if declaration else name.text}`"
+        table = next((table for table in scope.names("data") if table not in being_defined), "table")
+        hint = f"write `{table}.{'column' if declaration else name.text}`"
         return fault(Code.WRONG_TYPE, f"expected {TableColumn.noun}, but found `{shown}`", written.span, hint)
-    names = candidates(expected, scope) if suggesting else []
+    names = [name for name in candidates(expected, scope) if name not in being_defined] if suggesting else []
     if found and (declaration or name is not expression):
         ends_early = Model in kinds and issubclass(found, Transform)
         choices = suggest("", names) or f"write {expected}"

@@ -91,8 +91,11 @@ class Params:
                     value = float(text[:-1] + "e-2")
                 case tree.Unary(operator="-", operand=operand):
                     return -self.number(operand)
-                case tree.Binary(operator=symbol, left=left, right=right) if symbol in _ARITHMETIC:
-                    value = _ARITHMETIC[symbol](float(self.number(left)), float(self.number(right)))
+                case tree.Binary(operator=symbol) if symbol in _ARITHMETIC:
+                    links = tree.links(expression)
+                    value = float(self.number(links[0].left))
+                    for link in links:
+                        value = _ARITHMETIC[link.operator](value, float(self.number(link.right)))
                 case _:
                     raise Mismatch
         except (ArithmeticError, ValueError):

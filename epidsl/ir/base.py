@@ -33,6 +33,8 @@ class Source:
     """The `param` that this node was read from."""
     given: Mapping[str, Span | None] = field(default_factory=dict)
     """The settings that the spec states. The others are defaults."""
+    half: bool = False
+    """A part of a long chain that the checker grouped, where the spec has no brackets."""
 
 
 # pydantic's own `InstanceOf` builds a schema for the whole dataclass, again for each kind of node.

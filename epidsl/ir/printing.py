@@ -15,6 +15,7 @@ from epidsl.ir.optimize import FittedModel
 from epidsl.ir.spec import Spec
 from epidsl.ir.tables import Cells, FilePath, GoalTable, Lines, Pipeline, Renaming, Steps, TableColumn
 from epidsl.ir.transforms import Chain
+from epidsl.syntax.tree import continues
 
 _BINDING = {
     "or": 1,
@@ -96,11 +97,10 @@ class Printer:
             case e.Binary(left=e.Binary() as low, right=e.Binary() as high) if _is_between(node):
                 tested, first, last = (self._operand(part, _BINDING["in"] + 1) for part in (low.left, low.right, high.right))
                 return f"{tested} in {first}..{last}"
-            case e.Binary(operator=symbol, left=left, right=right):
-                level = _binding(node)
-                return (
-                    f"{self._operand(left, level + (level in (4, 8)))} {symbol} {self._operand(right, level + (symbol != '^'))}"
-                )
+            case e.Binary():
+                level, (first, later) = _binding(node), _terms(node)
+                rest = [f" {symbol} {self._operand(operand, level + (symbol != '^'))}" for symbol, operand in later]
+                return self._operand(first, level + (level in (4, 8))) + "".join(rest)
             case e.Among(value=member, options=options):
                 return f"{self._operand(member, _BINDING['in'] + 1)} in {text(options)}"
             case e.Apply(function=function, arguments=arguments):
@@ -136,8 +136,30 @@ class Printer:
         return self.value(operand) if _binding(operand) >= least_binding else f"({self.value(operand)})"
 
 
+def _terms(chain: e.Binary) -> tuple[Node, list[tuple[str, Node]]]:
+    """A chain as it was written: its first operand, and each operator with the operand after it."""
+    links = [chain]
+    while isinstance(left := links[-1].left, e.Binary) and (left.source.half or _continues(chain, left)):
+        links.append(left)
+    terms: list[tuple[str, Node]] = []
+    for link in reversed(links):
+        right = link.right
+        first, later = _terms(right) if isinstance(right, e.Binary) and right.source.half else (right, [])
+        # The checker turned a - b - c into a - (b + c).
+        turned = link.operator in ("-", "/")
+        terms += [(link.operator, first), *((link.operator if turned else symbol, operand) for symbol, operand in later)]
+    return links[-1].left, terms
+
+
+def _continues(chain: e.Binary, earlier: e.Binary) -> bool:
+    """Whether `earlier` is the start of `chain`. In a half, it is an operand that the spec put in brackets."""
+    return continues(chain.operator, earlier.operator) and not (chain.source.half or _is_between(earlier))
+
+
 def _is_between(node: Node) -> bool:
     match node:
+        case _ if node.source.half:
+            return False
         case e.Binary(operator="and", left=e.Binary(operator=">=", left=first), right=e.Binary(operator="<=", left=second)):
             return first == second
     return False

@@ -19,6 +19,7 @@ from epidsl.models.base import Description, Draws, FailedFit, State
 from epidsl.models.examples import Examples
 from epidsl.models.featured import calendar_terms
 from epidsl.models.forecaster import Forecaster
+from epidsl.models.inspection import require_sound
 from epidsl.models.recipe import Recipe, recipe_for
 from epidsl.models.rows import RowLearner
 from epidsl.models.traits import candidates, settled
@@ -33,7 +34,7 @@ def fits_of(node: Model, series: int, repeats: int) -> int:
         return sum(trial for trial, _ in each) + max(final for _, final in each)
     if node.members():
         return sum(fits_of(member, series, repeats) for member in node.members())
-    return (1 if getattr(node, "pool", False) else series) * (repeats if node.random else 1)
+    return (1 if getattr(node, "pool", False) is True else series) * (repeats if node.random else 1)
 
 
 def inspect_model(node: Model, view: View, record: Record) -> int:
@@ -45,6 +46,7 @@ def inspect_model(node: Model, view: View, record: Record) -> int:
             )
         if isinstance(part, Deseason) and part.period == "auto" and not view.period:
             raise fault(Code.UNUSABLE_DATA, "this series has no seasonal period", part.place, "write `deseason(period = ..)`")
+    require_sound(node, view, record)
     return max((_inspect(model, view, record) for model in dict.fromkeys(settled(node))), default=0)
 
 
@@ -108,7 +110,7 @@ def _sized(node: ir.Network, view: View, names: list[str]) -> tuple[Recipe, int]
     def stand_in(part: View) -> View:
         return part.but(inputs=dict.fromkeys(names, np.zeros((part.series, part.steps + part.horizon))))
 
-    longest = view if node.pool else view.only([int(np.isfinite(view.y).sum(axis=1).argmax())])
+    longest = view if node.pooled(view.task) else view.only([int(np.isfinite(view.y).sum(axis=1).argmax())])
     others = {column.digest: stand_in(view.others[column.digest]) for column in node.learn_from}
     learner = (Forecaster if view.task == "forecast" else RowLearner)(node, _Sizer(node))
     try:

@@ -13,6 +13,7 @@ from epidsl.syntax.parser import parse, split_lines
 
 WIDTH = 100
 _STEP = "  "
+_TERMS_ON_ONE_LINE = 20
 _CHAINING = ("|>", "and", "or")
 
 Position = tuple[int, int]
@@ -38,6 +39,8 @@ def _meaning(part: object) -> object:
     """The tree without its places and its choice of brackets. Comments and descriptions count."""
     if isinstance(part, tuple):
         return [_meaning(item) for item in part]
+    if isinstance(part, tree.Binary):
+        return [[link.operator for link in tree.links(part)], _meaning(tree.parts(part))]
     if dataclasses.is_dataclass(part):
         fields = (field.name for field in dataclasses.fields(part) if field.name not in ("span", "block"))
         return [type(part), *(_meaning(getattr(part, name)) for name in fields)]
@@ -124,10 +127,8 @@ class _Layout:
                 self._write(line)
             case tree.Binary(operator=operator) if operator in _CHAINING:
                 self._chain(expression, indent)
-            case tree.Binary(operator=operator, left=left, right=right):
-                self._expression(left, indent)
-                self._write(operator if operator == ".." else f" {operator} ")
-                self._expression(right, indent)
+            case tree.Binary():
+                self._formula(expression, indent)
             case tree.Unary(operator=operator, operand=operand):
                 self._write("not " if operator == "not" else operator)
                 self._expression(operand, indent)
@@ -145,11 +146,20 @@ class _Layout:
             case _:
                 self._write(line)
 
+    def _formula(self, formula: tree.Binary, indent: str) -> None:
+        """A few terms read best on one line, however long. Many fill lines, each of which ends in an operator."""
+        links = tree.links(formula)
+        self._expression(links[0].left, indent)
+        for link in links:
+            self._write(".." if link.operator == ".." else f" {link.operator}")
+            if len(links) >= _TERMS_ON_ONE_LINE and not self._fits(f" {tree.one_line(link.right)} +"):
+                self._break(_start(link.right.span), indent + _STEP)
+            elif link.operator != "..":
+                self._write(" ")
+            self._expression(link.right, indent)
+
     def _chain(self, chain: tree.Binary, indent: str) -> None:
-        operator, later, first = chain.operator, [chain.right], chain.left
-        while isinstance(first, tree.Binary) and first.operator == operator:
-            later.insert(0, first.right)
-            first = first.left
+        operator, (first, *later) = chain.operator, tree.parts(chain)
         last, head = chain.right, f"{tree.one_line(chain.left)} {operator} "
         # In `log() |> bp {`, the transforms read as part of the model's heading.
         if self._hug_last_stage and not indent and isinstance(last, tree.Call) and last.arguments:

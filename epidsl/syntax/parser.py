@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lark import Lark, Token, Transformer, Tree, UnexpectedCharacters, UnexpectedToken, v_args
+from lark import Lark, Token, Transformer_NonRecursive, Tree, UnexpectedCharacters, UnexpectedToken, v_args
 from lark.exceptions import VisitError
 from lark.tree import Meta
 
@@ -99,8 +99,15 @@ def _described(statement: tree.Declaration | tree.Use, comments: dict[int, str])
     return replace(statement, description=" ".join(above).strip())
 
 
+def _nests(child: Tree[Token], parent: Tree[Token]) -> bool:
+    """A whole chain such as `a + b - c` is one level, and an argument is on its call's."""
+    if child.data == parent.data == "binary":
+        return not tree.continues(str(parent.children[1]), str(child.children[1]))
+    return child.data != "argument"
+
+
 @v_args(meta=True)
-class _Piece(Transformer[Token, Any]):
+class _Piece(Transformer_NonRecursive[Token, Any]):
     """Some lines of a file. The methods after `span` are named for the grammar's rules and build the tree."""
 
     def __init__(self, file: str, lines: list[str], offset: int) -> None:
@@ -114,7 +121,7 @@ class _Piece(Transformer[Token, Any]):
         try:
             for token in parser.lexer_thread.lex(parser.parser_state):
                 parser.feed_token(token)
-                previous, unbroken = token, 0 if token.type in ("COMMA", "_NL") else unbroken + 1
+                previous, unbroken = token, 0 if token.type in ("COMMA", "PIPE", "_NL") else unbroken + 1
                 if unbroken > limits.EXPRESSION_PARTS:
                     limits.require_within(unbroken, limits.EXPRESSION_PARTS, "parts in one expression", self.span(token))
                 if token.type in _OPENING:
@@ -139,13 +146,14 @@ class _Piece(Transformer[Token, Any]):
             raise error.orig_exc from None
 
     def _refuse_deep(self, parsed: Tree[Token]) -> None:
-        """Chains of operators nest without brackets. Later stages recurse, so depth is counted here in a loop."""
+        """Signs and powers nest without brackets. Later stages recurse, so depth is counted here in a loop."""
         pending = [(parsed, -1)]
         while pending:
             node, depth = pending.pop()
             if depth > limits.NESTING + 1:
                 limits.require_within(depth - 1, limits.NESTING, "levels of nesting", self.span(node.meta))
-            pending += [(child, depth + (child.data != "argument")) for child in node.children if isinstance(child, Tree)]
+            inside = (child for child in node.children if isinstance(child, Tree))
+            pending += [(child, depth + _nests(child, node)) for child in inside]
 
     def span(self, place: Any) -> Span:
         end_line, end_column = place.end_line or place.line, place.end_column or place.column

@@ -9,6 +9,8 @@ from epidsl.diagnostics import Span
 
 KINDS = ("param", "data", "steps", "transform", "model", "goal")
 
+_CHAINS = {"|>": "pipe", "or": "or", "and": "and", "+": "sum", "-": "sum", "*": "product", "/": "product"}
+
 
 @dataclass(frozen=True, slots=True)
 class Name:
@@ -112,15 +114,29 @@ class File:
     """Names whose declarations have syntax errors, so that their uses raise no second error."""
 
 
+def continues(operator: str, earlier: str) -> bool:
+    """Whether two operators in a row make one chain, as `+` and `-` do."""
+    return operator in _CHAINS and _CHAINS[operator] == _CHAINS.get(earlier)
+
+
+def links(chain: Binary) -> list[Binary]:
+    """`a + b` and then `a + b - c`, for the latter. A chain may have thousands of links, too many to visit by recursion."""
+    found = [chain]
+    while isinstance(earlier := found[-1].left, Binary) and continues(chain.operator, earlier.operator):
+        found.append(earlier)
+    return found[::-1]
+
+
 def parts(expression: Expression) -> tuple[Expression, ...]:
-    """The expressions directly inside one."""
+    """The expressions directly inside one. Those of a chain such as `a + b - c` are all its operands."""
     match expression:
         case Items(items=items):
             return items
         case Group(inner=inner) | Unary(operand=inner) | Member(owner=inner):
             return (inner,)
-        case Binary(left=left, right=right):
-            return (left, right)
+        case Binary():
+            chain = links(expression)
+            return (chain[0].left, *(link.right for link in chain))
         case Call(arguments=arguments):
             return tuple(argument.value for argument in arguments)
     return ()
@@ -138,9 +154,12 @@ def one_line(expression: Expression) -> str:
         case Group(inner=inner):
             return f"({one_line(inner)})"
         case Unary(operator=operator, operand=operand):
-            return f"{operator}{' ' * (operator == 'not')}{one_line(operand)}"
-        case Binary(operator=operator, left=left, right=right):
-            return (operator if operator == ".." else f" {operator} ").join([one_line(left), one_line(right)])
+            return ("not " if operator == "not" else operator) + one_line(operand)
+        case Binary(operator="..", left=left, right=right):
+            return f"{one_line(left)}..{one_line(right)}"
+        case Binary():
+            chain = links(expression)
+            return one_line(chain[0].left) + "".join([f" {link.operator} {one_line(link.right)}" for link in chain])
         case Member(owner=owner, name=name):
             return f"{one_line(owner)}.{one_line(name)}"
     settings = ((f"{one_line(a.name)} = " if a.name else "") + one_line(a.value) for a in expression.arguments)

@@ -130,8 +130,10 @@ def define(params: types.DefinitionParams) -> types.Location | None:
     document = _Document(params.text_document.uri)
     for use in document.uses():
         if use.span.line == params.position.line + 1:
-            start = types.Position(0, 0)
-            return types.Location((Path(document.file).parent / use.path).resolve().as_uri(), types.Range(start, start))
+            used, start = os.path.realpath(Path(document.file).parent / use.path), types.Position(0, 0)
+            # Only a file that the spec was allowed to read.
+            was_read = used in map(os.path.realpath, document.checked.scope.texts)
+            return types.Location(Path(used).as_uri(), types.Range(start, start)) if was_read else None
     cursor, word, after = document.word_at(params.position)
     if not cursor.names_a_declaration(word, after):
         return None

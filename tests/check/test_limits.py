@@ -12,9 +12,9 @@ def doubling(first, step, times):
 
 PAST_A_LIMIT = {
     "brackets": ("param p = " + "(" * 101 + "1" + ")" * 101, "nesting"),
-    "operators": ("param p = 1" + " + 1" * 200, "nesting"),
+    "operators": ("param p = 1" + " ^ 1" * 200, "nesting"),
     "a long expression": ("param p = " + "-" * 900_000 + "1", "parts in one expression"),
-    "a chain of names": (doubling("model a0 = gm()", "model {new} = log() |> {old}", 150), "nesting"),
+    "a chain of names": (doubling("model a0 = gm()", "model {new} = log() |> {old}", 200), "nesting"),
     "a chain of params": (doubling("param a0 = 1", "param {new} = [{old}]", 150), "nesting"),
     "models that double": (doubling("model a0 = gm()", "model {new} = ensemble([{old}, {old}])", 60), "operations"),
     "params that double": (doubling("param a0 = 1", "param {new} = [{old}, {old}]", 60), "items in a param"),
@@ -50,3 +50,8 @@ def test_a_spec_past_1_mb_is_refused(tmp_path):
 def test_every_unknown_name_is_an_error_but_only_the_first_get_a_suggestion():
     errors = checked("model grey = gm()\n" + "".join(f"model m{n} = gray\n" for n in range(200))).errors
     assert len(errors) == 200 and errors[0].hint == "did you mean `grey`?" and errors[-1].hint == "write a model"
+
+
+@pytest.mark.parametrize("text", ["model mine = residual(zzz, bp())", "data mine = zzz |> filter(x > 1)"])
+def test_a_declaration_is_not_offered_as_a_part_of_itself(text):
+    assert "mine" not in checked(text).errors[0].hint
