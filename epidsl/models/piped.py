@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,11 +36,8 @@ class Piped:
             if position == len(states):
                 states.append(rule.fit(blocks[-1], 0))
             after = rule.apply(states[position], blocks[-1])
-            blocks.append(
-                after.holding(
-                    np.where(_undefined(rule, states[position], blocks[-1], after)[:, None, None], np.nan, after.values)
-                )
-            )
+            undefined = _undefined(rule, states[position], blocks[-1], after)
+            blocks.append(replace(after, values=np.where(undefined[:, None, None], np.nan, after.values)))
         return blocks
 
     def _inner(self, view: View, blocks: list[Block], states: list[State]) -> View:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,22 +16,28 @@ from epidsl.report.content import EMPTY, Facts, Listed, number
 from epidsl.report.digest import Digest
 
 _MOST_VALUES = 40
-_BY_SERIES = {
-    "form": ("form", "aicc"),
-    "grade": ("a", "b", "beta1", "beta2", "C", "P", "grade", "level_ratios"),
-    "reference": ("reference", "weight", "shift", "stretch", "height", "peaked"),
-}
-"""What to list for each series of a panel, by a parameter that only one family has."""
 _GREY_CHECKS = "C = {C} and P = {P} grade the fit, not the forecast, as {grade}. Level-ratio check: {level_ratios}."
+
+
+class _Name(NamedTuple):
+    """A parameter. Its `role` says what it is, since an input's coefficient may have any name."""
+
+    text: str
+    role: str
+    member: str
+
+    @property
+    def bare(self) -> str:
+        return self.text.removeprefix(self.member)
 
 
 def _shown(value: Any) -> str:
     return value if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else number(value)
 
 
-def _summary(name: str, values: np.ndarray[Any, Any]) -> str:
+def _summary(name: _Name, values: np.ndarray[Any, Any]) -> str:
     """One value as it is, and those of many series in a few words."""
-    if name.endswith(("selected", "dropped")):
+    if name.role == "choice":
         return listing(dict.fromkeys(values), 30)
     if len(values) == 1:
         return _shown(values[0])
@@ -44,14 +50,17 @@ def _summary(name: str, values: np.ndarray[Any, Any]) -> str:
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
-def _by_member(values: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """Names that share a prefix, as in `correction.epochs`, are gathered under it."""
-    counts = Counter(name.partition(".")[0] for name in values if "." in name)
+def _by_member(values: Mapping[_Name, str]) -> dict[str, dict[str, str]]:
+    """Names that share a prefix, as in `correction.epochs`, are gathered under it. A dot in an input's name is no prefix."""
+    prefixes = {
+        name: name.text.partition(".")[0] for name in values if name.member or ("." in name.text and name.role != "input")
+    }
+    counts = Counter(prefixes.values())
     parts: dict[str, dict[str, str]] = {}
     for name, value in values.items():
-        member, _, rest = name.partition(".")
-        member, rest = (member, rest) if rest and counts[member] > 1 else ("", name)
-        parts.setdefault(member, {})[rest] = value
+        prefix = prefixes[name] if name in prefixes and counts[prefixes[name]] > 1 else ""
+        part, text = parts.setdefault(prefix, {}), name.text.removeprefix(f"{prefix}.") if prefix else name.text
+        part[f"{text} ({name.role or 'of the fit'})" if text in part else text] = value
     return parts
 
 
@@ -69,17 +78,17 @@ def _grey_equation(values: Mapping[str, Any], verhulst: bool) -> str:
     return f"dX/dt = {_sum((-values['a'], 'X'), *drivers)}"
 
 
-def _grey_equations(model: Model, values: Mapping[str, Any], series: str) -> dict[str, str]:
-    """Each grey model's parameters share a prefix, and come in the order in which the models are written."""
-    prefixes, equations = [name.removesuffix("level_ratios") for name in values if name.endswith("level_ratios")], {}
+def _grey_equations(model: Model, values: Mapping[_Name, Any], series: str) -> dict[str, str]:
+    """The grey models' parameters come in the order in which the models are written."""
+    members, equations = dict.fromkeys(name.member for name in values if name.role == "grey"), {}
     variants = [node.variant for node in model.walk(Grey, Table)]
-    for place, prefix in enumerate(prefixes):
-        own = {name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)}
-        variant = own.get("variant", variants[min(place, len(variants) - 1)])
-        coefficients = {name: v for name, v in own.items() if name in ("a", "b", "beta1", "beta2") or name.startswith("b.")}
-        checks = _GREY_CHECKS.format(**{name: _shown(own[name]) for name in ("C", "P", "grade", "level_ratios")})
-        where = f"{prefix.rstrip('.')}: " * bool(prefix) + f"For {series}. " * bool(series)
-        equations[_grey_equation(coefficients, variant == "verhulst")] = f"{where}X is the running sum. {checks}"
+    for place, member in enumerate(members):
+        own = {name.bare: value for name, value in values.items() if name.member == member and name.role == "grey"}
+        variant = values.get(_Name(f"{member}variant", "tuned", member), variants[min(place, len(variants) - 1)])
+        checks = _GREY_CHECKS.format(**{name: _shown(own.pop(name)) for name in ("C", "P", "grade", "level_ratios")})
+        whose = f"{member.rstrip('.')}: " if member else ""
+        where = f"For {series}. " if series else ""
+        equations[_grey_equation(own, variant == "verhulst")] = f"{whose}{where}X is the running sum. {checks}"
     return equations
 
 
@@ -88,14 +97,14 @@ def facts(digest: Digest) -> Iterator[Facts | Listed]:
     values, members = parameters["value"].to_numpy(), tuple(f"{model}." for model in digest.models)
     called = np.array(digest.called(parameters), object)
     of_shown = pd.Index(called).isin(digest.shown)
-    positions = sorted(parameters.groupby(["model", "name"]).indices.items(), key=lambda entry: entry[1][0])
+    positions = sorted(parameters.groupby(["model", "name", "role", "member"]).indices.items(), key=lambda entry: entry[1][0])
     for entrant in (entrant for entrant in digest.goal.entrants() if entrant.name in digest.models):
+        own = {_Name(*name): rows for (model, *name), rows in positions if model == entrant.name}
         # A member that is also one of the goal's models has its own entry, and selection scores have a figure.
-        own = {name: rows for (model, name), rows in positions if model == entrant.name and not name.startswith(members)}
-        own = {name: rows for name, rows in own.items() if "score." not in name}
+        own = {name: rows for name, rows in own.items() if not name.member.startswith(members) and name.role != "score"}
         if not own:
             continue
-        by_series: dict[str, dict[str, Any]] = {series: {} for series in digest.shown}
+        by_series: dict[str, dict[_Name, Any]] = {series: {} for series in digest.shown}
         for name, rows in own.items():
             for row in rows[of_shown[rows]]:
                 by_series[called[row]][name] = values[row]
@@ -103,14 +112,14 @@ def facts(digest: Digest) -> Iterator[Facts | Listed]:
         first = next(iter(by_series), "")
         equations = _grey_equations(entrant.model, by_series.get(first, {}), first)
         # Of a single series, the equation and its sentence have said these.
-        said = _BY_SERIES["grade"] if equations and len(digest.shown) == 1 else ()
-        summaries = {name: _summary(name, values[rows]) for name, rows in list(own.items())[:_MOST_VALUES] if name not in said}
+        said = [name for name in own if name.role == "grey" and not name.member] if len(digest.shown) == 1 else []
+        summaries = _by_member({name: _summary(name, values[own[name]]) for name in list(own)[:_MOST_VALUES] if name not in said})
         if len(own) > _MOST_VALUES:
-            summaries["and"] = f"{len(own) - _MOST_VALUES:,} more in parameters.csv"
-        yield Facts(entrant.name, digest.colors[entrant.name], _by_member(summaries), equations)
-        columns = [name for family, listed in _BY_SERIES.items() if family in own for name in listed if name in own]
+            summaries.setdefault("", {})["and"] = f"{len(own) - _MOST_VALUES:,} more in parameters.csv"
+        yield Facts(entrant.name, digest.colors[entrant.name], summaries, equations)
+        columns = [name for name in own if name.role in ("headline", "grey") and not name.member]
         if columns and len(by_series) > 1:
-            cells = {name: [_shown(found.get(name, np.nan)) for found in by_series.values()] for name in columns}
-            numeric = [name for name in columns if not isinstance(values[own[name][0]], str)]
-            note = "`parameters.csv` has every series." * (len(digest.largest) > len(by_series))
+            cells = {name.text: [_shown(found.get(name, np.nan)) for found in by_series.values()] for name in columns}
+            numeric = [name.text for name in columns if not isinstance(values[own[name][0]], str)]
+            note = "`parameters.csv` has every series." if len(digest.largest) > len(by_series) else ""
             yield Listed(f"{entrant.name}, by series", {", ".join(digest.keys): list(by_series)} | cells, numeric, note)

@@ -14,7 +14,7 @@ _SHARE_AT_A_SPLIT = 1 / 3
 _MOST_ROWS = 5000
 _MOST_HELD_OUT = 500
 _LEAST_IN_A_LEAF = 5
-_PERIODS = 12
+_PERIODS = 6
 
 
 def impurity_importance(values: Array, target: Array, trees: int, seed: int) -> Array:

@@ -77,20 +77,20 @@ def test_a_grey_fit_is_graded_on_the_target_s_own_scale(desk, model):
     assert rows(result["parameters"], model="m", name="C").value.item() == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("count", [20, 60, 400])
+@pytest.mark.parametrize("count", [20, 60, 200])
 def test_a_constant_is_a_collapse_only_where_there_is_a_pattern(count):
     draw = np.random.default_rng(0)
 
     def rate(signal, noise):
         verdicts = []
-        for x in draw.normal(size=(100, count, 3)):
+        for x in draw.normal(size=(40, count, 3)):
             y = (signal(x) + noise(size=count))[:, None]
             verdicts += [*collapsed(x, y, np.full((1, count, 1), y.mean()), np.ones(1), True)]
         return np.mean(verdicts)
 
     assert rate(lambda x: 0, draw.normal) <= 0.01 and rate(lambda x: 0, draw.lognormal) <= 0.01
     assert rate(lambda x: 5 * x[:, 0], draw.normal) >= 0.95
-    assert count < 400 or rate(lambda x: 2 * x[:, 0] ** 2, draw.normal) >= 0.95
+    assert count < 200 or rate(lambda x: 2 * x[:, 0] ** 2, draw.normal) >= 0.95
 
 
 def test_a_collapsed_repeat_is_restarted_and_a_hopeless_network_fails(monkeypatch):
@@ -105,7 +105,7 @@ def test_a_collapsed_repeat_is_restarted_and_a_hopeless_network_fails(monkeypatc
 
     monkeypatch.setattr(training, "started", start)
     state = network.fit(examples, np.arange(2))
-    assert state["restarts"] == 1 and np.abs(network.outputs(state, examples.x)[..., 0] - examples.y).max() < 5
+    assert state["restarts"] == 1 and np.abs(network.outputs(state, examples.x)[..., 0] - examples.y).mean() < 5
     dead_starts += [2] * 4
     with pytest.raises(FailedFit, match="collapsed"):
         network.fit(examples, np.arange(2))

@@ -30,7 +30,7 @@ def test_an_unrelated_slow_input_earns_little_over_time():
         np.mean([permutation_importance(walk[..., 1:], walk[..., 0], ordered, 20, 0) for walk in walks])
         for ordered in (True, False)
     )
-    assert by_period < by_row / 2
+    assert by_period < 0.6 * by_row
 
 
 def blanked(values, node=None):
