@@ -13,7 +13,7 @@ from epidsl.ir.expressions import Binary, Column, ColumnRange, Unary
 from epidsl.ir.goals import METRICS, Forecast, ModelGoal, Score
 from epidsl.ir.inputs import PanelMean
 from epidsl.ir.kinds import Goal, Model, Table, Transform
-from epidsl.ir.models import Lags, Learner, Lstm, Network, Piped, WithInputs
+from epidsl.ir.models import Lags, Learner, Lstm, Naive, Network, Piped, WithInputs
 from epidsl.ir.spec import Spec
 from epidsl.ir.transforms import Select
 from epidsl.ir.warp import Warp
@@ -27,7 +27,9 @@ def goal_errors(goal: Goal, spec: Spec) -> Iterator[Diagnostic]:
     yield from _targets(goal)
     yield from _names(goal)
     yield from _claims(goal)
-    for model in {id(model): model for entrant in goal.entrants() for model in entrant.model.family()}.values():
+    # By itself, `naive` is a baseline of every goal.
+    fitted = [entrant.model for entrant in goal.entrants() if not isinstance(entrant.model, Naive)]
+    for model in {id(model): model for whole in fitted for model in whole.family()}.values():
         for variant in variants(model):
             yield from _fit_for_task(variant, goal)
     if isinstance(goal, Forecast):

@@ -12,6 +12,7 @@ from epidsl.evidence.metrics import Levels, weighted_interval_score
 from epidsl.evidence.sheet import NO_ORIGIN, Sheet
 from epidsl.models.base import Description
 from epidsl.plan.grid import Grid
+from epidsl.tables.cells import flag_column
 from epidsl.view import Array
 
 _LAST = np.iinfo(np.int64).max
@@ -67,6 +68,7 @@ def _of_grid(sheets: Sequence[Sheet], models: Sequence[str], targets: Sequence[s
         )
     row, (predicted, fallback, quantiles) = np.concatenate(rows), map(np.concatenate, zip(*answers, strict=True))
     observed, ahead = joined("observed")[row], np.where((origin != NO_ORIGIN) & (step > origin), step - origin, np.nan)
+    scored = np.isin(reported, levels.scored if levels else ())
     columns = {
         "model": _texts(models, np.repeat(np.arange(len(models)), [len(own) for own in rows])),
         **_keys(grid, series[row]),
@@ -80,9 +82,19 @@ def _of_grid(sheets: Sequence[Sheet], models: Sequence[str], targets: Sequence[s
         **{f"q{level:.10g}": values for level, values in zip(reported, quantiles.T, strict=True)},
         "fallback": fallback,
         "error": predicted - observed,
-        "wis": weighted_interval_score(observed, quantiles, reported),
+        "wis": weighted_interval_score(observed, quantiles if scored.all() else quantiles[:, scored], reported[scored]),
     }
+    if any(sheet.part == "apply" for sheet in sheets):
+        outside = [
+            np.concatenate([_outside(sheet, model) for sheet in sheets])[own] for model, own in zip(models, rows, strict=True)
+        ]
+        columns["outside"] = flag_column(np.concatenate(outside))
     return pd.DataFrame(columns, copy=False)
+
+
+def _outside(sheet: Sheet, model: str) -> Array:
+    outside = sheet.answers[model].outside
+    return np.full(len(sheet.step), np.nan) if outside is None else outside.astype(float)
 
 
 def _reported(sheet: Sheet, model: str, levels: Levels | None) -> Array:
@@ -109,9 +121,9 @@ class Described:
 
 
 def parameters(grid: Grid, fits: Sequence[Described]) -> pd.DataFrame:
-    """`fits` are in order, the final one last."""
+    """`fits` are in order, the final one last. `role` and `member` are for the report."""
     models = sorted({model for fit in fits for model in fit.models})
-    names: dict[str, int] = {}
+    names: dict[tuple[str, str, str], int] = {}
     places, values = [np.empty((4, 0), int)], [np.empty(0, object)]
     for number, fit in enumerate(fits):
         for model, description in fit.models.items():
@@ -121,7 +133,7 @@ def parameters(grid: Grid, fits: Sequence[Described]) -> pd.DataFrame:
                     np.array([0 if len(grid.keys) == 1 else -1]) if parameter.series is None else np.asarray(parameter.series)
                 )
                 kept = ~np.isin(series, failed) if failed else slice(None)
-                code = names.setdefault(parameter.name, len(names))
+                code = names.setdefault((parameter.name, parameter.role, parameter.member), len(names))
                 places.append(np.stack(np.broadcast_arrays(models.index(model), series[kept], number, code)))
                 values.append(np.asarray(parameter.values, object)[kept])
     codes = np.concatenate(places, axis=1)
@@ -129,7 +141,8 @@ def parameters(grid: Grid, fits: Sequence[Described]) -> pd.DataFrame:
     model, series, fit, name = codes[:, order]
     origins = pd.Series([grid.times(np.array([one.origin]))[0] if isinstance(one.origin, int) else one.origin for one in fits])
     columns = {"model": _texts(models, model), **_keys(grid, series), "origin": pd.Series(origins.array.take(fit))}
-    return pd.DataFrame(columns | {"name": _texts(list(names), name), "value": np.concatenate(values)[order]})
+    called, role, member = (_texts([key[part] for key in names], name) for part in range(3))
+    return pd.DataFrame(columns | {"name": called, "value": np.concatenate(values)[order], "role": role, "member": member})
 
 
 def curves(grid: Grid, final: Mapping[str, Description]) -> dict[str, pd.DataFrame]:

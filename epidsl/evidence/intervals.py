@@ -40,8 +40,8 @@ class Ruler:
     """The common scale, as it can be known from one origin's history."""
 
     def __init__(self, history: Array, never_negative: Array = True) -> None:
-        self.counts = (~(history < 0).any(axis=1) & never_negative)[:, None, None]
-        whole = ~(history % 1 > 0).any(axis=1, keepdims=True)
+        self.counts = (arrays.is_nonnegative(history, 1)[:, 0] & never_negative)[:, None, None]
+        whole = arrays.is_whole(history, 1)
         # Keeps the root's slope finite at zero: one case, or for a rate a little of its mean.
         self.offset = np.where(whole, 1.0, 0.02 * np.nan_to_num(arrays.mean(history, 1)))[..., None]
         self.history = self.measured(history[..., None])[..., 0]

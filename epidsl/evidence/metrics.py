@@ -26,7 +26,8 @@ class Score:
 class Levels:
     computed: Array
     reported: Array
-    """Those that the goal asks for, which are also the ones scored."""
+    scored: Array
+    """The reported ones, or with an export, those that the hub is sent."""
 
     def pick(self, quantiles: Array, levels: Array) -> Array:
         return quantiles[..., np.searchsorted(self.computed, levels)]
@@ -40,10 +41,23 @@ def weighted_interval_score(observed: Array, quantiles: Array, levels: Array) ->
     return 2 / len(levels) * sum(error * (level - (error < 0)) for error, level in zip(errors, levels, strict=True))
 
 
-def area_under_roc(truth: Array, probability: Array) -> float:
-    """The chance that a true row scores above a false one, with ties counting half."""
-    false, true = np.sort(probability[truth == 0]), probability[truth == 1]
-    return float((np.searchsorted(false, true, "left") + np.searchsorted(false, true, "right")).mean() / (2 * len(false)))
+def ranked_below(values: Array, others: Array) -> Array:
+    """For each value, how many of the others lie below it, with ties counting half."""
+    others = np.sort(others)
+    return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / 2
+
+
+def _area_under_roc(truth: Array, probability: Array, folds: Array) -> Score:
+    """The chance that a true row scores above a false one of its own fold.
+
+    Across folds even a constant would rank rows: the fold that took more of the true rows was trained on fewer.
+    """
+    wins = pairs = 0.0
+    for fold in np.unique(folds):
+        true, false = (probability[(folds == fold) & (truth == label)] for label in (1, 0))
+        wins, pairs = wins + ranked_below(true, false).sum(), pairs + len(true) * len(false)
+    reason = "no fold holds both classes" if np.ptp(truth) else "these rows are all of one class"
+    return _ratio("auc", wins, pairs, len(truth), reason)
 
 
 def _ratio(metric: str, above: float, below: float, rows: int, reason: str, from_one: bool = False) -> Score:
@@ -74,35 +88,32 @@ def point_scores(observed: Array, predicted: Array, baseline: Array, scale: Arra
     )
 
 
-def class_scores(observed: Array, probability: Array, threshold: float) -> Iterator[Score]:
-    rows = len(observed)
-    yield Score("accuracy", float(np.mean((probability >= threshold) == observed)), rows)
-    yield (
-        Score("auc", area_under_roc(observed, probability), rows)
-        if np.ptp(observed)
-        else Score("auc", np.nan, rows, "these rows are all of one class")
-    )
+def class_scores(observed: Array, probability: Array, threshold: float, folds: Array) -> Iterator[Score]:
+    rows, true, flagged = len(observed), observed == 1, probability >= threshold
+    for metric, right, among, reason in (
+        ("sensitivity", flagged, true, "none of these rows is true"),
+        ("specificity", ~flagged, ~true, "none of these rows is false"),
+        ("ppv", true, flagged, "a model flags no row"),
+    ):
+        yield _ratio(metric, right[among].sum(), among.sum(), int(among.sum()), reason)
+    yield Score("accuracy", float(np.mean(flagged == true)), rows)
+    yield _area_under_roc(observed, probability, folds)
     yield Score("brier", float(np.mean((probability - observed) ** 2)), rows)
     yield Score("log_loss", float(-np.log(np.maximum(np.where(observed == 1, probability, 1 - probability), 1e-15)).mean()), rows)
 
 
 def interval_scores(sheet: Sheet, answers: Answers, baseline: Answers, levels: Levels) -> Iterator[Score]:
     """Over the rows where every model that has intervals has one."""
-    present = [np.isfinite(other.quantiles).all(axis=1) for other in sheet.answers.values()]
-    rows = np.logical_and.reduce(
-        [sheet.scored(0), np.isfinite(answers.quantiles).all(axis=1), *(some for some in present if some.any())]
-    )
+    rows = sheet.scored(0) & sheet.with_intervals() & np.isfinite(answers.quantiles).all(axis=1)
     observed, count = sheet.observed[rows], int(rows.sum())
-    if not count or not len(levels.reported):
+    if not count or not len(levels.scored):
         reason = (
-            "too few errors were known at the test's origins to size intervals"
-            if len(levels.reported)
-            else "`quantiles` is empty"
+            "too few errors were known at the test's origins to size intervals" if len(levels.scored) else "`quantiles` is empty"
         )
         yield from (Score(metric, np.nan, 0, reason) for metric in ("wis", "relative_wis", *COVERAGES))
         return
     own, yardstick = (
-        weighted_interval_score(observed, levels.pick(a.quantiles[rows], levels.reported), levels.reported)
+        weighted_interval_score(observed, levels.pick(a.quantiles[rows], levels.scored), levels.scored)
         for a in (answers, baseline)
     )
     yield Score("wis", float(own.mean()), count)

@@ -41,6 +41,9 @@ class GoalResult:
     fitted: dict[str, Fitted] = field(default_factory=dict)
     """Each model's final fit."""
     verdicts: list[Verdict] = field(default_factory=list)
+    ranking: list[str] = field(default_factory=list)
+    """The models and baselines by their test score for the first target, the best first."""
+    rank_metric: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The `classify` goal: `regress` for a true/false target, with the time at which each series first crosses the threshold."""
+"""The `classify` goal: `regress` for a true/false target, with the times at which each series crosses the threshold."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from epidsl.diagnostics import Code, fault
 from epidsl.evidence.sheet import Sheet
 from epidsl.goals import modelling, regress
 from epidsl.goals.base import Context, GoalResult
+from epidsl.goals.onsets import onsets
 from epidsl.ir.goals import Classify
 from epidsl.ir.kinds import Table
 from epidsl.ir.transforms import Select
@@ -61,22 +62,9 @@ def reuse(goal: Classify, context: Context, saved: modelling.Saved) -> GoalResul
 def _with_onsets(goal: Classify, result: GoalResult, sheets: Sequence[Sheet]) -> GoalResult:
     dated = [sheet for sheet in sheets if sheet.grid.layout]
     if dated:
-        onsets = pd.concat(
-            [_onsets(sheet, model, goal.threshold) for model in sorted(dated[0].answers) for sheet in dated], ignore_index=True
+        table = pd.concat(
+            [onsets(sheet, model, goal.threshold) for model in sorted(dated[0].answers) for sheet in dated], ignore_index=True
         )
-        first = ["model", "part", *result.keys, "time", "predicted"]
-        result.tables["onsets"] = onsets[[*first, *onsets.columns.drop(first)]]
+        first = ["model", "part", *result.keys, "time", "predicted", "status"]
+        result.tables["onsets"] = table[[*first, *table.columns.drop(first)]]
     return result
-
-
-def _onsets(sheet: Sheet, model: str, threshold: float) -> pd.DataFrame:
-    grid, probability = sheet.grid, sheet.answers[model].predicted
-    assert grid.layout is not None
-    crossing = np.flatnonzero(probability >= threshold)
-    crossing = crossing[np.lexsort((sheet.step[crossing], sheet.series[crossing]))]
-    crossed, first = np.unique(sheet.series[crossing], return_index=True)
-    step, series = sheet.step[crossing[first]], np.unique(sheet.series)
-    conditions = grid.table.frame.take(grid.rows[crossed, step]).set_axis(crossed)
-    conditions = conditions.drop(columns=[grid.layout.time, *grid.layout.keys, "model", "part"], errors="ignore")
-    found = conditions.assign(time=grid.times(step).set_axis(crossed), predicted=probability[crossing[first]])
-    return pd.concat([grid.key_frame.iloc[series], found.reindex(series)], axis=1).assign(model=model, part=sheet.part)

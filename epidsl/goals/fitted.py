@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from epidsl import arrays
 from epidsl.cache import Memory
 from epidsl.compile import compile_model
 from epidsl.ir.expressions import Column, Expr
 from epidsl.ir.kinds import Model as ModelNode
 from epidsl.models.base import Model, State
+from epidsl.models.support import Support
 from epidsl.plan.grid import Grid
 from epidsl.plan.study import expressions
 from epidsl.tables import Table
@@ -38,6 +41,11 @@ class Fitted:
         """What it reads from a table, by its label in `View.inputs`."""
         return expressions([self.node])
 
+    @cached_property
+    def support(self) -> Support:
+        """Where its inputs lay, in the rows that it learned from."""
+        return Support.fit(input_rows(self.view, self.expressions, *np.nonzero(np.isfinite(self.view.target).any(axis=2))))
+
     def view_of(self, table: Table) -> tuple[View, Array, Array]:
         """A table's inputs, with each row's series and step in that view."""
         grid = Grid(table if self.view.ordered else table.but(layout=None))
@@ -53,7 +61,13 @@ class Fitted:
             "period": self.view.period,
             "ends": view.calendar and view.calendar.positions(ends).tolist(),
             "floor": self.floor,
-            "never_negative": ~(self.view.target < 0).any(axis=(1, 2)),
+            "never_negative": arrays.is_nonnegative(self.view.target, 1).all(axis=(1, 2)),
             "calibration": self.calibration,
+            "support": None if view.task == "forecast" else self.support.state(),
             "state": self.state,
         }
+
+
+def input_rows(view: View, labels: Iterable[str], series: Array, step: Array) -> Array:
+    """[rows, inputs] for these cells of a view."""
+    return np.column_stack([np.empty((len(step), 0)), *(view.inputs[label][series, step] for label in labels)])

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from epidsl import limits
 from epidsl.check.lineage import leaks
-from epidsl.diagnostics import Code, SpecError, counted, fault, listing
-from epidsl.evidence import frames
-from epidsl.evidence.findings import findings, verdicts
+from epidsl.diagnostics import Code, SpecError, fault, listing
+from epidsl.evidence import frames, residuals
+from epidsl.evidence.findings import checked_claims, findings
 from epidsl.evidence.frames import Described
 from epidsl.evidence.metrics import Levels
 from epidsl.evidence.scoring import Scoring
 from epidsl.evidence.sheet import Sheet
 from epidsl.goals.base import Context, GoalResult
 from epidsl.ir.base import Node
-from epidsl.ir.goals import Entrant, ModelGoal
+from epidsl.ir.goals import ModelGoal
 from epidsl.ir.inputs import Season, Trend
 from epidsl.ir.kinds import Table
 from epidsl.ir.models import Grey
@@ -71,38 +70,6 @@ def require_same_calendar(grid: Grid, plan: Plan, saved: Saved) -> None:
         raise fault(Code.UNUSABLE_DATA, message, place, "give the whole series, or run the spec again")
 
 
-class Failures:
-    """The series that each model could not fit, and what became of them."""
-
-    def __init__(self, plan: Plan, context: Context, policy: str = "baseline") -> None:
-        self.plan, self.record, self.policy = plan, context.record, policy
-        self._found: dict[Entrant, list[tuple[int, str]]] = {}
-
-    def add(self, entrant: Entrant, reasons: Mapping[int, str], when: str) -> None:
-        grid = self.plan.grid
-        if reasons and self.plan.study.listed(entrant) and (len(grid.keys) == 1 or self.policy == "error"):
-            series, reason = next(iter(reasons.items()))
-            which = f" to {grid.name(series)}" if len(grid.keys) > 1 else ""
-            hint = "change the model or the test, or leave it out" + (", or set `on_failure = baseline`" if which else "")
-            raise fault(
-                Code.FAILED_FIT,
-                f"`{entrant.name}` could not be fitted{which}{when}: {reason}",
-                entrant.model.place or entrant.place,
-                hint,
-            )
-        self._found.setdefault(entrant, []).extend(reasons.items())
-
-    def report(self) -> None:
-        for entrant, found in self._found.items():
-            for reason, count in Counter(reason for _, reason in found).items():
-                names = listing(
-                    dict.fromkeys(self.plan.grid.name(series) or "the series" for series, why in found if why == reason)
-                )
-                outcome = "they have no prediction" if self.policy == "skip" else "a baseline stands in for them"
-                message = f"`{entrant.name}` failed in {counted(count, 'fit')} ({names}), and {outcome}: {reason}"
-                self.record.add(Code.FIT_WARNING, message, entrant.place or self.plan.goal.place)
-
-
 def result(plan: Plan, sheets: Sequence[Sheet], fits: Sequence[Described], levels: Levels | None, context: Context) -> GoalResult:
     goal: ModelGoal = plan.goal
     targets, baselines = [target.column.name for target in goal.target], [entrant.name for entrant in plan.baselines]
@@ -110,8 +77,11 @@ def result(plan: Plan, sheets: Sequence[Sheet], fits: Sequence[Described], level
     keys = tuple(predictions.columns[1 : predictions.columns.get_loc("target")])
     if not fits:
         return GoalResult(goal, {"predictions": predictions}, ["Predicted with the saved models, without training."], keys=keys)
-    scoring = Scoring(goal, sheets, baselines[0], levels)
-    metrics, comparisons = scoring.metrics(), scoring.comparisons()
+    scoring = Scoring(goal, sheets, baselines, levels)
+    metrics, comparisons = scoring.metrics, scoring.comparisons()
+    if scoring.rank_metric != goal.rank:
+        message = f"models are ranked by `{scoring.rank_metric}`, since the test gives some of them no `{goal.rank}`"
+        context.record.add(Code.FIT_NOTE, message, goal.place)
     for entrant in plan.entrants:
         for warning in dict.fromkeys(fits[-1].models[entrant.name].warnings):
             context.record.add(Code.FIT_WARNING, f"`{entrant.name}`: {warning}", entrant.place)
@@ -119,11 +89,24 @@ def result(plan: Plan, sheets: Sequence[Sheet], fits: Sequence[Described], level
     for row in undefined[undefined["part"] == "test"].drop_duplicates(["metric", "reason"]).itertuples():
         context.record.add(Code.FIT_NOTE, f"test `{row.metric}` is empty: {row.reason}", goal.place)
     tables = {"predictions": predictions, "scores": scores, "metrics": metrics.drop(columns="reason")}
-    tables |= {"parameters": frames.parameters(plan.grid, fits), "comparisons": comparisons, "seeds": scoring.seeds()}
+    tables |= {
+        "parameters": frames.parameters(plan.grid, fits).drop(columns=["role", "member"]),
+        "comparisons": comparisons,
+        "seeds": scoring.seeds(),
+    }
+    tables["residuals"] = residuals.residuals(plan.grid, fits)
     details = frames.curves(plan.grid, fits[-1].models) | {
+        "autocorrelations": residuals.autocorrelations(plan.grid, fits),
         "undefined": undefined,
         "parameters": frames.parameters(plan.grid, fits[-1:]),
     }
     return GoalResult(
-        goal, tables, findings(goal, metrics, comparisons, baselines), details, keys=keys, verdicts=list(verdicts(goal, metrics))
+        goal,
+        tables,
+        findings(goal, scoring, comparisons),
+        details,
+        keys=keys,
+        verdicts=list(checked_claims(goal, scoring)),
+        ranking=scoring.ranked([entrant.name for entrant in plan.entrants], targets[0]),
+        rank_metric=scoring.rank_metric,
     )

@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from epidsl.diagnostics import Code, fault, listing
+from epidsl.diagnostics import Code, counted, fault, listing
 from epidsl.evidence.frames import Described
-from epidsl.evidence.sheet import NO_ORIGIN, Answers, Sheet
+from epidsl.evidence.sheet import Sheet
 from epidsl.goals import modelling
 from epidsl.goals.base import Context, GoalResult
-from epidsl.goals.fitted import Fitted
+from epidsl.goals.failures import Attempt, Failures
+from epidsl.goals.fitted import Fitted, input_rows
+from epidsl.goals.last_value import last_value
+from epidsl.goals.row_sheets import RowSheets, floor_of
 from epidsl.ir.base import Node
-from epidsl.ir.goals import Groups, RowGoal
+from epidsl.ir.goals import Entrant, Groups, RowGoal
 from epidsl.ir.inputs import Season, Trend
 from epidsl.ir.kinds import Table
-from epidsl.ir.models import Lags, Learner, Lstm
+from epidsl.ir.models import Lags, Learner, Lstm, Naive
 from epidsl.ir.transforms import Ago, Deseason, Diff
-from epidsl.jobs import Job, Outcome
+from epidsl.jobs import Job
 from epidsl.models.base import Draws
+from epidsl.models.support import Support
 from epidsl.models.traits import settled
 from epidsl.plan.grid import Grid
 from epidsl.plan.rows import RowPlan, Split
 from epidsl.plan.sizing import fits_of
-from epidsl.view import Array
-
-Outcomes = dict[str, Outcome]
+from epidsl.plan.study import expressions
 
 
 def check(goal: RowGoal, context: Context) -> int:
@@ -46,6 +49,10 @@ def inspect(plan: RowPlan, context: Context) -> int:
             Code.DATA_WARNING, "`apply` has no rows to predict", goal.place_of("apply"), "check the table's filters"
         )
     _require_transferable(plan, applied, plan.grid.keys)
+    if plan.order and not plan.grid.layout and goal.test == "auto":
+        columns = listing(f"`{name}`" for name in plan.order.columns)
+        message = f"the rows have an order in time, by {columns}, so the newest are held out for the test"
+        context.record.add(Code.FIT_NOTE, message, goal.place)
     fits = sum(fits_of(entrant.model, len(plan.grid.keys), goal.repeats) for entrant in plan.entrants) * (len(tests) + 1)
     return modelling.inspect(plan, plan.view(plan.final), 1, fits, context)
 
@@ -55,7 +62,7 @@ def _require_transferable(plan: RowPlan, applied: Grid | None, trained: Sequence
     for model in (model for entrant in plan.entrants for model in settled(entrant.model) if isinstance(model, Learner)):
         if (
             len(trained) > 1
-            and not model.pool
+            and not model.pooled(plan.goal.task)
             and (new or isinstance(plan.goal.test, Groups) or isinstance(plan.goal.validate_, Groups))
         ):
             message = "this model is fitted to each series by itself, so it cannot predict a series that it was not trained on"
@@ -77,16 +84,21 @@ def _require_like_time(plan: RowPlan, applied: Grid) -> None:
             raise fault(Code.BAD_TIME, message, place, "give both tables the same step, as with `resample`")
 
 
-def _job(plan: RowPlan, split: Split, applied: Grid | None, saved: modelling.Saved | None = None) -> Job:
+def _trained(plan: RowPlan) -> list[Entrant]:
+    """`naive` reads the targets of earlier rows, which no fit may, so the goal works it out itself."""
+    return [entrant for entrant in plan.entrants if not isinstance(entrant.model, Naive)]
+
+
+def _job(plan: RowPlan, split: Split, applied: Grid | None, validates: bool, saved: modelling.Saved | None = None) -> Job:
     view, final = plan.view(split), split is plan.final
     if final:
         unseen = applied and (plan.view_of(applied), applied.rows >= 0)
     else:
         unseen = plan.view_of(plan.grid, split.until or None), plan.tested(split)[:, : split.until or None]
-    models = {entrant.name: (entrant.model, Draws(plan.goal.seed, plan.goal.repeats)) for entrant in plan.entrants}
+    models = {entrant.name: (entrant.model, Draws(plan.goal.seed, plan.goal.repeats)) for entrant in _trained(plan)}
     states = saved and {name: entry["state"] for name, entry in saved.items()}
     blind = (unseen[0].blind().but(others=view.others), unseen[1]) if unseen else None
-    return Job(models, view, "final" if final else "test", unseen=blind, states=states)
+    return Job(models, view, "final" if final else "test", unseen=blind, states=states, validates=validates)
 
 
 def run(goal: RowGoal, context: Context) -> GoalResult:
@@ -96,36 +108,37 @@ def run(goal: RowGoal, context: Context) -> GoalResult:
 def evaluate(plan: RowPlan, context: Context) -> tuple[GoalResult, list[Sheet]]:
     inspect(plan, context)
     tests, applied = plan.tests(), plan.applied()
+    scored_on_validation = tests[0] if tests else plan.final
     final, *tested = context.runner.run(
-        [partial(_job, plan, split, applied) for split in (plan.final, *tests)], (len(tests) + 1) * len(plan.entrants)
+        [partial(_job, plan, split, applied, split is scored_on_validation) for split in (plan.final, *tests)],
+        (len(tests) + 1) * len(_trained(plan)),
     )
     fits = list(zip((*tests, plan.final), (*tested, final), strict=True))
-    failures = modelling.Failures(plan, context)
+    failures = Failures(plan, context.record)
     for split, outcomes in fits:
-        matters = (plan.labelled if split is plan.final else plan.tested(split)).any(axis=1)
+        outcomes |= {e.name: last_value(plan, split, applied) for e in plan.entrants if e.name not in outcomes}
+        due = (plan.labelled if split is plan.final else plan.tested(split)).any(axis=1)
         for entrant in plan.entrants:
-            reasons = {
-                series: reason for series, reason in outcomes[entrant.name].description.failures.items() if matters[series]
-            }
-            failures.add(entrant, reasons, "" if split is plan.final else " for the test")
-    failures.report()
-    view = plan.view(plan.final)
-    sheets = (
-        [_sheet(plan, "test", plan.grid, [(plan.tested(split), split, outcomes) for split, outcomes in fits[:-1]])]
-        if tests
-        else []
-    )
+            reasons = {series: why for series, why in outcomes[entrant.name].description.failures.items() if due[series]}
+            when = "" if split is plan.final else " for the test"
+            failures.add(entrant, Attempt(split is plan.final, when, int(due.sum()), reasons))
+    lost = failures.report()
+    view, layout = plan.view(plan.final), RowSheets(plan, failures)
+    sheets = [layout.sheet("test", plan.grid, [(plan.tested(fit[0]), *fit) for fit in fits[:-1]])] if tests else []
     if view.validation is not None:
-        sheets.append(_sheet(plan, "validate", plan.grid, [(plan.view(fits[0][0]).validation, *fits[0])]))
-    rows = plan.labelled[:, : view.steps] & (True if view.validation is None else ~view.validation)
-    sheets.append(_sheet(plan, "train", plan.grid, [(rows, plan.final, final)]))
-    sheets += [_sheet(plan, "apply", applied, [(applied.rows >= 0, plan.final, final)])] if applied else []
+        sheets.append(layout.sheet("validate", plan.grid, [(plan.view(fits[0][0]).validation, *fits[0])]))
+    sheets.append(layout.sheet("train", plan.grid, [(plan.labelled[:, : view.steps], plan.final, final)]))
+    fitted = {e.name: Fitted(e.model, final[e.name].state, view, floor_of(view.target)) for e in _trained(plan)}
+    if applied:
+        sheets.append(layout.sheet("apply", applied, [(applied.rows >= 0, plan.final, final)]))
+        _mark_outside(plan, sheets[-1], {name: fit.support for name, fit in fitted.items()}, context)
     _note_unpredicted(plan, sheets, context)
     described = [
         Described(_origin_label(plan, split), {name: o.description for name, o in outcomes.items()}) for split, outcomes in fits
     ]
     result = modelling.result(plan, sheets, described, None, context)
-    result.fitted = {e.name: Fitted(e.model, final[e.name].state, view, _floor(view.target)) for e in plan.entrants}
+    result.findings += lost
+    result.fitted = fitted
     return result, sheets
 
 
@@ -136,6 +149,7 @@ def reuse(goal: RowGoal, context: Context, saved: modelling.Saved) -> GoalResult
 def reapply(goal: RowGoal, context: Context, saved: modelling.Saved) -> tuple[GoalResult, list[Sheet]]:
     """Predicts the goal's own table if it has new data, else the one that it is applied to."""
     plan = RowPlan(goal.replaced(validate_=None), context.tables, targets_needed=False)
+    plan.entrants = [entrant for entrant in plan.entrants if entrant.name in saved]
     modelling.require_same_inputs(plan, saved)
     renewed = any(table.source.name in context.renewed for table in goal.table.walk(Table))
     grid = plan.grid if renewed else plan.applied() or plan.grid
@@ -145,8 +159,11 @@ def reapply(goal: RowGoal, context: Context, saved: modelling.Saved) -> tuple[Go
         )
     _require_transferable(plan, grid, next(iter(saved.values()))["keys"])
     modelling.require_same_calendar(grid, plan, saved)
-    (outcomes,) = context.runner.run([partial(_job, plan, plan.final, grid, saved)], len(saved))
-    sheets = [_sheet(plan, "apply", grid, [(grid.rows >= 0, plan.final, outcomes)], next(iter(saved.values()))["floor"])]
+    (outcomes,) = context.runner.run([partial(_job, plan, plan.final, grid, False, saved)], len(saved))
+    layout = RowSheets(plan, Failures(plan, context.record), next(iter(saved.values()))["floor"])
+    sheets = [layout.sheet("apply", grid, [(grid.rows >= 0, plan.final, outcomes)])]
+    supports = {name: Support.from_state(entry["support"]) for name, entry in saved.items() if entry.get("support")}
+    _mark_outside(plan, sheets[0], supports, context)
     _note_unpredicted(plan, sheets, context)
     return modelling.result(plan, sheets, [], None, context), sheets
 
@@ -155,46 +172,22 @@ def _origin_label(plan: RowPlan, split: Split) -> int | str | None:
     return split.label or (split.steps - 1 if plan.grid.layout else None)
 
 
-def _floor(target: Array) -> Array:
-    return np.where((target < 0).any(axis=(0, 1)), -np.inf, 0.0)
-
-
-def _sheet(plan: RowPlan, part: str, grid: Grid, fits: Sequence[tuple[Array, Split, Outcomes]], floor: Array = None) -> Sheet:
-    width, high = len(plan.study.targets), 1 if plan.goal.task == "classify" else np.inf
-    floors = [_floor(plan.view(split).target) if floor is None else floor for _, split, _ in fits]
-
-    def answers_of(model: str) -> Answers:
-        predicted, repeats, fallback = [], [], []
-        for (rows, _, outcomes), low in zip(fits, floors, strict=True):
-            own, baseline = (_values(outcomes[name], part, rows) for name in (model, plan.baselines[0].name))
-            unfitted = list(outcomes[model].description.failures) if grid is plan.grid else []
-            failed = np.repeat(np.isin(np.nonzero(rows)[0], unfitted)[:, None], width, axis=1)
-            fallback.append(failed.ravel())
-            predicted.append(np.clip(np.where(failed, baseline, own), low, high).ravel())
-            each = outcomes[model].repeats if part == "test" else own[None]
-            repeats.append(np.clip(np.where(failed, baseline, each), low, high).reshape(len(each), -1))
-        count = max(map(len, repeats))
-        together = np.concatenate([np.broadcast_to(some, (count, some.shape[1])) for some in repeats], axis=1)
-        return Answers(np.concatenate(predicted), np.concatenate(fallback), repeats=together)
-
-    series, step = np.repeat(np.concatenate([np.nonzero(rows) for rows, *_ in fits], axis=1), width, axis=1)
-    dated = grid is plan.grid and grid.layout is not None and part != "apply"
-    origins = [split.steps - 1 if dated and split.hidden is None else NO_ORIGIN for _, split, _ in fits]
-    origin, target = np.repeat(origins, [width * int(rows.sum()) for rows, *_ in fits]), np.arange(len(step)) % width
-    observed = np.where(
-        grid.real[series, step], (plan.whole if grid is plan.grid else plan.view_of(grid)).target[series, step, target], np.nan
-    )
-    return Sheet(part, grid, series, step, target, origin, observed, None, {e.name: answers_of(e.name) for e in plan.entrants})
-
-
-def _values(outcome: Outcome, part: str, rows: Array) -> Array:
-    values = outcome.fitted[rows] if part in ("train", "validate") else outcome.predicted
-    return np.where(np.isfinite(values), values, np.nan)
+def _mark_outside(plan: RowPlan, sheet: Sheet, supports: Mapping[str, Support], context: Context) -> None:
+    view = plan.view_of(sheet.grid)
+    for entrant in (entrant for entrant in plan.entrants if entrant.name in supports):
+        outside = supports[entrant.name].outside(input_rows(view, expressions([entrant.model]), sheet.series, sheet.step))
+        sheet.answers[entrant.name] = replace(sheet.answers[entrant.name], outside=outside)
+        if count := int(outside[sheet.target == 0].sum()):
+            message = f"`{entrant.name}` predicts {counted(count, 'row')} unlike any that it was trained on"
+            context.record.add(Code.FIT_WARNING, message, entrant.place, "they are marked in the column `outside`")
 
 
 def _note_unpredicted(plan: RowPlan, sheets: Sequence[Sheet], context: Context) -> None:
     for entrant in plan.entrants:
-        counts = {sheet.part: int(np.isnan(sheet.answers[entrant.name].predicted[sheet.target == 0]).sum()) for sheet in sheets}
-        if parts := [f"{count:,} {part}" for part, count in counts.items() if count]:
+        missing = {sheet.part: np.isnan(sheet.answers[entrant.name].predicted[sheet.target == 0]) for sheet in sheets}
+        # A model with no fit at all has been reported as such.
+        if all(rows.all() for rows in missing.values()) and len(sheets) > 1:
+            continue
+        if parts := [f"{rows.sum():,} {part}" for part, rows in missing.items() if rows.any()]:
             message = f"`{entrant.name}` leaves out rows that lack an input ({listing(parts)}), and no model is scored on those"
             context.record.add(Code.FIT_WARNING, message, entrant.place, "`inputs = [..] |> impute()` fills missing inputs")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -14,14 +14,15 @@ from epidsl.ir.base import Count, Node, OpenShare, Problem
 from epidsl.ir.expressions import Columns, Expr, Interval, Window
 from epidsl.ir.kinds import Goal, Model, Table, Task
 from epidsl.ir.models import Mean, Naive, SeasonalNaive
-from epidsl.ir.tables import TableColumn
+from epidsl.ir.tables import FilePath, TableColumn
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+HUB_LEVELS = (0.01, 0.025, *(percent / 100 for percent in range(5, 100, 5)), 0.975, 0.99)
 POINT_METRICS = ("mae", "rmse", "mape", "smape", "r2", "skill")
 METRICS: dict[Task, tuple[str, ...]] = {
     "forecast": ("mae", "rmse", "mape", "smape", "mase", "r2", "skill", "wis", "relative_wis", "coverage80", "coverage95"),
     "regress": POINT_METRICS,
-    "classify": ("accuracy", "auc", "brier", "log_loss"),
+    "classify": ("sensitivity", "specificity", "ppv", "accuracy", "auc", "brier", "log_loss"),
 }
 
 
@@ -30,7 +31,7 @@ class Test(Node):
 
 
 class Last(Test):
-    """Holds out the newest periods, or the last rows of a plain table."""
+    """Holds out the newest periods. In a plain table, the last rows, by its column of times if it has one."""
 
     op = "last"
     positional = ("count",)
@@ -59,7 +60,7 @@ class Random(Test):
 
 
 class Folds(Test):
-    """Cross-validation on a plain table, shuffled by the seed."""
+    """Cross-validation on a plain table, shuffled by the seed. In `classify`, each fold gets its share of each class."""
 
     op = "folds"
     positional = ("count",)
@@ -98,7 +99,7 @@ class Claim(Node):
 
 
 class Hubverse(Node):
-    """Writes a forecast hub's submission file for every origin, with the hub's 23 quantile levels."""
+    """Writes a forecast hub's submission file for every origin."""
 
     op = "hubverse"
     noun = "an export"
@@ -110,6 +111,11 @@ class Hubverse(Node):
     """The hub's name for the target."""
     first_horizon: int = 0
     """The hub's number for the first period after the origin."""
+    levels: Annotated[tuple[OpenShare, ...], Field(min_length=1, max_length=999)] = HUB_LEVELS
+    """The quantile levels that the hub takes. The goal reports them too, and is scored on them."""
+    tasks: FilePath | None = None
+    """The hub's `tasks.json`, to check the columns, dates, locations, horizons and levels against."""
+    stored_without: ClassVar[Mapping[str, Any]] = {"levels": HUB_LEVELS, "tasks": None}
 
     def problems(self) -> Iterator[Problem]:
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_+.-]{0,99}", self.name):
@@ -122,13 +128,17 @@ class ModelGoal(Goal):
     """A goal that fits models and scores them beside baselines."""
 
     task: ClassVar[Task]
-    results: ClassVar[tuple[str, ...]] = ("predictions", "scores", "metrics", "parameters", "comparisons", "seeds")
+    point_metric: ClassVar[str] = "mae"
+    """The score that every prediction has, with or without intervals."""
+    results: ClassVar[tuple[str, ...]] = ("predictions", "scores", "metrics", "parameters", "comparisons", "seeds", "residuals")
     target: Annotated[tuple[TableColumn, ...], Field(min_length=1)]
     """What to predict, as `table.column`. `regress` takes a list."""
     models: Annotated[tuple[Entrant, ...], Field(min_length=1)]
     """The models to compare."""
     baselines: Annotated[tuple[Entrant, ...], Field(min_length=1)] | Literal["auto"] = "auto"
-    """`auto` is `naive`, and `seasonal_naive` given two cycles, in `forecast`; elsewhere `mean`. Skill is against the first."""
+    """`auto` is `naive`, and `seasonal_naive` given two cycles, in `forecast`; elsewhere `mean`, and `naive` in a test
+    that follows time. Skill is against the first, and verdicts against the best."""
+    rank: str
     repeats: Count = 10
     """How many times a random model is trained. It predicts their median."""
     seed: Seed = 0
@@ -140,15 +150,16 @@ class ModelGoal(Goal):
     def table(self) -> Table:
         return self.target[0].table
 
-    def baseline_entrants(self, seasonal: bool = True) -> list[Entrant]:
-        """The baselines, the first being the yardstick. A listed model of the same name replaces one."""
-        automatic = [Naive(), SeasonalNaive()][: 1 + seasonal] if self.task == "forecast" else [Mean()]
+    def baseline_entrants(self, both: bool = True) -> list[Entrant]:
+        """A listed model of the same name replaces one. The data decide whether `both` automatic baselines apply."""
+        first, second = (Naive(), SeasonalNaive()) if self.task == "forecast" else (Mean(), Naive())
+        automatic = [first, second] if both else [first]
         chosen = [Entrant(name=model.op, model=model) for model in automatic] if self.baselines == "auto" else self.baselines
         listed = {entrant.name: entrant for entrant in self.models}
         return [listed.get(entrant.name, entrant) for entrant in chosen]
 
-    def entrants(self, seasonal: bool = True) -> list[Entrant]:
-        return list({entrant.name: entrant for entrant in (*self.models, *self.baseline_entrants(seasonal))}.values())
+    def entrants(self, both: bool = True) -> list[Entrant]:
+        return list({entrant.name: entrant for entrant in (*self.models, *self.baseline_entrants(both))}.values())
 
 
 class Forecast(ModelGoal):
@@ -156,6 +167,10 @@ class Forecast(ModelGoal):
 
     op = "forecast"
     task = "forecast"
+    # A run or a lock stores no ranking, so no `rank` changes what one meant.
+    stored_without: ClassVar[Mapping[str, Any]] = {"rank": "wis"}
+    rank: Literal["wis", "relative_wis", "mae", "rmse", "mape", "smape", "mase", "r2", "skill"] = "wis"
+    """The metric that ranks the models, and that their verdicts test."""
     horizon: Annotated[int, Field(ge=1)] = 1
     """How many periods ahead."""
     test: Window | Last | Rolling | Literal["auto"] | None = "auto"
@@ -169,7 +184,7 @@ class Forecast(ModelGoal):
     cumulative: bool = False
     """The target is a running total, so forecasts never fall."""
     on_failure: Literal["baseline", "skip", "error"] = "baseline"
-    """What happens to a series of a panel that cannot be fitted."""
+    """What happens where a model cannot be fitted to a series."""
     export: Hubverse | None = None
     """Files for a forecast hub."""
 
@@ -182,9 +197,9 @@ class Forecast(ModelGoal):
 
 class RowGoal(ModelGoal):
     test: Window | Test | Literal["auto"] | None = "auto"
-    """`auto` is `folds(5)` on a plain table, and the newest fifth of a series."""
+    """`auto` is the newest fifth of a series, or of a table with a column of times. Otherwise it is `folds(5)`."""
     validate_: Window | Last | Random | Groups | None = None
-    """Rows of each fit's training data that are used only to stop training and to tune."""
+    """Rows of each fit's training data that choose when to stop and what to tune. The fit is then made again with them."""
     apply: Table | None = None
     """New rows or series to predict, with a refit on all rows."""
 
@@ -194,6 +209,9 @@ class Regress(RowGoal):
 
     op = "regress"
     task = "regress"
+    stored_without: ClassVar[Mapping[str, Any]] = {"rank": "mae"}
+    rank: Literal["mae", "rmse", "mape", "smape", "r2", "skill"] = "mae"
+    """The metric that ranks the models, and that their verdicts test."""
 
 
 class Classify(RowGoal):
@@ -201,6 +219,10 @@ class Classify(RowGoal):
 
     op = "classify"
     task = "classify"
+    point_metric = "brier"
+    stored_without: ClassVar[Mapping[str, Any]] = {"rank": "brier"}
+    rank: Literal["brier", "log_loss", "auc", "accuracy"] = "brier"
+    """The metric that ranks the models, and that their verdicts test."""
     results = (*ModelGoal.results, "onsets")
     threshold: OpenShare = 0.5
     """The probability from which a row counts as true."""

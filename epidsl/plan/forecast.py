@@ -43,6 +43,8 @@ class ForecastPlan:
         first = min([self.end, *self.test.origins[:1]])
         seasonal = bool(table.layout.period and np.isfinite(self.truth[:, :first]).sum(axis=1).max() >= 2 * table.layout.period)
         self.entrants, self.baselines = goal.entrants(seasonal), goal.baseline_entrants(seasonal)
+        self.naive_lag = table.layout.period if seasonal and table.layout.period else 1
+        """The steps back to the value that `mase` compares each value with."""
         self._last_row = arrays.last_true(self.grid.rows >= 0)
 
     def calibration(self, costly: bool) -> list[int]:

@@ -14,7 +14,11 @@ from epidsl.ir.expressions import Window
 from epidsl.ir.goals import Last, Rolling
 from epidsl.plan.grid import Grid
 
-_AUTO_ORIGINS = 10
+_AUTO_ORIGINS = 16
+LEAST_POINTS = 8
+"""A verdict needs this many origins, times, series or rows."""
+LEAST_STRETCHES = 5
+"""And a forecast test must span this many horizons, laid end to end."""
 
 
 @dataclass(frozen=True)
@@ -60,13 +64,19 @@ def backtest(test: Node | str | None, grid: Grid, end: int, horizon: int, place:
 
 
 def _sized_to_the_data(end: int, horizon: int, period: int | None) -> Backtest:
-    """Up to ten origins in the newest 40% of the series, spread over a season if there is one."""
-    room = end - horizon - max(4, math.ceil(0.6 * end)) + 1
+    """Origins in the newest 40% of the series, a horizon apart where there is room, and spread over a season if there is one."""
+    first = max(4, math.ceil(0.6 * end))
+    # Up to half of the series is tested if only that allows a verdict, but not at the price of the seasonal baseline.
+    for_a_verdict = end - max((LEAST_STRETCHES + 1) * horizon, LEAST_POINTS + horizon - 1)
+    two_cycles = 2 * period if period and first >= 2 * period else 0
+    if for_a_verdict >= max(end / 2, two_cycles, 4):
+        first = min(first, for_a_verdict)
+    room = end - horizon - first + 1
     if room < 1:
         held = min(horizon, end // 3, end - 4)
         return Backtest([end - held], held) if held > 0 else Backtest()
-    count = min(room, _AUTO_ORIGINS)
-    step = max(1, min(room // count, math.ceil((period or 1) / count)))
+    step = min(max(horizon, math.ceil((period or 1) / _AUTO_ORIGINS)), math.ceil(room / _AUTO_ORIGINS))
+    count = min(math.ceil(room / step), _AUTO_ORIGINS)
     return Backtest(range(end - horizon - (count - 1) * step, end - horizon + 1, step), horizon, step)
 
 

@@ -36,6 +36,7 @@ RESULT_COLUMNS = (
     "observed",
     "predicted",
     "fallback",
+    "outside",
     "error",
     "wis",
     "name",

@@ -10,6 +10,7 @@ import pandas as pd
 
 from epidsl.diagnostics import counted
 from epidsl.driver import Run
+from epidsl.evidence.scoring import best_first
 from epidsl.ir.goals import ModelGoal
 from epidsl.ir.printing import to_text
 from epidsl.report.charts.scales import Axis
@@ -53,7 +54,8 @@ class Digest:
         self.table: Table | None = run.data.get(self.goal.table.source.name or "")
         # A plain table's models may be applied to a series, which brings a column of times.
         self.over_time = "time" in self.predictions and (self.table is None or self.table.layout is not None)
-        self.main_metric = "brier" if self.goal.task == "classify" else "mae"
+        self.main_metric = self.goal.point_metric
+        self.rank_metric = result.rank_metric or self.main_metric
         present = set(self.predictions["model"].unique())
         self.models = [entrant.name for entrant in self.goal.entrants() if entrant.name in present]
         self.baselines = [entrant.name for entrant in self.goal.baseline_entrants()]
@@ -69,8 +71,10 @@ class Digest:
         return self.scores.get((part, target, model, metric or self.main_metric), np.nan)
 
     def ranked(self, target: str) -> list[str]:
-        """By test score, and without one as they are listed."""
-        return sorted(self.models, key=lambda model: np.nan_to_num(self.score(target, model), nan=np.inf))
+        """By test score. Saved models, which are not tested again, keep the order of their run."""
+        if not self.scores:
+            return [model for model in dict.fromkeys([*self.result.ranking, *self.models]) if model in self.models]
+        return best_first({model: self.score(target, model, self.rank_metric) for model in self.models}, self.rank_metric)
 
     def listed(self, target: str) -> list[str]:
         """The goal's own models, the best first."""

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import counted
+from epidsl.diagnostics import counted, listing
+from epidsl.evidence.comparison import Verdict
+from epidsl.evidence.findings import METRIC_NAMES
 from epidsl.ir.goals import METRICS
 from epidsl.report.content import (
     EMPTY,
@@ -24,38 +26,36 @@ from epidsl.report.content import (
 )
 from epidsl.report.digest import Digest, positions
 
-METRIC_NAMES = {
-    **{metric: metric.upper() for metric in ("mae", "rmse", "mape", "mase", "wis", "auc")},
-    "smape": "sMAPE",
-    "r2": "R²",
-    "skill": "skill",
-    "relative_wis": "rel. WIS",
-    "coverage80": "in 80%",
-    "coverage95": "in 95%",
-    "accuracy": "accuracy",
-    "brier": "Brier",
-    "log_loss": "log loss",
-}
-_RANKED_BY = {
-    "forecast": ("mae", "skill", "relative_wis", "coverage95"),
+_SHOWN = {
+    "forecast": ("wis", "relative_wis", "mae", "coverage95"),
     "regress": ("mae", "rmse", "skill"),
-    "classify": ("brier", "auc", "accuracy"),
+    "classify": ("sensitivity", "specificity", "ppv", "brier", "auc"),
 }
+_SHARES = ("skill", "sensitivity", "specificity", "ppv", "accuracy", "coverage80", "coverage95")
 _MEANINGS = {
     "mae": "MAE is the mean absolute error.",
     "brier": "The Brier score is the mean squared error of the probability.",
     "skill": "Skill is the share of {}'s error that a model removes.",
-    "relative_wis": "Rel. WIS scores the intervals too: below 1 beats {}.",
+    "wis": "WIS, the weighted interval score, is like MAE but judges the intervals too.",
+    "relative_wis": "Rel. WIS is a multiple of {}'s.",
+    "sensitivity": "Sensitivity is the share of true rows that a model flags.",
+    "specificity": "Specificity is the share of false rows that it does not.",
+    "ppv": "PPV is the share of its flags that are right.",
     "coverage95": "“In 95%” is how often the 95% interval held the observation.",
 }
-_VERDICTS = {"too few test points to tell": "too few to tell", "no clear difference": "unclear"}
+_VERDICTS: dict[str, str] = {
+    Verdict.TOO_FEW: "too few to tell",
+    Verdict.UNCLEAR: "unclear",
+    Verdict.ONE_CLASS: "one class only",
+    Verdict.DEPENDENT: "dependent rows",
+}
 
 
 def _scores(digest: Digest, target: str, models: Sequence[str], metrics: Sequence[str], part: str) -> dict[str, list[str]]:
     columns = {}
     for metric in metrics:
         values = np.array([digest.score(target, model, metric, part) for model in models])
-        if metric in ("skill", "accuracy", "coverage80", "coverage95"):
+        if metric in _SHARES:
             columns[METRIC_NAMES[metric]] = [whole_percent(value) for value in values]
         elif metric in ("mape", "smape"):
             columns[METRIC_NAMES[metric]] = [cell + "%" * (cell != EMPTY) for cell in numbers(values, 10 * values)]
@@ -77,26 +77,35 @@ def _verdict(verdict: str, p: float, brief: bool) -> str:
 
 def ranking(digest: Digest, target: str, brief: bool = False) -> Listed:
     """Test scores only. `brief` leaves out the p-values and what the columns mean."""
-    models, metrics, tables = digest.ranked(target), _RANKED_BY[digest.goal.task], digest.result.tables
+    models, metrics, tables = digest.ranked(target), list(_SHOWN[digest.goal.task]), digest.result.tables
+    if digest.rank_metric not in metrics:
+        metrics.append(digest.rank_metric)
     scores = _scores(digest, target, models, metrics, "test")
     columns = {"model": models} | {name: cells for name, cells in scores.items() if set(cells) != {EMPTY}}
     seeds = {model: own["value"] for model, own in tables["seeds"][tables["seeds"]["target"] == target].groupby("model")}
     if seeds:
         ends = [seeds[model].agg(["min", "max"]) if model in seeds else None for model in models]
         typical = [digest.score(target, model) for model in models]
-        columns["over seeds"] = ["" if pair is None else " to ".join(dict.fromkeys(numbers(pair, typical))) for pair in ends]
+        columns[f"{METRIC_NAMES[digest.main_metric]} over seeds"] = [
+            "" if pair is None else " to ".join(dict.fromkeys(numbers(pair, typical))) for pair in ends
+        ]
     numeric = list(columns)[1:]
     compared = {row.model: row for row in tables["comparisons"].itertuples() if row.target == target}
-    verdicts = {digest.yardstick: "baseline"} | {
-        model: _verdict(row.verdict, row.p_value, brief) for model, row in compared.items()
+    best = next((model for model in models if model in digest.baselines), digest.yardstick)
+    verdicts = dict.fromkeys(digest.baselines, "baseline") | {
+        model: _verdict(row.verdict, row.p_holm, brief) for model, row in compared.items() if row.baseline == best
     }
-    columns[f"vs {digest.yardstick}"] = [verdicts.get(model, "") for model in models]
+    failed = [model for model in models if np.isnan(digest.score(target, model))]
+    columns[f"vs {best}"] = ["not fitted" if model in failed else verdicts.get(model, "") for model in models]
     sizes = tables["metrics"]
     size = int(sizes.loc[(sizes["part"] == "test") & (sizes["target"] == target), "n"].max())
     meanings = [_MEANINGS.get(metric, "").format(digest.yardstick) for metric in metrics if METRIC_NAMES[metric] in columns]
-    meanings.append(f"Over seeds is the range of {METRIC_NAMES[metrics[0]]} among single seeds." * bool(seeds))
+    if seeds:
+        meanings.append("Over seeds is the range among single seeds.")
     note = sentences(*([] if brief else [*meanings, digest.known]), _undefined(digest, target, "test", metrics))
-    title = digest.of_target(f"Test scores on {counted(size, 'held-out value')}, best first", target)
+    title = digest.of_target(
+        f"Test scores on {counted(size, 'held-out value')}, best {METRIC_NAMES[digest.rank_metric]} first", target
+    )
     return Listed(title, columns, numeric, note, [digest.colors[model] for model in models])
 
 
@@ -182,21 +191,24 @@ def onsets(digest: Digest, most_models: int, most_rows: int, letters: int) -> It
         return
     own = {model: rows[rows["model"] == model] for model in models}
     first = own[models[0]]
-    called = names(first[digest.keys].head(most_rows))
+    series = first.drop_duplicates(digest.keys) if digest.keys else first.head(1)
+    called = names(series[digest.keys].head(most_rows))
     columns = {", ".join(digest.keys): called} if digest.keys else {}
     for model, found in own.items():
-        times = dict(zip(names(found[digest.keys]), texts(found["time"]), strict=True))
-        columns[f"onset by {model}"] = [times[name] or "never" for name in called]
+        events: dict[str, list[str]] = {}
+        for name, time, status in zip(names(found[digest.keys]), texts(found["time"]), found["status"], strict=True):
+            events.setdefault(name, []).append(time or status)
+        columns[f"onsets by {model}"] = [listing(events[name], 3 if digest.keys else 8) for name in called]
     crossed = ", ".join(f"{found['time'].notna().sum():,} by {model}" for model, found in own.items())
     which = {"apply": "new rows", "test": "test rows", "train": "training rows"}[first["part"].iloc[0]]
     note = sentences(
-        f"Onsets among {len(first):,} series: {crossed}." * (len(first) > 1),
-        f"The earliest {most_rows} are shown; `onsets.csv` has all." * (len(first) > most_rows),
+        f"Onsets among {len(series):,} series: {crossed}." if len(series) > 1 else "",
+        f"The {most_rows} series with the earliest are shown; `onsets.csv` has all." if len(series) > most_rows else "",
     )
     yield Listed(
-        f"When the probability first reaches {getattr(digest.goal, 'threshold', 0):g}, in the {which}", columns, (), note
+        f"When the probability rises through {getattr(digest.goal, 'threshold', 0):g}, in the {which}", columns, (), note
     )
-    day = first.loc[first["time"].notna(), [*digest.keys, "time", *first.loc[:, "predicted":].columns[1:]]]
+    day = first.loc[first["time"].notna(), [*digest.keys, "time", *first.loc[:, "status":].columns[1:]]]
     if letters and len(day):
         day = day.dropna(axis=1, how="all")
         yield listed(f"Conditions on the day of onset by {models[0]}", day, most_rows // 2, letters, "onsets.csv")

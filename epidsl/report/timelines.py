@@ -198,7 +198,9 @@ def probabilities(digest: Digest) -> Iterator[Figure]:
     """The first training series, and a range of the others from the earliest onset to the latest."""
     models, threshold = digest.listed(digest.targets[0])[:4], getattr(digest.goal, "threshold", 0.5)
     onsets = onset_rows(digest)
+    marked = set(zip(onsets["model"], names(onsets[digest.keys]), positions(onsets["time"]), strict=True))
     onsets = onsets[onsets["model"] == models[0]]
+    onsets = onsets.drop_duplicates(digest.keys) if digest.keys else onsets.head(1)
     others = names(onsets[digest.keys])
     # Among many, one series without an onset stands for all such.
     choice = len(others) if len(others) < MOST_SERIES else min(onsets["time"].notna().sum() + 1, len(others))
@@ -214,7 +216,7 @@ def probabilities(digest: Digest) -> Iterator[Figure]:
         for model in reversed(models):
             own = np.flatnonzero((columns["series"] == series) & (columns["model"] == model))
             own = own[np.argsort(columns["at"][own], kind="stable")]
-            onset = own[(columns["predicted"][own] >= threshold) & (columns["part"][own] == onsets["part"].iloc[0])][:1]
+            onset = own[[(model, series, time) in marked for time in columns["at"][own]]]
             used.append(own := own[_outline(columns["predicted"][own])])
             marks.append(Line(columns["at"][own], columns["predicted"][own], digest.colors[model], 1.6))
             marks.append(Points(columns["at"][onset], columns["predicted"][onset], digest.colors[model], 8))
@@ -224,7 +226,7 @@ def probabilities(digest: Digest) -> Iterator[Figure]:
     legend: dict[str, Mark] = {model: Line((), (), digest.colors[model]) for model in models}
     legend |= {"onset": Points((), (), MUTED, 8), "threshold": Rule("y", 0), "labelled true": Shade(0, 0)}
     caption = sentences(
-        "An onset is the first time that a probability reaches the threshold. One that falls back soon after is a weak signal.",
+        "An onset is a time at which a probability rises through the threshold. One that falls back soon after is a weak signal.",
         f"The series range from the earliest onset to the latest, among {len(others):,}." * (len(others) >= MOST_SERIES),
     )
     chart = Chart(panels, y_label="probability", legend=legend, height=110 * (len(panels) > 2), share_y=True)

@@ -14,6 +14,7 @@ from epidsl.tooling.changes import Comparer, setting_text
 
 # The settings that can flatter a result without any model getting better.
 _WATCHED = {
+    "rank": "the metric that ranks and tests the models changed",
     "test": "the test window moved",
     "validate_": "the validation rows moved",
     "seed": "the seed changed",
@@ -68,7 +69,8 @@ def diff(old: Spec, new: Spec) -> Difference:
     alerts = [f"Goal `{name}` no longer runs." for name in old_goals if name not in {*new_goals, *pair.renamed.values()}]
     for name in filter(old_goals.__contains__, altered):
         alerts += [f"In `{name}`, {alert}." for alert in _alerts(old_goals[name], new_goals[name], pair)]
-    return Difference(changes, alerts)
+    # Another metric can turn any verdict around, so that leads, whichever goal it is in.
+    return Difference(changes, sorted(alerts, key=lambda alert: _WATCHED["rank"] not in alert))
 
 
 class _Pair(Comparer):

@@ -17,8 +17,11 @@ _text = Printer().value
 def protocol(goal: ModelGoal) -> Iterator[str]:
     yield f"The target is {quoted(map(_text, goal.target))}."
     baselines = quoted(entrant.name for entrant in goal.baseline_entrants())
-    cycles = ", the second only if the data holds two seasonal cycles" * (goal.baselines == "auto" and goal.task == "forecast")
-    yield f"The models are {quoted(entrant.name for entrant in goal.models)}. Baselines: {baselines}{cycles}."
+    condition = "the data holds two seasonal cycles" if goal.task == "forecast" else "the test follows time"
+    second = f", the second only if {condition}" if goal.baselines == "auto" else ""
+    yield f"The models are {quoted(entrant.name for entrant in goal.models)}. Baselines: {baselines}{second}."
+    if getattr(goal, "test", None) is not None:
+        yield f"Models are ranked by `{goal.rank}`, and each is tested against the best baseline, allowing for their number."
     if isinstance(goal, Forecast):
         yield from _forecast(goal)
     elif isinstance(goal, RowGoal):
@@ -54,7 +57,7 @@ def _rows(goal: RowGoal) -> Iterator[str]:
         case Folds(count=count):
             yield f"Test: the rows are shuffled into {count} folds, and each fold is predicted by a fit on the others."
         case "auto":
-            yield "Test: a series holds out its newest fifth. A plain table is shuffled into 5 folds, each held out in turn."
+            yield "Test: rows with an order in time hold out their newest fifth. Others are shuffled into 5 folds."
         case None:
             yield "There is no test, so the models are not evaluated."
         case Window() as window:
@@ -62,7 +65,7 @@ def _rows(goal: RowGoal) -> Iterator[str]:
         case held_out:
             yield f"Test: each model is fitted without {_held_out(held_out)}, and then predicts them."
     if goal.validate_:
-        yield f"Within each fit's rows, {_held_out(goal.validate_)} are used only to stop training and to tune."
+        yield f"Within each fit's rows, {_held_out(goal.validate_)} choose when to stop and what to tune, before a refit."
     if goal.apply:
         yield f"Each model is then fitted on all rows, and applied to `{_text(goal.apply)}`."
 

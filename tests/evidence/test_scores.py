@@ -3,7 +3,6 @@ import pytest
 from scipy import stats
 from sklearn import metrics as peer
 
-from epidsl.evidence.comparison import diebold_mariano
 from epidsl.evidence.intervals import Backcast, Ruler, calibrate
 from epidsl.evidence.metrics import class_scores, point_scores, weighted_interval_score
 from epidsl.models.base import LEVELS
@@ -36,22 +35,17 @@ def test_an_undefined_score_is_empty_and_says_why():
 
 def test_class_scores_match_scikit_learn_with_ties():
     observed, probability = DRAW.integers(2, size=80) * 1.0, DRAW.integers(1, 10, 80) / 10
-    expected = [peer.accuracy_score(observed, probability >= 0.3)]
+    flagged = probability >= 0.3
+    expected = [peer.recall_score(observed, flagged), peer.recall_score(observed, flagged, pos_label=0)]
+    expected += [peer.precision_score(observed, flagged), peer.accuracy_score(observed, flagged)]
     expected += [score(observed, probability) for score in (peer.roc_auc_score, peer.brier_score_loss, peer.log_loss)]
-    assert list(values(class_scores(observed, probability, 0.3)).values()) == pytest.approx(expected)
+    assert list(values(class_scores(observed, probability, 0.3, np.zeros(80))).values()) == pytest.approx(expected)
 
 
 def test_wis_matches_the_r_package_scoringutils():
     quantiles = np.array([[-1, 0, 1, 2, 3], [-2, 1, 2, 2, 4], [-2, 0, 3, 3, 4]])
     found = weighted_interval_score(np.array([1, -15, 22]), quantiles, np.array([0.1, 0.25, 0.5, 0.75, 0.9]))
     assert found == pytest.approx([0.36, 15.34, 19.14])
-
-
-def test_diebold_mariano_matches_the_package_dieboldmariano():
-    y, first, second = np.array([[10, 20, 30, 40, 50], [11, 21, 29, 42, 53], [13, 26, 24, 40, 59]])
-    assert diebold_mariano((first - y) ** 2 - (second - y) ** 2.0, 1) == pytest.approx(
-        (-2.2229922805746782, 2 * 0.04515565862099125)
-    )
 
 
 def intervals(history, forecast, origins, levels):

@@ -87,7 +87,7 @@ def test_a_running_total_never_falls(desk):
 
 def test_filled_targets_are_never_scored(desk):
     desk.write("d.csv", pd.DataFrame({"t": [1, 2, 3, 4, 5, 7], "y": [1, 2, 3, 4, 5, 7], "place": "a"}))
-    result = desk.run(PANEL.replace("[place]", "[place], gaps = zero") + goal("test = last(2)"))["g"]
+    result = desk.run(PANEL.replace("[place]", "[place], gaps = carry") + goal("test = last(2)"))["g"]
     assert rows(result["scores"], model="m").time.tolist() == [7]
 
 
@@ -191,7 +191,7 @@ def test_filled_and_blanked_cells_are_counted(desk):
 
 
 def test_an_ensemble_records_the_weights_that_it_used(desk):
-    result = desk.run(series([-1, *RISING]) + goal("horizon = 1, test = none", "ensemble([gm(), drift(), mean()])"))
+    result = desk.run(series([-1, -2, -1, *RISING]) + goal("horizon = 1, test = none", "ensemble([gm(), drift(), mean()])"))
     found = rows(result["g"]["parameters"], model="m").set_index("name").value
     assert [found[f"weight.{name}"] for name in ("gm", "drift", "mean")] == [0, 0.5, 0.5]
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
+from epidsl.goals.onsets import episode_starts
 from tests.conftest import rows
 
 PLAIN, PANEL = 'data d = read("d.csv")\n', 'data d = read("d.csv") |> series(time = t, by = [place])\n'
@@ -58,7 +59,7 @@ def test_a_rolling_regression_refits_before_each_step(desk, frame):
         (PLAIN + goal("test = rolling(3)"), "needs a series"),
         (PLAIN + goal("test = folds(100)"), "60 rows"),
         (PLAIN + goal("", "linear(lags = 2, inputs = [x])"), "time order"),
-        (PLAIN + goal("", "linear(inputs = [x, one])", "classify"), "same in every training row"),
+        (PLAIN + goal("test = folds(3)", "linear(inputs = [x, one])", "classify"), "same in every training row"),
         (PANEL + goal("test = 4..12", kind="classify"), "false in every row"),
         (PLAIN + goal("", "linear(inputs = [x] |> select(always = [t]))"), "not among the inputs"),
     ],
@@ -141,3 +142,35 @@ def test_a_series_that_a_pooled_model_could_not_transform_gets_the_baseline(desk
     )
     tested = rows(result["g"]["predictions"], model="m", part="test")
     assert tested.fallback.tolist() == [False, True] and tested.predicted.iloc[1] == pytest.approx(-46)
+
+
+def test_shares_for_the_test_and_for_validation_are_of_the_whole_table(desk, frame):
+    result = desk.run(PLAIN + goal("test = random(20%), validate = random(20%)"))
+    assert [len(part(result, name)) for name in ("test", "validate", "train")] == [12, 12, 60]
+
+
+def test_new_rows_unlike_the_training_rows_are_marked(desk, frame):
+    result = desk.run(PLAIN + goal("test = none, apply = table(x = [0, 40])"))
+    assert part(result, "apply").outside.tolist() == [False, True] and part(result, "train").outside.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("probability", "starts"),
+    [([0.1, 0.6, 0.4, 0.4, 0.7], [1]), ([0.1, 0.6, 0.4, 0.4, 0.4, 0.7], [1, 5]), ([0.6, 0.2, 0.6], [0, 2]), ([0.1], [])],
+)
+def test_an_episode_ends_after_a_lull_and_not_with_a_flicker(probability, starts):
+    assert episode_starts(np.array(probability), 0.5).tolist() == starts
+
+
+def test_every_season_has_its_onset_and_one_under_way_has_no_date(desk):
+    level = np.cos(np.arange(48) * np.pi / 6) + 0.1
+    desk.write("d.csv", pd.DataFrame({"place": "a", "t": range(48), "x": level, "alarm": level > 0}))
+    onsets = rows(desk.run(PANEL + goal("test = none", kind="classify"))["g"]["onsets"], model="m")
+    assert onsets.status.tolist() == ["already above", *["onset"] * 4] and onsets.time.dropna().tolist() == [9, 21, 33, 45]
+
+
+def test_a_region_s_first_outbreak_is_found_from_the_others(desk):
+    x = np.concatenate([np.tile([0, 0, 5, 6, 0], 4), [0] * 18, [5, 6]])
+    desk.write("d.csv", pd.DataFrame({"place": np.repeat(["a", "b"], 20), "t": [*range(20)] * 2, "x": x, "alarm": x > 0}))
+    onsets = desk.run(PANEL + goal("test = last(5)", kind="classify"))["g"]["onsets"]
+    assert rows(onsets, model="m", part="test", place="b").time.tolist() == [18]

@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from statsmodels.stats.diagnostic import acorr_ljungbox
-from statsmodels.tsa.stattools import acf
 
 from epidsl.report.content import condensed, numbers
-from epidsl.report.errors import autocorrelation
 from tests.conftest import rows, series
 from tests.report.reading import Report, reported
 
@@ -62,11 +60,11 @@ def test_its_numbers_are_those_of_the_results(desk):
     metrics, predictions, scores, parameters = (
         pd.read_csv(report.folder / f"g/{name}.csv") for name in ("metrics", "predictions", "scores", "parameters")
     )
-    tested = rows(metrics, part="test").pivot(index="model", columns="metric", values="value").sort_values("mae")
+    tested = rows(metrics, part="test").pivot(index="model", columns="metric", values="value").sort_values("wis")
     ranking = report.table("Test scores on 30 ")
     assert list(ranking.index) == list(tested.index)
     assert as_numbers(ranking["MAE"]) == pytest.approx(tested["mae"].tolist(), rel=1e-3)
-    assert as_numbers(ranking["skill"]) == pytest.approx((100 * tested["skill"]).tolist(), abs=0.5)
+    assert as_numbers(ranking["WIS"]) == pytest.approx(tested["wis"].tolist(), rel=2e-3)
     assert as_numbers(ranking["in 95%"]) == pytest.approx((100 * tested["coverage95"]).tolist(), abs=0.5)
     future = rows(predictions, model="grey", part="future")[["predicted", "q0.025", "q0.975"]]
     assert report.table("Forecast of y, with 95%")["grey"].tolist() == [
@@ -90,16 +88,6 @@ def test_a_model_has_one_colour(desk):
     assert all(color in report.figures[name].read_text("utf-8") for name in ("g/error_by_horizon", "h/forecast"))
 
 
-@pytest.mark.parametrize("gaps", [[], [3, 17]])
-def test_autocorrelation_agrees_with_statsmodels(gaps):
-    residuals = np.convolve(np.random.default_rng(2).normal(size=60), [1, 0.3])
-    residuals[gaps] = np.nan
-    found = autocorrelation(residuals, 7)
-    assert found.values == pytest.approx(acf(residuals, nlags=7, missing="conservative")[1:])
-    if not gaps:
-        assert [found.statistic, found.p_value] == pytest.approx(acorr_ljungbox(residuals, [7]).iloc[0].tolist())
-
-
 def test_searches_training_tuning_and_seeds_are_drawn(desk):
     models = """model a = bp(lags = 2, hidden = [2], init = ga(population = 8, generations = 5), train = levenberg(epochs = 5))
 model b = a(init = mea(population = 12, superior = 2, temporary = 1, rounds = 2))
@@ -112,7 +100,7 @@ goal g = forecast(target = d.y, models = [a, b, c, e], test = last(1), repeats =
     assert set(report.data("g/training")["repeat"]) == {1, 2, 3}
     assert {"lags = 1", "lags = 2", "lags = 3"} <= set(report.labels("g/tuning-c"))
     seeds = rows(pd.read_csv(report.folder / "g/seeds.csv"), model="a")["value"]
-    spread = report.table("Test scores").loc["a", "over seeds"].split(" to ")
+    spread = report.table("Test scores").loc["a", "MAE over seeds"].split(" to ")
     assert as_numbers(spread) == pytest.approx([seeds.min(), seeds.max()], rel=0.01) and "g/seeds" in report.figures
     assert "ARIMA(1,1,0)" in report.text
 
@@ -216,7 +204,7 @@ model m = linear(inputs = [x], pool = true)
 goal g = classify(target = w.alarm, models = [m], test = none, apply = read("n.csv") |> series(time = day, by = [land]))"""
     report, printed = reported(desk, spec)
     expected = [("fast", "2020-01-06"), ("slow", "2020-01-16"), ("calm", "never")]
-    assert list(report.table("When the probability")["onset by m"].items()) == expected
+    assert list(report.table("When the probability")["onsets by m"].items()) == expected
     assert re.search(r"fast +2020-01-06", printed) and set(speeds) <= set(report.labels("g/probabilities"))
 
 

@@ -35,10 +35,10 @@ def plain_terminal(monkeypatch):
 
 def test_the_summary_ranks_test_scores_then_forecasts_then_judges_claims(desk):
     report, printed = reported(desk, SPEC, status=3)
-    tested = rows(pd.read_csv(report.folder / "g/metrics.csv"), part="test", metric="mae").sort_values("value")
-    ranked = re.findall(r"^  (\S+) +([\d,.]+) +-?\d+% ", printed, re.MULTILINE)
+    tested = rows(pd.read_csv(report.folder / "g/metrics.csv"), part="test", metric="wis").sort_values("value")
+    ranked = re.findall(r"^  (\S+) +([\d,.]+) +\d\.\d\d ", printed, re.MULTILINE)
     assert [model for model, _ in ranked] == tested["model"].tolist()
-    assert [float(mae.replace(",", "")) for _, mae in ranked] == pytest.approx(tested["value"].tolist(), rel=2e-3)
+    assert [float(wis.replace(",", "")) for _, wis in ranked] == pytest.approx(tested["value"].tolist(), rel=2e-3)
     best = next(model for model in tested["model"] if model != "naive")
     future = rows(pd.read_csv(report.folder / "g/predictions.csv"), model=best, part="future").iloc[0]
     assert f"2031  {future['predicted']:,.0f} ({future['q0.025']:,.0f} to {future['q0.975']:,.0f})" in printed

@@ -21,7 +21,7 @@ def test_the_methods_section():
     spec = checked(SPEC, library=LIBRARY).spec
     blocks = explain(spec, SimpleNamespace(fits={"g": 1230}, weights={"g": {"m": 41}}))
     rows = {row.name: (row.value, row.default) for block in blocks if isinstance(block, Settings) for row in block.rows}
-    assert (rows["init.population"], rows["init.generations"], rows["offset"]) == (("20", False), ("100", True), ("1", True))
+    assert (rows["init.population"], rows["init.generations"], rows["offset"]) == (("20", False), ("100", True), ("auto", True))
     headings = [block.text for block in blocks if isinstance(block, Heading)]
     assert {"d", "gm, a model in g", "naive, a baseline in g"} <= set(headings) and "spare" not in headings
     assert all(Listing(operations(Model)[name].equation) in blocks for name in ("bp", "gm", "naive"))

@@ -13,7 +13,7 @@ from epidsl.goals import modelling
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.fitted import Fitted
 from epidsl.goals.forecast.finishing import Finisher, Origin
-from epidsl.goals.forecast.hub import hub_files, require_exportable
+from epidsl.goals.forecast.hub import Submission
 from epidsl.goals.forecast.sheets import ahead_sheet, train_sheet
 from epidsl.ir.goals import Forecast
 from epidsl.ir.kinds import Model, Table
@@ -32,7 +32,8 @@ def check(goal: Forecast, context: Context) -> int:
 
 def _inspect(plan: ForecastPlan, context: Context) -> int:
     goal, series = plan.goal, len(plan.grid.keys)
-    require_exportable(plan)
+    if goal.export:
+        Submission(plan, goal.export).check(context.record)
     fits = sum(
         fits_of(model, series, goal.repeats) * (len(plan.test.origins) + 1)
         + fits_of(model, series, _draws(goal, model, "calibration").repeats) * len(plan.calibrating[name])
@@ -97,7 +98,9 @@ def run(goal: Forecast, context: Context) -> GoalResult:
         result.findings.append(
             f"The test used the true future values of {listing(sorted(plan.known))}, which the spec declares known."
         )
-    result.files = hub_files(plan, [*tests, final], finisher.levels, context.record)
+    result.findings += finisher.lost
+    if goal.export:
+        result.files = Submission(plan, goal.export).files([*tests, final], finisher.levels, context.record)
     view = plan.view(plan.end, goal.horizon)
     for entrant in plan.entrants:
         calibration = asdict(final.calibrations[entrant.name])
@@ -123,5 +126,9 @@ def reuse(goal: Forecast, context: Context, saved: modelling.Saved) -> GoalResul
     finisher = Finisher(plan, context, [Origin(plan.end, "final", outcomes)], saved)
     final = finisher.finish()
     result = modelling.result(plan, [ahead_sheet(plan, "future", final)], [], finisher.levels, context)
-    result.files = hub_files(plan, final, finisher.levels, context.record)
+    result.findings += finisher.lost
+    if goal.export:
+        submission = Submission(plan, goal.export)
+        submission.require_a_round()
+        result.files = submission.files(final, finisher.levels, context.record)
     return result

@@ -13,11 +13,11 @@ from epidsl.evidence.intervals import LEAST_ERRORS, Backcast, Calibration, Ruler
 from epidsl.evidence.metrics import COVERAGES, Levels
 from epidsl.evidence.sheet import Answers
 from epidsl.goals.base import Context
-from epidsl.goals.modelling import Failures, Saved
+from epidsl.goals.failures import Attempt, Failures
+from epidsl.goals.modelling import Saved
 from epidsl.ir.expressions import Interval
 from epidsl.ir.goals import Entrant
 from epidsl.jobs import Outcome, Role
-from epidsl.models.base import LEVELS
 from epidsl.models.combining import point
 from epidsl.plan.forecast import ForecastPlan
 from epidsl.threads import spread
@@ -47,11 +47,13 @@ class Finisher:
     def __init__(self, plan: ForecastPlan, context: Context, origins: Sequence[Origin], saved: Saved | None = None) -> None:
         self.plan, self.goal, self.record, self.saved = plan, plan.goal, context.record, saved
         self.origins = sorted(origins, key=lambda origin: (origin.steps, origin.role == "final"))
-        self.failures = Failures(plan, context, plan.goal.on_failure)
-        reported = np.sort(np.array(plan.goal.quantiles, float))
-        self.levels = Levels(
-            np.unique([*reported, *np.ravel(list(COVERAGES.values())), *(LEVELS if plan.goal.export else [])]), reported
-        )
+        self.failures = Failures(plan, context.record, plan.goal.on_failure)
+        self.lost: list[str] = []
+        """A finding for each model that could not be fitted at all."""
+        export = plan.goal.export
+        scored = np.unique(np.array(export.levels if export else plan.goal.quantiles, float))
+        reported = np.union1d(plan.goal.quantiles, scored)
+        self.levels = Levels(np.union1d(reported, list(COVERAGES.values())), reported, scored)
         self._backcasts: dict[str, dict[int, Backcast]] = {entrant.name: {} for entrant in plan.entrants}
 
     def finish(self) -> list[Origin]:
@@ -60,9 +62,12 @@ class Finisher:
             self._note(origin)
         reported = [origin for origin in self.origins if origin.role != "calibration"]
         spread(self._add_intervals, reported)
-        for origin in reported:
-            self._stand_in(origin)
-        self.failures.report()
+        failed = [{entrant: self._failed(entrant, origin) for entrant in self.plan.entrants} for origin in reported]
+        self.lost = self.failures.report()
+        for origin, by_model in zip(reported, failed, strict=True):
+            for entrant, series in by_model.items():
+                if series.any():
+                    origin.answers[entrant.name] = self._replaced(entrant, series, origin)
         self._warn_of_empty_intervals(reported)
         return reported
 
@@ -75,7 +80,8 @@ class Finisher:
 
     def _never_negative(self, history: Array) -> Array:
         """[S]. Newer data may leave out the negative values that a saved model was trained on."""
-        return ~(history < 0).any(axis=1) & (next(iter(self.saved.values()))["never_negative"] if self.saved else True)
+        as_trained = next(iter(self.saved.values()))["never_negative"] if self.saved else True
+        return arrays.is_nonnegative(history, 1)[:, 0] & as_trained
 
     def _note(self, origin: Origin) -> None:
         """Bounds the raw forecasts, and keeps them to calibrate later origins."""
@@ -96,7 +102,7 @@ class Finisher:
         last = arrays.last_true(np.isfinite(history))
         origin.wanted = plan.wanted(last, steps)
         origin.own_origin = np.where(plan.ended & (origin.role == "final"), last, steps - 1)
-        origin.scale = arrays.mean(np.abs(np.diff(history, axis=1)), 1)[:, 0]
+        origin.scale = arrays.mean(np.abs(history - arrays.shifted(history, plan.naive_lag)), 1)[:, 0]
         for name, outcome in origin.outcomes.items():
             earlier = [past for past in self._backcasts[name].values() if past.steps < steps]
             calibration = (
@@ -112,24 +118,21 @@ class Finisher:
                 predicted, np.zeros(predicted.shape, bool), self._bounded(quantiles, history, origin.low), repeats
             )
 
-    def _stand_in(self, origin: Origin) -> None:
-        for entrant in self.plan.entrants:
-            answers = origin.answers[entrant.name]
-            unknown = self.plan.unknown_for(entrant.model) & (origin.role == "final")
-            answers.predicted[unknown], answers.quantiles[unknown] = np.nan, np.nan
-            failed = origin.wanted & ~unknown & np.isnan(answers.predicted).any(axis=1)
-            reasons = origin.outcomes[entrant.name].description.failures
-            unexplained = _TOO_LITTLE_DATA if self.saved else _NOT_FINITE
-            self.failures.add(
-                entrant,
-                {series: reasons.get(series, unexplained) for series in np.flatnonzero(failed).tolist()},
-                f" up to {self.plan.grid.time(origin.steps - 1)}",
-            )
-            origin.answers[entrant.name] = self._replaced(entrant, answers, failed, origin) if failed.any() else answers
+    def _failed(self, entrant: Entrant, origin: Origin) -> Array:
+        """[S]: the series that the model should have forecast, and did not."""
+        answers, final = origin.answers[entrant.name], origin.role == "final"
+        unknown = self.plan.unknown_for(entrant.model) & final
+        answers.predicted[unknown], answers.quantiles[unknown] = np.nan, np.nan
+        due = origin.wanted & ~unknown
+        failed = due & np.isnan(answers.predicted).any(axis=1)
+        stated, unexplained = origin.outcomes[entrant.name].description.failures, _TOO_LITTLE_DATA if self.saved else _NOT_FINITE
+        reasons = {series: stated.get(series, unexplained) for series in np.flatnonzero(failed).tolist()}
+        self.failures.add(entrant, Attempt(final, f" up to {self.plan.grid.time(origin.steps - 1)}", int(due.sum()), reasons))
+        return failed
 
-    def _replaced(self, entrant: Entrant, answers: Answers, failed: Array, origin: Origin) -> Answers:
-        skip = self.goal.on_failure == "skip" and self.plan.study.listed(entrant)
-        baseline, rows = origin.answers[self.plan.baselines[0].name], failed[:, None]
+    def _replaced(self, entrant: Entrant, failed: Array, origin: Origin) -> Answers:
+        skip = not self.failures.stands_in(entrant, origin.role == "final")
+        answers, baseline, rows = origin.answers[entrant.name], origin.answers[self.plan.baselines[0].name], failed[:, None]
 
         def merged(own: Array, other: Array, mask: Array) -> Array:
             return None if own is None else np.where(mask, np.nan if skip else other, own)
@@ -150,7 +153,5 @@ class Finisher:
 
 def _backcast(steps: int, outcome: Outcome) -> Backcast:
     unsure = np.zeros(len(outcome.predicted), bool)
-    for parameter in outcome.description.parameters:
-        if parameter.name.rpartition(".")[2] == "peaked" and parameter.series is not None:
-            unsure[parameter.series] |= np.asarray(parameter.values) == 0
+    unsure[list(outcome.description.before_peak)] = True
     return Backcast(steps, outcome.predicted, unsure)

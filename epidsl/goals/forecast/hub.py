@@ -1,58 +1,172 @@
-"""Submission files in the hubverse format."""
+"""Submission files in the hubverse format, checked against the hubverse's rules and the hub's own tasks."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, Record, fault, listing
+from epidsl.diagnostics import Code, Record, SpecError, fault, listing, suggest
 from epidsl.evidence.metrics import Levels
 from epidsl.goals.forecast.finishing import Origin
-from epidsl.models.base import LEVELS
+from epidsl.goals.forecast.hub_tasks import Choices, HubTasks, ModelTask, Round
+from epidsl.ir.goals import Hubverse
 from epidsl.plan.forecast import ForecastPlan
+from epidsl.view import Array
+
+_MODEL_ID = re.compile(r"[A-Za-z0-9_]+-[A-Za-z0-9_]+")
+"""What hubValidations accepts in a file's name."""
+_COLUMNS = {name: name for name in ("reference_date", "target", "horizon", "target_end_date", "location")}
+_OTHER_SPELLINGS = {"target_date": "target_end_date"}
+_ALL_IN_ONE_FILE = ("horizon", "location", "quantile level")
 
 
-def require_exportable(plan: ForecastPlan) -> None:
-    if plan.goal.export is None:
-        return
-    place = plan.goal.place_of("export")
-    if not plan.calendar.dated or plan.calendar.length < 86400:
-        raise fault(
-            Code.BAD_TIME, "a hub's files are dated by the day, but this series is not", place, "give `series` a column of dates"
-        )
-    if len(plan.grid.key_frame.columns) != 1:
-        raise fault(
-            Code.BAD_VALUE, "a hub's files need one key, which becomes `location`", place, "write `series(.., by = [location])`"
-        )
+class Submission:
+    """The files of one `hubverse(..)`."""
 
+    def __init__(self, plan: ForecastPlan, export: Hubverse) -> None:
+        self.plan, self.export = plan, export
+        self.tasks: list[tuple[Round, ModelTask]] = []
+        if export.tasks:
+            content = plan.study.tables.read_bytes(export.tasks)
+            offered = list(HubTasks.parse(content, export.tasks.text, export.tasks.place).taking_quantiles())
+            self.tasks = [(one, task) for one, task in offered if export.target in task.targets]
+            if not self.tasks:
+                hint = suggest(export.target, (name for _, task in offered for name in task.targets))
+                raise self._refusal(f"the hub takes no quantiles of the target `{export.target}`", "target", hint)
 
-def hub_files(plan: ForecastPlan, origins: Sequence[Origin], levels: Levels, record: Record) -> dict[str, pd.DataFrame]:
-    if (export := plan.goal.export) is None:
-        return {}
-    files, lacking = {}, []
-    for origin in origins:
-        counts = not (plan.history(origin.steps)[0] % 1 > 0).any()
-        values = levels.pick(origin.answers[export.model.name].quantiles, LEVELS)
-        dates = np.datetime_as_string(plan.calendar.times(plan.grid.start + origin.steps + np.arange(values.shape[1])), "D")
-        whole = origin.wanted[:, None] & np.isfinite(values).all(axis=2)
-        lacking += [dates[0]] * (not whole[origin.wanted].all())
-        series, ahead, level = np.nonzero(np.broadcast_to(whole[..., None], values.shape))
-        files[f"model-output/{export.name}/{dates[0]}-{export.name}.csv"] = pd.DataFrame(
-            {
-                "reference_date": dates[0],
-                "target": export.target,
-                "horizon": export.first_horizon + ahead,
+    def check(self, record: Record) -> None:
+        """All that shows before any fit."""
+        plan, export = self.plan, self.export
+        if not _MODEL_ID.fullmatch(export.name):
+            message = "a hub would reject this `name`: it takes two parts of letters, digits and `_`, with one hyphen between"
+            raise self._refusal(message, "name", 'write "team-model"')
+        if not export.target.strip():
+            raise self._refusal("`target` is empty", "target", 'write the hub\'s name for it, such as "wk inc flu hosp"')
+        if not plan.calendar.dated or plan.calendar.length < 86400:
+            message = "a hub's files are dated by the day, but this series is not"
+            raise fault(Code.BAD_TIME, message, export.place, "give `series` a column of dates")
+        if len(plan.grid.key_frame.columns) != 1:
+            message = "a hub's files need one key, which becomes `location`"
+            raise fault(Code.BAD_VALUE, message, export.place, "write `series(.., by = [location])`")
+        self.require_a_round()
+        rounds = {steps: self._round(steps) for steps in plan.test.origins if self.tasks}
+        for steps, found in rounds.items():
+            if found:
+                self._require_allowed(*found, steps, plan.test.horizon)
+        if closed := [self._dates(steps, 1)[0] for steps, found in rounds.items() if not found]:
+            record.add(Code.FIT_WARNING, f"the hub has no round on {listing(closed)}, so those origins get no file", export.place)
+
+    def require_a_round(self) -> None:
+        """The newest forecast is the one to be sent, so the hub must take it."""
+        if found := self._round(self.plan.end):
+            self._require_allowed(*found, self.plan.end, self.plan.goal.horizon)
+        elif self.tasks:
+            raise self._no_round(self._dates(self.plan.end, 1)[0])
+
+    def files(self, origins: Sequence[Origin], levels: Levels, record: Record) -> dict[str, pd.DataFrame]:
+        files, lacking = {}, []
+        for origin in origins:
+            found = self._round(origin.steps)
+            if self.tasks and found is None:
+                continue
+            values = levels.pick(origin.answers[self.export.model.name].quantiles, levels.scored)
+            if not (self.plan.history(origin.steps)[0] % 1 > 0).any():
+                values = values.round()
+            whole = origin.wanted[:, None] & np.isfinite(values).all(axis=2)
+            series, ahead, level = np.nonzero(np.broadcast_to(whole[..., None], values.shape))
+            reference, dates = self._dates(origin.steps, values.shape[1])
+            rows = {
+                "reference_date": reference,
+                "target": self.export.target,
+                "horizon": self.export.first_horizon + ahead,
                 "target_end_date": dates[ahead],
-                "location": plan.grid.key_frame.iloc[:, 0].array.take(series),
-                "output_type": "quantile",
-                "output_type_id": LEVELS[level],
-                "value": (values.round() if counts else values)[series, ahead, level],
+                "location": self.plan.grid.key_frame.iloc[:, 0].array.take(series),
             }
-        )
-    if lacking:
-        record.add(
-            Code.FIT_WARNING, f"the hub files for {listing(lacking)} leave out forecasts that have no intervals", export.place
-        )
-    return files
+            if found:
+                rows = self._in_the_hubs_columns(*found, rows)
+                self._require_in_range(found[1], values[whole])
+            output = {"output_type": "quantile", "output_type_id": levels.scored[level], "value": values[series, ahead, level]}
+            files[f"model-output/{self.export.name}/{reference}-{self.export.name}.csv"] = pd.DataFrame(rows | output)
+            if not whole[origin.wanted].all():
+                lacking.append(reference)
+        if lacking:
+            message = f"the hub files for {listing(lacking)} leave out forecasts that have no intervals"
+            record.add(Code.FIT_WARNING, message, self.export.place)
+        return files
+
+    def _dates(self, steps: int, horizon: int) -> tuple[str, Array]:
+        """The reference date, which is that of the hub's horizon 0, and the dates that an origin forecasts."""
+        first = self.plan.grid.start + steps
+        times = self.plan.calendar.times(np.array([first - self.export.first_horizon, *range(first, first + horizon)]))
+        reference, *dates = np.datetime_as_string(times, "D")
+        return str(reference), np.array(dates)
+
+    def _round(self, steps: int) -> tuple[Round, ModelTask] | None:
+        date = self._dates(steps, 1)[0]
+        return next(((one, task) for one, task in self.tasks if date in _round_dates(one, task)), None)
+
+    def _no_round(self, date: str) -> SpecError:
+        dates = sorted({day for entry in self.tasks for day in _round_dates(*entry)})
+        nearest = [*[day for day in dates if day < date][-1:], *[day for day in dates if day > date][:1]]
+        hint = f"its nearest are {listing(nearest)}; check the series' last date and its weekday, and `first_horizon`"
+        return self._refusal(f"the forecast's reference date would be {date}, on which the hub has no round", "tasks", hint)
+
+    def _in_the_hubs_columns(self, one: Round, task: ModelTask, rows: dict[str, Any]) -> dict[str, Any]:
+        """A file has every column of its round, and those that its own task does not use are empty."""
+        ours = _COLUMNS | _OTHER_SPELLINGS | {one.round_id: "reference_date"}
+        columns: dict[str, Any] = {}
+        for name in dict.fromkeys(name for other in (task, *one.model_tasks) for name in other.task_ids):
+            allowed = task.task_ids.get(name, Choices()).allowed
+            if name in ours and allowed:
+                columns[name] = rows[ours[name]]
+            elif len(allowed) <= 1:
+                columns[name] = allowed[0] if allowed else None
+            else:
+                hint = f"an export knows {listing(_COLUMNS)}; leave out `tasks`, and add that column to its files"
+                raise self._refusal(f"the hub wants a column `{name}`, which this export cannot fill", "tasks", hint)
+        return columns
+
+    def _require_allowed(self, one: Round, task: ModelTask, steps: int, horizon: int) -> None:
+        reference, dates = self._dates(steps, horizon)
+        ours = {
+            "reference_date": [reference],
+            "target": [self.export.target],
+            "horizon": range(self.export.first_horizon, self.export.first_horizon + horizon),
+            "target_end_date": dates,
+            "location": self.plan.grid.keys,
+        }
+        hints = {"horizon": "change `horizon` or `first_horizon`", "location": "`filter` the rows, or give them the hub's codes"}
+        for name, values in self._in_the_hubs_columns(one, task, ours).items():
+            if any(values is own for own in ours.values()):
+                self._require_among(name, values, task.task_ids[name], hints.get(name))
+        assert task.output_type.quantile is not None
+        levels = task.output_type.quantile.output_type_id
+        hint = f"write `levels = [{', '.join(map(str, sorted(levels.required or levels.allowed)))}]`"
+        self._require_among("quantile level", self.export.levels, levels, hint)
+
+    def _require_among(self, noun: str, values: Iterable[Any], choices: Choices, hint: str | None) -> None:
+        ours, allowed = [str(value) for value in values], [str(value) for value in choices.allowed]
+        if unknown := [value for value in ours if value not in allowed]:
+            raise self._refusal(f"the hub has no {noun} {listing(unknown)}: it has {listing(allowed)}", "tasks", hint)
+        if lacking := [str(value) for value in choices.required or () if str(value) not in ours and noun in _ALL_IN_ONE_FILE]:
+            raise self._refusal(f"the hub requires the {noun} {listing(lacking)}", "tasks", hint)
+
+    def _require_in_range(self, task: ModelTask, values: Array) -> None:
+        assert task.output_type.quantile is not None
+        low, high = task.output_type.quantile.value.minimum, task.output_type.quantile.value.maximum
+        if len(outside := values[(values < low) | (values > high)]):
+            message = f"the hub takes values from {low:g} to {high:g}, and a forecast is {outside[0]:g}"
+            raise self._refusal(message, "tasks", "check the target's unit, or give the goal `bounds`")
+
+    def _refusal(self, message: str, setting: str, hint: str | None) -> SpecError:
+        return fault(Code.BAD_VALUE, message, self.export.place_of(setting), hint)
+
+
+def _round_dates(one: Round, task: ModelTask) -> list[str]:
+    if not one.round_id_from_variable:
+        return [one.round_id]
+    return [str(date) for date in task.task_ids.get(one.round_id, Choices()).allowed]
