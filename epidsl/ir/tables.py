@@ -13,6 +13,7 @@ from epidsl.ir.expressions import Apply, Assignment, Column, Columns, Date, Dura
 from epidsl.ir.kinds import Step, Table, Transform
 
 Every = Literal["minute", "hour", "day", "week", "month", "quarter", "year"]
+Spellings = Literal["error", "merge", "differ"]
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
 
@@ -151,20 +152,15 @@ class Keep(Step):
     """The columns, in their new order."""
 
 
-class Keyed(Step):
-    """A step that tells rows apart by their keys."""
-
-    stored_without: ClassVar = {"spellings": "error"}
-    spellings: Literal["error", "merge", "differ"] = "error"
-    """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
-
-
-class _Matching(Keyed):
+class _Matching(Step):
+    stored_without: ClassVar = {"spellings": "differ"}
     positional = ("table", "on")
     table: Table
     """The other table."""
     on: Annotated[Columns, Field(min_length=1)]
     """The key columns, which both tables have."""
+    spellings: Spellings = "error"
+    """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
 
 
 class Join(_Matching):
@@ -200,15 +196,18 @@ class Unpivot(Step):
     """The new column for their cells."""
 
 
-class Pivot(Keyed):
+class Pivot(Step):
     """Turns a long table into a wide one. The other columns identify a row."""
 
     op = "pivot"
+    stored_without: ClassVar = {"spellings": "differ"}
     positional = ("names", "values")
     names: Column
     """The column whose cells name the new columns."""
     values: Column
     """The column that fills them."""
+    spellings: Spellings = "error"
+    """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
 
 
 class _Summary(Step):
@@ -235,15 +234,19 @@ class _Summary(Step):
                     yield from stray_summaries(argument, summary.name)
 
 
-class Summarize(_Summary, Keyed):
+class Summarize(_Summary):
     """Gives one row for each group. Summaries skip missing cells, except that a sum over a series needs all its parts."""
 
     op = "summarize"
-    stored_without: ClassVar = {"spellings": "error", "skip_missing": False}
+    stored_without: ClassVar = {"spellings": "differ", "skip_missing": True, "total_rows": "keep"}
     by: Columns = ()
     """The columns that define the groups."""
     clean: Transform | None = None
     """Cleaning that is fitted inside each group, before it is summarized."""
+    total_rows: Literal["skip", "keep"] = "skip"
+    """What a sum does with rows that are the total of the others."""
+    spellings: Spellings = "error"
+    """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
@@ -261,11 +264,13 @@ class Resample(_Summary):
     """Summarizes a series to a coarser step. An incomplete period is left out and reported."""
 
     op = "resample"
-    stored_without: ClassVar = {"skip_missing": False}
+    stored_without: ClassVar = {"skip_missing": True, "split_weeks": False}
     every: Every | Duration
     """The new step."""
     week_ends: Weekday = "sunday"
     """The last day of the weeks that are made or shared out. ISO weeks are dated by their Monday, and others by their end."""
+    split_weeks: bool = True
+    """Whether a week is shared between its months by days. Otherwise it counts wholly in the month of its date."""
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
@@ -275,11 +280,11 @@ class Resample(_Summary):
             yield Problem("week_ends", f"`week_ends` has no effect with `every = {self.every}`", "remove it", Code.NO_EFFECT)
 
 
-class Series(Keyed):
+class Series(Step):
     """Declares time and the panel's keys, sorts the rows, and infers the step and the seasonal period."""
 
     op = "series"
-    stored_without: ClassVar = {"spellings": "error", "counts": ()}
+    stored_without: ClassVar = {"spellings": "differ", "counts": "all", "pad": False, "workdays": False}
     positional = ("time",)
     time: Expr
     """Dates or whole numbers."""
@@ -287,18 +292,24 @@ class Series(Keyed):
     """The columns that tell one series from another."""
     gaps: Literal["error", "zero", "carry", "missing"] = "error"
     """What a skipped period holds. A zero is an observation; a carried or missing value is never scored."""
-    counts: Columns = ()
-    """The columns that `gaps = zero` makes zero. By default, those that hold counts."""
+    counts: Annotated[Columns, Field(min_length=1)] | Literal["auto", "all"] = "auto"
+    """The columns that `gaps = zero` makes zero: those that look like counts, a list, or `all` that hold numbers."""
+    pad: bool = True
+    """Whether `gaps = zero` also fills from the table's first time to each series' first, and from its last to the table's."""
     span: Window | None = None
     """Extends every series to these times, filling as `gaps` says."""
     step: Literal["auto", "workday"] | Every | Duration | Count | None = "auto"
     """The time between rows. `none` takes irregular rows as consecutive."""
+    workdays: bool = True
+    """Whether rows that keep to some days of the week, such as Monday to Friday, go on by those days alone."""
     period: Annotated[int, Field(ge=2, le=10**6)] | Literal["auto"] | None = "auto"
     """The steps in one seasonal cycle."""
     version: Column | None = None
     """For revised data, the column that says when each row was published."""
     delay: Annotated[int, Field(ge=0, le=10**6)] | Duration = 0
     """How long after an origin its forecast is made, in steps or as a duration. A fit sees the versions up to then."""
+    spellings: Spellings = "error"
+    """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
 
     def problems(self) -> Iterator[Problem]:
         yield from stray_summaries(self.time, "time")
@@ -308,10 +319,14 @@ class Series(Keyed):
             yield Problem(
                 "span", "`span` needs `gaps`, to say what the added rows hold", "add `gaps = zero`, `carry` or `missing`"
             )
-        if self.counts and self.gaps != "zero":
-            yield Problem("counts", "`counts` has no effect without `gaps = zero`", "remove it", Code.NO_EFFECT)
+        for setting, changed in (("counts", self.counts != "auto"), ("pad", not self.pad)):
+            if changed and self.gaps != "zero":
+                yield Problem(setting, f"`{setting}` has no effect without `gaps = zero`", "remove it", Code.NO_EFFECT)
         if self.step is None and self.gaps != "error":
             yield Problem("gaps", "`gaps` has no effect with `step = none`", "remove one of them", Code.NO_EFFECT)
+
+
+Keyed = Join | Update | Pivot | Summarize | Series
 
 
 def stray_summaries(expression: Node, setting: str) -> Iterator[Problem]:

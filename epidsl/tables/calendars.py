@@ -245,6 +245,7 @@ class Irregular(Calendar):
     known: Array
     dated: bool
     years: bool = False
+    workdays: Workdays | None = None
 
     @property
     def unit(self) -> str:
@@ -255,23 +256,19 @@ class Irregular(Calendar):
         return next(size for size in (DAY, 60, 1) if not (self.known % size).any()) if self.dated else 1
 
     @cached_property
-    def _workdays(self) -> Workdays | None:
-        return Workdays.of(self.known) if self.dated else None
-
-    @cached_property
     def length(self) -> int:
         gaps = np.sort(np.diff(self.known))
         return int(gaps[(len(gaps) - 1) // 2]) if len(gaps) else self._grain
 
     def positions(self, index: Array) -> Array:
         inside = np.clip(index, 0, len(self.known) - 1)
-        if days := self._workdays:
+        if days := self.workdays:
             return days.positions(days.floor(self.known[inside]) + index - inside)
         return self.known[inside] + (index - inside) * self.length
 
     def floor(self, positions: Array) -> Array:
         inside = np.clip(positions, self.known[0], self.known[-1])
-        days = self._workdays
+        days = self.workdays
         beyond = days.floor(positions) - days.floor(inside) if days else (positions - inside) // self.length
         return np.searchsorted(self.known, inside, "right") - 1 + beyond
 

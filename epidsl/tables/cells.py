@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from epidsl.diagnostics import Code, Span, SpecError, fault, listing, more
 from epidsl.ir.expressions import Constant
 from epidsl.ir.printing import name_text, to_text
-from epidsl.tables.dates import DATES, from_digits, iso_text, parse_dates
+from epidsl.tables.dates import DATES, from_digits, iso_text, parse_dates, unread_hint
 from epidsl.view import Array
 
 Kind = Literal["numbers", "dates", "flags", "text"]
@@ -23,7 +23,6 @@ NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 MISSING_TEXTS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>", "NaT")
 """Missing among numbers, dates and flags. Among text they are text, since NA is also Namibia."""
 TOTAL_LABELS = ("total", "totals", "grandtotal", "sum", "gesamt", "insgesamt", "summe", "合计", "总计", "合計", "總計")
-DATES_HINT = 'add `dates = "%d/%m/%Y"` or `dates = "%m/%d/%Y"` to `read`, with %y for a two-digit year'
 _FLAG_TEXTS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 
 
@@ -130,8 +129,8 @@ def _stray_text_hint(strays: Sequence[str], only_text: bool, subject: Subject) -
     quoted, name = [to_text(Constant(value=text[:60])) for text in strays[:10]], subject.written
     if not np.isnat(parse_dates(pa.array(list(strays[:10]), pa.large_string())).values).any():
         return f"if it holds dates, some as Excel's day numbers, write `date({name})`"
-    if only_text:
-        return f"it holds no numbers; make a flag or a number of it, as in `derive(flag = {name} == {quoted[0]})`"
+    if only_text and len(strays) > 1:
+        return f"it holds categories: compare it with one, as in `derive(flag = {name} == {quoted[0]})`, and use that"
     if len(strays) > len(quoted):
         return f"if every such cell means a missing value, write `number({name})`"
     return f"if that means a missing value, add `missing = [{', '.join(quoted)}]` to `read`"
@@ -165,10 +164,10 @@ def as_dates(values: pd.Series, subject: Subject) -> Array:
     codes, texts = distinct(values)
     parsed = parse_dates(texts)
     if parsed.doubt:
-        raise subject.refuse(Code.AMBIGUOUS_DATA, f'has dates such as "{parsed.doubt}", whose order is unclear', DATES_HINT)
+        raise subject.refuse(Code.AMBIGUOUS_DATA, f'has dates such as "{parsed.doubt}", whose order is unclear', parsed.hint)
     dates = np.where(np.isnat(parsed.values), from_digits(plain_numbers(texts)), parsed.values)
     if (stray := _stray(texts, codes, np.isnat(dates))).any():
-        hint = 'give `read` their pattern, as in `dates = "%b-%y"`; for weeks, use `isoweek(..)` or `mmwrweek(..)`'
+        hint = unread_hint(values.iloc[int(stray.argmax())])
         if values[stray].str.fullmatch(r"\d{5}(\.\d+)?").all():
             hint = f"if they are Excel's day numbers, write `date({subject.written})`"
         raise subject.refuse(Code.BAD_TIME, f"has cells that are not dates: {subject.cells(values, stray)}", hint)

@@ -63,6 +63,8 @@ def _match(table: Table, other: Table, keys: Sequence[Column], step: ir.Join | i
         values = _comparable(table, other, key)
         table, usual = spellings.reconciled(table, key, values, step, values)
         columns.append(spellings.respelt(values, usual) if usual else values)
+        if usual and table.frame[key.name].isin(usual).any():
+            table = losing(table.with_columns({key.name: columns[-1].iloc[: len(table)]}), [key.name], step)
     for side in (table, other):
         weeks.require_whole_weeks(keys, side, step.place_of("on"))
     groups, firsts = cells.group_numbers(columns, len(table) + len(other))
@@ -72,9 +74,9 @@ def _match(table: Table, other: Table, keys: Sequence[Column], step: ir.Join | i
     theirs = groups[len(table) :][keyed]
     if len(repeated := np.flatnonzero(np.bincount(theirs) > 1)):
         rows = keyed[theirs == repeated[0]]
-        key = key_texts(other.frame[[key.name for key in keys]], rows[:1])
+        shown = key_texts(other.frame[[key.name for key in keys]], rows[:1])
         others = f", and repeats {counted(len(repeated) - 1, 'other key')}" if len(repeated) > 1 else ""
-        message = f"the other table has the key {key} in rows {listing(other.rows[rows])}{others}"
+        message = f"the other table has the key {shown} in rows {listing(other.rows[rows])}{others}"
         raise fault(Code.REPEATED_KEY, message, step.place, "add a column to `on`, or `filter` or `summarize` that table first")
     rows = np.full(len(firsts), -1)
     rows[theirs] = keyed

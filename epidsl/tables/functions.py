@@ -14,7 +14,7 @@ from epidsl.diagnostics import Code, counted, fault, listing, more
 from epidsl.ir.expressions import Apply, Constant
 from epidsl.tables import cells, numeric, weeks
 from epidsl.tables.cells import Subject, kind_of
-from epidsl.tables.dates import DATES, assemble, from_digits, month_number
+from epidsl.tables.dates import DATES, assemble, common_era, from_digits, from_serials, month_number
 from epidsl.view import Array
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def _date(on: Evaluator, call: Apply) -> pd.Series:
         month = pd.Series(np.fmin(named, others))
     parts = [cells.as_numbers(*first), cells.as_numbers(month, on.subject(call.arguments[1]))]
     parts += [on.numbers(day) for day in call.arguments[2:]]
-    return _valid(on, call, assemble(parts[0], parts[1], parts[2] if len(parts) == 3 else 1), parts)
+    return _valid(on, call, assemble(_years(on, call, parts[0]), parts[1], parts[2] if len(parts) == 3 else 1), parts)
 
 
 def _whole_date(on: Evaluator, call: Apply, values: pd.Series, subject: Subject) -> pd.Series:
@@ -126,10 +126,17 @@ def _whole_date(on: Evaluator, call: Apply, values: pd.Series, subject: Subject)
     if not np.isnat(written).all() and (small := numbers < 10**4).any():
         hint = "if they mean an unknown date, list them in `missing = [..]` of `read`"
         raise subject.refuse(Code.BAD_TIME, f"has numbers among its dates that are no days: {subject.cells(values, small)}", hint)
-    serial = np.datetime64("1899-12-30", "us") + np.clip(np.floor(numbers), 0, 10**5).astype("timedelta64[D]")
-    readings = [assemble(numbers, 1, 1), serial, from_digits(np.clip(numbers, 0, 10**6) * 100 + 1)]
+    serial = from_serials(np.clip(np.floor(numbers), 0, 10**5))
+    readings = [assemble(_years(on, call, numbers), 1, 1), serial, from_digits(np.clip(numbers, 0, 10**6) * 100 + 1)]
     numbered = np.select([numbers < 10**4, numbers < 10**5, numbers < 10**6], readings, from_digits(numbers))
     return _valid(on, call, np.where(np.isnan(numbers), written, numbered), [numbers])
+
+
+def _years(on: Evaluator, call: Apply, written: Array) -> Array:
+    years = common_era(written)
+    if (changed := years < written).any():
+        on.table.note(f"`{call.function}` takes Buddhist years: {written[changed][0]:.0f} is {years[changed][0]:.0f}", call.place)
+    return years
 
 
 def _valid(on: Evaluator, call: Apply, dates: Array, parts: list[Array], hint: str | None = None) -> pd.Series:
@@ -151,6 +158,7 @@ def _week_date(on: Evaluator, call: Apply) -> pd.Series:
         year, week = map(on.numbers, call.arguments)
     else:
         year, week = weeks.decoded(on.operand(call.arguments[0]), on.subject(call.arguments[0]), call.function)
+    year = _years(on, call, year)
     weeks.require_own_years(on.table, call, year, week)
     iso = call.function == "isoweek"
     possible = (year >= 1000) & (year < 9999) & (week >= 1) & (week <= 53) & (year % 1 == 0) & (week % 1 == 0)

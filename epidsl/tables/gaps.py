@@ -32,16 +32,17 @@ def require_no_gaps(layout: Layout, step: ir.Series) -> None:
 def without_gaps(table: Table, layout: Layout, step: ir.Series, reported: int | None) -> Table:
     """`reported` is the last step that an earlier version of revised data speaks for."""
     starts, ends = _extents(layout)
-    if step.gaps == "zero":
+    if isinstance(step.counts, tuple):
+        table.columns(step.counts)
+    if padded := step.gaps == "zero" and step.pad:
         # A series without a row had no cases, also before its first case and after its last.
         starts, ends = np.full_like(starts, starts.min()), np.full_like(ends, ends.max())
     if step.span:
         starts = np.minimum(starts, layout.calendar.locate(step.span.first, step.span.place))
         ends = np.maximum(ends, layout.calendar.locate(step.span.last, step.span.place, end=True))
-    if step.gaps == "zero" and reported is not None:
+    if padded and reported is not None:
         ends = np.full_like(ends, max(reported, layout.index.max()))
     if (length := (ends - starts + 1).sum(dtype=float)) == len(table):
-        table.columns(step.counts)
         return table
     require_room(length, table.frame.shape[1], step.place, "check the times, `span` and `step`")
     counts = ends - starts + 1
@@ -55,8 +56,8 @@ def without_gaps(table: Table, layout: Layout, step: ir.Series, reported: int | 
     table.note(f"`gaps = {step.gaps}` added {counted(len(added), 'row')}: {shown}", step.place_of("gaps"))
     if step.gaps == "zero":
         # A declared zero is an observation, so its row does not count as filled in.
-        padded = _on_grid(table, grid, sources, fills(table, layout, step))
-        return padded.but(filled=padded.filled & (sources >= 0))
+        whole = _on_grid(table, grid, sources, fills(table, layout, step))
+        return whole.but(filled=whole.filled & (sources >= 0))
     return _on_grid(table, grid, _carried(grid, sources) if step.gaps == "carry" else sources, {}).but(
         rows=np.append(table.rows, 0)[sources], filled=np.append(table.filled, True)[sources]
     )
@@ -105,7 +106,7 @@ def _on_grid(table: Table, grid: Layout, sources: Array, filling: Mapping[str, F
         else:
             columns[name] = cells.picked(values, sources)
     rows, filled = np.append(table.rows, 0)[sources], np.append(table.filled, True)[sources]
-    return table.anew(columns, len(sources)).but(rows=rows, filled=filled).on(grid)
+    return table.anew(columns, len(sources)).but(rows=rows, filled=filled, unfiltered=table.unfiltered).on(grid)
 
 
 def _standing(values: pd.Series, table: Table, grid: Layout, sources: Array) -> pd.Series:

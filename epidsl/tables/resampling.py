@@ -10,10 +10,12 @@ import pandas as pd
 
 from epidsl.diagnostics import Code, counted, fault, more
 from epidsl.ir import tables as ir
-from epidsl.ir.expressions import Apply
+from epidsl.ir.base import Node, Source
+from epidsl.ir.expressions import Apply, Assignment, Column
+from epidsl.ir.printing import label
 from epidsl.tables import cells
-from epidsl.tables.calendars import MONDAY, MONTHS, SATURDAY, SECONDS, WEEK, Calendar, Even, Irregular, Monthly, Workdays
-from epidsl.tables.dates import DAY
+from epidsl.tables.calendars import MONDAY, MONTHS, SATURDAY, SECONDS, WEEK, Calendar, Even, Irregular, Monthly
+from epidsl.tables.dates import DAY, iso_text
 from epidsl.tables.spacing import whole_seconds
 from epidsl.tables.summaries import Groups, aggregate, listed_summaries
 from epidsl.tables.table import Layout, Table
@@ -40,31 +42,31 @@ def resample(table: Table, step: ir.Resample) -> Table:
         raise fault(Code.NOT_A_SERIES, "`resample` needs a series of dates", step.place, "put it after `series(time = ..)`")
     fine, periods = layout.calendar, _coarser(layout.calendar, step)
     summaries = listed_summaries(table, step, [*layout.keys, layout.time])
-    if any(call.role == "lookback" for summary in summaries for call in summary.walk(Apply)) and _is_shared(fine, periods):
-        hint = "`derive` it before `resample`"
-        raise fault(Code.WRONG_TYPE, f"a {fine.unit} that is shared between periods cannot look back", step.place, hint)
+    shared = step.split_weeks and _reaches_across(fine, periods)
+    if shared:
+        table, summaries = _looked_back(table, summaries)
     # A row that `gaps = missing` added holds nothing, so it cannot complete a period.
     table = table.only(np.flatnonzero(~table.filled | table.frame.drop(columns=[*layout.keys, layout.time]).notna().any(axis=1)))
     layout = table.layout
     assert layout
-    if shared := _is_shared(fine, periods):
+    if shared:
         starts = _starts(layout, step)
         rows, index, spans = _shared_out(starts, int(fine.length), periods)
-        first = f"the first runs from {np.datetime64(int(starts[0]), 's').astype('datetime64[D]')}; " if len(starts) else ""
-        table.note(f"{first}each {fine.unit} is shared between its {periods.calendar.unit}s by its days in them", step.place)
+        if len(starts):
+            first, last = iso_text((starts[0] + np.array([0, int(fine.length) - DAY])).astype("datetime64[s]"))
+            message = f"each {fine.unit} is shared between its {periods.calendar.unit}s by days; the first is {first} to {last}"
+            table.note(message, step.place)
         table = table.only(rows)
     else:
-        starts = layout.calendar.positions(layout.index)
-        rows, index = np.arange(len(table)), periods.holding(starts)
+        rows, index = np.arange(len(table)), periods.holding(layout.calendar.positions(layout.index))
     groups, firsts = cells.group_numbers([pd.Series(layout.series[rows]), pd.Series(index)], len(table))
     calendar = periods.calendar
     coarse = Layout(
         layout.time, layout.keys, calendar, calendar.period, index[firsts], layout.series[rows][firsts], layout.key_frame
     )
     bounds = periods.starts(coarse.index), periods.starts(coarse.index + 1)
-    if step.skip_missing or isinstance(fine, Irregular):
-        # No number of rows is promised, so only a series' first and last periods can be seen to fall short.
-        whole = _spanned(layout, coarse, bounds, starts if shared else None)
+    if isinstance(fine, Irregular):
+        whole = _spanned(layout, coarse, bounds)
     elif shared:
         whole = np.bincount(groups, spans, len(firsts)) == bounds[1] - bounds[0]
     else:
@@ -73,6 +75,20 @@ def resample(table: Table, step: ir.Resample) -> Table:
     keys = layout.key_frame.take(coarse.series).reset_index(drop=True).assign(**{layout.time: calendar.times(coarse.index)})
     grouping = Groups(groups, keys, shares=(spans / DAY, fine.length / DAY) if shared else None)
     return aggregate(table, step, summaries, grouping).on(coarse).only(np.flatnonzero(whole))
+
+
+def _looked_back(table: Table, summaries: list[Assignment]) -> tuple[Table, list[Assignment]]:
+    """With a column in place of each `lag`, `diff` and so on, which need every step once, before any is split."""
+    columns = {}
+
+    def computed(node: Node) -> Node:
+        if not (isinstance(node, Apply) and node.role == "lookback"):
+            return node.mapped(computed)
+        columns[label(node)] = table.values(node)
+        return Column(name=label(node), source=Source(node.place))
+
+    summaries = [summary.mapped(computed) for summary in summaries]
+    return table.with_columns(columns) if columns else table, summaries
 
 
 def _week_start(step: ir.Resample) -> int:
@@ -94,7 +110,7 @@ def _coarser(fine: Calendar, step: ir.Resample) -> _Periods:
     return periods
 
 
-def _is_shared(fine: Calendar, periods: _Periods) -> bool:
+def _reaches_across(fine: Calendar, periods: _Periods) -> bool:
     """Whether steps of several days reach across the periods, as weeks do across months."""
     if not isinstance(fine, Even) or fine.size <= DAY:
         return False
@@ -106,7 +122,7 @@ def _starts(layout: Layout, step: ir.Resample) -> Array:
     days = layout.calendar.positions(layout.index) // DAY * DAY
     if layout.calendar.length != WEEK:
         return days
-    start = _week_start(step)
+    start: Array = _week_start(step)
     if step.week_ends == "sunday":
         start = np.where(days % WEEK == SATURDAY, SATURDAY + DAY, MONDAY)
     return days - (days - start) % WEEK
@@ -121,17 +137,17 @@ def _shared_out(starts: Array, size: int, periods: _Periods) -> tuple[Array, Arr
     return rows, index, spans
 
 
-def _spanned(fine: Layout, coarse: Layout, bounds: tuple[Array, Array], starts: Array | None) -> Array:
-    """The periods that lie between the ends of their series. `starts` is given for steps that are shared."""
-    first, last = np.searchsorted(fine.series, coarse.series), np.searchsorted(fine.series, coarse.series, "right") - 1
+def _spanned(fine: Layout, coarse: Layout, bounds: tuple[Array, Array]) -> Array:
+    """Irregular rows promise no count, so only a series' first and last periods can be seen to fall short."""
     calendar = fine.calendar
-    if starts is not None:
-        return (starts[first] <= bounds[0]) & (starts[last] + calendar.length >= bounds[1])
-    if isinstance(calendar, Irregular) and not Workdays.of(calendar.known):
-        positions = calendar.positions(fine.index)
-        before, after = positions[first] - calendar.length, positions[last] + calendar.length
+    assert isinstance(calendar, Irregular)
+    positions = calendar.positions(fine.index)
+    first = positions[np.searchsorted(fine.series, coarse.series)]
+    last = positions[np.searchsorted(fine.series, coarse.series, "right") - 1]
+    if days := calendar.workdays:
+        before, after = days.positions(days.floor(first) - 1), days.positions(days.floor(last) + 1)
     else:
-        before, after = calendar.positions(fine.index[first] - 1), calendar.positions(fine.index[last] + 1)
+        before, after = first - calendar.length, last + calendar.length
     return (before < bounds[0]) & (after >= bounds[1])
 
 

@@ -15,7 +15,6 @@ from epidsl.tables import spellings, weeks
 from epidsl.tables.calendars import Calendar, Irregular
 from epidsl.tables.dates import literal_bounds, seconds
 from epidsl.tables.evaluation import Evaluator
-from epidsl.tables.gaps import extended as extended
 from epidsl.tables.gaps import require_no_gaps, without_gaps
 from epidsl.tables.spacing import Times, place_on_calendar, time_positions
 from epidsl.tables.table import Layout, Table

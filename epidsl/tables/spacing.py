@@ -80,7 +80,7 @@ def place_on_calendar(times: Times, step: ir.Series, record: Record) -> tuple[Ca
     places, known = times.factorized
     years = not times.dated and known[0] >= 1500 and known[-1] <= 2200
     if step.step is None:
-        return Irregular(known, times.dated, years), places
+        return Irregular(known, times.dated, years, Workdays.of(known) if times.dated and step.workdays else None), places
     calendar: Calendar
     if not times.dated:
         calendar = _numbered(known, years or step.step == "year", step, times.subject)
@@ -143,7 +143,7 @@ def _inferred(times: Times, step: ir.Series) -> Calendar:
     if calendar := _of_each_series(times):
         return calendar
     # Under `zero` and `carry`, the spec has said what the days off hold.
-    if step.gaps in ("error", "missing") and (workdays := Workdays.of(np.unique(known - known[0] % DAY))):
+    if step.workdays and step.gaps in ("error", "missing") and (workdays := Workdays.of(known - known[0] % DAY)):
         return workdays
     calendar = _even(known, _stride(known, step, (WEEK, DAY, 3600, 60, 1)), dated=True)
     _require_regular(known, calendar, times.subject)

@@ -43,7 +43,7 @@ def filter_rows(table: Table, step: ir.Filter) -> Table:
         else:
             table.note(message, step.place)
     _warn_of_absent_texts(table, step)
-    return table.but(panel=table.panel and table.panel.declining(~kept)).only(kept)
+    return table.without(~kept).but(unfiltered=table if table.unfiltered is None else table.unfiltered)
 
 
 def _warn_of_absent_texts(table: Table, step: ir.Filter) -> None:

@@ -15,12 +15,14 @@ from epidsl.ir.base import Node, Source
 from epidsl.ir.expressions import Apply, Assignment, Column
 from epidsl.ir.kinds import Transform
 from epidsl.ir.printing import label, name_text
+from epidsl.ir.transforms import Within
 from epidsl.tables import cells, spellings, weeks
 from epidsl.tables.cells import kind_of
 from epidsl.tables.dates import seconds
 from epidsl.tables.evaluation import Evaluator
 from epidsl.tables.panel import Grouping
 from epidsl.tables.table import Table
+from epidsl.tables.totals import without_totals
 from epidsl.view import Array
 
 Ranges = Mapping[str, Mapping[str, tuple[float, float]]]
@@ -41,15 +43,18 @@ class Groups:
 def summarize(table: Table, step: ir.Summarize, ranges: Ranges) -> Table:
     by = table.columns(step.by)
     weeks.require_whole_weeks(by, table, step.place_of("by"))
+    names = [key.name for key in by]
+    summaries = listed_summaries(table, step, names)
+    if step.total_rows == "skip" and _sums(summaries):
+        table = without_totals(table, names, summaries, step.place)
+        _warn_of_totals(table, step, summaries, names)
     table, groups, keys = spellings.grouped(table, by, step)
-    summaries = listed_summaries(table, step, list(keys.columns))
-    _warn_of_totals(table, step, summaries, list(keys.columns))
     if step.clean:
         table = _cleaned(table, step.clean, summaries, groups, keys, ranges)
     if table.panel is None:
         _warn_of_late_rows(table, step, summaries, groups, keys)
         return aggregate(table, step, summaries, Groups(groups, keys))
-    grouping = Grouping(table.panel, table.frame[list(keys.columns)])
+    grouping = Grouping(table.panel, table.frame[[name for name in names if not (table.layout and name == table.layout.time)]])
     short = np.zeros(len(keys), bool)
     if _sums(summaries) and (rows := grouping.short_rows()).any():
         short[groups[rows]] = True
@@ -85,8 +90,6 @@ def _warn_of_late_rows(table: Table, step: ir.Summarize, summaries: list[Assignm
 
 def _warn_of_totals(table: Table, step: ir.Summarize, summaries: list[Assignment], keys: list[str]) -> None:
     """Published tables often list a total beside its parts."""
-    if not _sums(summaries):
-        return
     labels = [spelling for word in cells.TOTAL_LABELS for spelling in (word, word.title(), word.upper())]
     tested = {column.name for summary in summaries for column in summary.walk(Column)}
     for name, values in table.frame.items():
@@ -199,10 +202,14 @@ def _cleaned(
     table: Table, transform: Transform, summaries: list[Assignment], groups: Array, keys: pd.DataFrame, ranges: Ranges
 ) -> Table:
     """Cleans the numeric columns that the summaries use, in each group by itself."""
-    from epidsl.transforms.cleaning import clean
+    from epidsl.transforms.cleaning import clean, unused_ranges
 
     used = {column.name: column for summary in summaries for column in summary.walk(Column) if column.name not in keys}
     dirty = {name: table.numbers(column) for name, column in used.items() if cells.mostly_numbers(table.column(column))}
+    for within in (link for link in transform.chain() if isinstance(link, Within)):
+        if unused := unused_ranges(within, ranges[within.digest], dirty):
+            message = f"`within` does not use the ranges of {listing(unused)}, which are not among the summarized columns"
+            table.warn(message, within.place, "correct those names, or filter them out of the ranges")
     layout = table.layout
     times = seconds(layout.calendar.times(layout.index)).astype(float) if layout and layout.calendar.dated else None
     cleaned = {name: np.full(len(table), np.nan) for name in dirty}
@@ -226,9 +233,3 @@ def _cleaned(
             shown = listing((f"{count:,} in `{name}`" for name, count in changes.items() if count), 10)
             table.note(f"`clean` {verb} {counted(total, 'cell')}: {shown}", transform.place)
     return table.with_columns({name: pd.Series(values) for name, values in cleaned.items()})
-
-
-def resample(table: Table, step: ir.Resample) -> Table:
-    from epidsl.tables import resampling
-
-    return resampling.resample(table, step)

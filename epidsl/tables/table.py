@@ -70,6 +70,8 @@ class Table:
     """The columns that hold a date's year or week number."""
     told_apart: frozenset[str] = frozenset()
     """The keys that look like others, but that an earlier step says differ."""
+    unfiltered: Table | None = None
+    """The table before its first `filter`, where a total still adds up."""
 
     @classmethod
     def of(cls, columns: Mapping[str, pd.Series], length: int, record: Record) -> Table:
@@ -98,6 +100,10 @@ class Table:
         frame = pd.DataFrame(dict(zip(self.frame.columns, columns, strict=True)), pd.RangeIndex(len(numbers)), copy=False)
         layout, panel = self.layout and self.layout.only(rows), self.panel and self.panel.only(rows)
         return self.but(frame=frame, layout=layout, rows=numbers, filled=self.filled[rows], panel=panel)
+
+    def without(self, unwanted: Array) -> Table:
+        """Without the rows of a mask, left out on purpose, so that no sum misses them."""
+        return self.but(panel=self.panel and self.panel.declining(unwanted)).only(~unwanted)
 
     def with_columns(self, columns: Mapping[str, pd.Series]) -> Table:
         """The other columns are not unpacked, which would make a long `derive` on a wide table slow."""

@@ -43,8 +43,9 @@ def fills(table: Table, layout: Layout, step: ir.Series) -> dict[str, Fill]:
     early = {name: _early(values, layout) for name, values in columns.items()}
     amounts = [name for name in columns if cells.mostly_numbers(early[name][0]) or kind_of(columns[name]) == "flags"]
     chosen = {name: Fill.STANDING if _stands(*early[name]) else Fill.MISSING for name in columns}
-    if step.counts:
-        return chosen | dict.fromkeys(_listed(table, step, list(columns)), Fill.ZERO)
+    if step.counts != "auto":
+        listed = amounts if step.counts == "all" else _listed(table, table.columns(step.counts), list(columns))
+        return chosen | dict.fromkeys(listed, Fill.ZERO)
     of_the_time = {column.name for column in step.time.walk(Column)} | {name for name in amounts if name.lower() in _DATE_PARTS}
     chosen |= {name: Fill.MISSING for name in columns if name in of_the_time}
     amounts = [name for name in amounts if name not in of_the_time and Column(name=name) != step.version]
@@ -64,8 +65,7 @@ def fills(table: Table, layout: Layout, step: ir.Series) -> dict[str, Fill]:
     return chosen
 
 
-def _listed(table: Table, step: ir.Series, fillable: list[str]) -> list[str]:
-    listed = table.columns(step.counts)
+def _listed(table: Table, listed: list[Column], fillable: list[str]) -> list[str]:
     for column in listed:
         if column.name not in fillable:
             raise table.subject(column).refuse(Code.BAD_VALUE, "is the time or a key", "remove it from `counts`")

@@ -155,3 +155,17 @@ def test_a_running_total_that_falls_is_reported_with_its_rows(bench):
     assert "-2 at 2020-01-03 (row 3)" in bench.said("warning")
     assert column(bench, "max(diff(total), 0)", totals) == "_ 10 0 12"
     assert "(row 3)" in bench.said("note") and not bench.said("warning")
+
+
+@pytest.mark.parametrize(
+    ("cells", "hint", "followed"),
+    [
+        ("1 ? 3 <5", '`missing = ["?", "<5"]`', 'read("d.csv", missing = ["?", "<5"]) |> derive(y = `a b` + 1)'),
+        ("u v u", '`derive(flag = `a b` == "u")`', 'read("d.csv") |> derive(flag = `a b` == "u") |> derive(y = flag + 1)'),
+        ("1 " + " ".join(f"<{n}" for n in range(11)), "`number(`a b`)`", 'read("d.csv") |> derive(y = number(`a b`) + 1)'),
+    ],
+)
+def test_the_hint_for_text_among_numbers_works(bench, cells, hint, followed):
+    bench.write("k,a b\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells.split())))
+    assert hint in bench.refusal('read("d.csv") |> derive(y = `a b` + 1)')
+    assert bench.table(followed).frame.y[0] == 2

@@ -55,7 +55,7 @@ def test_errors(bench, steps, words):
         ('filter(k in ["a", "B"])', "warning", 'no cell of `k` is "B"'),
         ('join(table(k = ["a"], y = [1]), on = [k])', "warning", "3 of 4 rows: b, (empty)"),
         ('update(table(k = ["z"], x = [1]), on = [k])', "warning", "no row for 1 key: z"),
-        ('stack(table(k = ["Total"], x = [11])) |> summarize(x = sum(x))', "warning", '`k` is "Total"'),
+        ('stack(table(k = ["Total"], x = [99])) |> summarize(x = sum(x))', "warning", '`k` is "Total"'),
         ("summarize(m = mean(x))", "note", "skipped 1 missing cell"),
     ],
 )
