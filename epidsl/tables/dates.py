@@ -44,7 +44,7 @@ _CLOCK = (
 )
 _WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
 _NAME = r"(?P<name>[A-Za-zÀ-ÿ]{3,10})\.?"
-_YEAR = r"(?P<year>(?:1[6-9]|2[015])\d\d)"
+_YEAR = r"(?P<year>(?:1[6-9]|2[01])\d\d|25[4-9]\d)"
 _ANY_YEAR = r"(?P<year>\d{4}|\d\d)"
 _FORMS = (
     r"(?P<year>\d{4})\s?[-/.年]\s?(?P<month>\d\d?)\s?[-/.月]\s?(?P<day>\d\d?)\s?日?" + _CLOCK,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +19,8 @@ from epidsl.view import Array
 SURE = 1000
 """The odds against chance at which rows are taken for totals."""
 _LIKELY = 100
+_ROUGH = 20
+"""The odds given to a match within 0.2%, as when figures are rounded, or a few cases have no known place."""
 _MOST_WITNESSES = 12
 _MOST_LABELS = 5000
 _GLANCE = 20_000
@@ -43,13 +44,13 @@ def odds_of_adding_up(amounts: Array, marked: Array, groups: Array) -> float | N
     comparable = (np.bincount(groups, (present != 0) & ~marked) > 1) & (np.bincount(groups, marked & ~np.isnan(amounts)) > 0)
     if not comparable.any():
         return None
-    # Decimals are published rounded, so they match only roughly, and prove less.
-    matching = comparable & (totals > 0) & np.isclose(sums, totals, rtol=0 if whole else 1e-3)
-    if 2 * matching.sum() <= comparable.sum():
-        return 0
-    distinct = np.unique(totals[matching])[-20:]
-    sizes = distinct / np.gcd.reduce(np.clip(np.abs(present), 0, 2**53).astype(np.int64)) if whole else np.full(len(distinct), 50)
-    return math.prod(np.minimum(sizes, 1e9).tolist())
+    exact = comparable & (totals > 0) & (sums == totals) & whole
+    if 2 * exact.sum() <= comparable.sum():
+        near = comparable & (totals > 0) & np.isclose(sums, totals, rtol=2e-3)
+        return _ROUGH if 2 * near.sum() > comparable.sum() else 0
+    common = int(np.gcd.reduce(np.clip(np.abs(present), 0, 2**53).astype(np.int64)))
+    roundness = common // int(str(common).rstrip("0"))
+    return math.prod(np.minimum(np.unique(totals[exact])[-20:] / roundness, 1e9).tolist())
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Total:
     @property
     def written(self) -> str:
         """The label as a spec writes it."""
-        return json.dumps(self.label, ensure_ascii=False) if isinstance(self.label, str) else f"{self.label:.15g}"
+        return f'"{self.label}"' if isinstance(self.label, str) else f"{self.label:.15g}"
 
     def rows(self, frame: pd.DataFrame) -> Array:
         values = frame[self.column]
@@ -77,23 +78,27 @@ class Total:
 
 def totals_in(frame: pd.DataFrame, summed: Sequence[str], ignored: Collection[str] = ()) -> Iterator[Total]:
     """The labels that total the `summed` columns, at most one from each of the other columns."""
-    amounts = _amounts(frame[summed[0]])
+    if len(frame) < 3:
+        return
+    amounts = amounts_in(frame[summed[0]])
     for name, values in frame.items():
         if name in (*summed, *ignored) or not _may_hold_labels(values):
             continue
         codes, labels = pd.factorize(values, use_na_sentinel=False)
         sums = np.bincount(codes, np.nan_to_num(amounts))
-        # However the rows are grouped, a total holds half of everything. Few labels do, so this spares most of the work.
-        if len(labels) < 3 or not 0 < 0.45 * sums.sum() <= sums.max() <= 0.6 * sums.sum():
-            continue
-        marked, label = codes == sums.argmax(), labels[sums.argmax()]
+        largest = int(sums.argmax())
+        label, rest = labels[largest], sums.sum() - sums[largest]
+        # However the rows are grouped, a total is as large as the rest. Few labels are, so this spares most of the work.
+        times = sums[largest] / rest if rest > 0 else 0
         if isinstance(label, str) and is_total_label(label):
-            yield Total(str(name), label, math.inf)
-        elif odds := _odds(frame.drop(columns=name), summed, marked):
+            # Subtotals under the same label count everything once more for each level.
+            if any(abs(times - levels) <= 0.1 for levels in (1, 2, 3)):
+                yield Total(str(name), label, math.inf)
+        elif len(labels) > 2 and 0.8 <= times <= 1.5 and (odds := _odds(frame.drop(columns=name), summed, codes == largest)):
             yield Total(str(name), None if pd.isna(label) else label, odds)
 
 
-def _amounts(values: pd.Series) -> Array:
+def amounts_in(values: pd.Series) -> Array:
     """NaN for a cell such as "<5"."""
     if cells.kind_of(values) == "text":
         codes, texts = cells.distinct(values)
@@ -112,7 +117,7 @@ def _odds(frame: pd.DataFrame, summed: Sequence[str], marked: Array) -> float:
     others = [name for name in frame if name not in summed]
     contexts = [name for name in others if cells.kind_of(frame[name]) == "dates" or _may_hold_labels(frame[name])]
     witnesses = [name for name in others if cells.kind_of(frame[name]) == "numbers"][:_MOST_WITNESSES]
-    amounts = {name: _amounts(frame[name]) for name in (*summed[:_MOST_WITNESSES], *witnesses)}
+    amounts = {name: amounts_in(frame[name]) for name in (*summed[:_MOST_WITNESSES], *witnesses)}
     best = 0.0
     for context in ([], *([frame[name]] for name in contexts[:_MOST_WITNESSES])):
         groups = cells.group_numbers(context, len(frame))[0]
@@ -137,10 +142,10 @@ def without_totals(table: Table, keys: Sequence[str], summaries: Iterable[Assign
             continue
         label = "empty" if total.label is None else total.written
         rows = f"{counted(int(twice.sum()), 'row')} where `{total.column}` is {label}"
-        choice = f"if it is a total, add `filter({total.condition()})` first; if not, add `totals = keep`"
+        choice = f"if it is a total, add `filter({total.condition()})` first; if not, add `total_rows = keep`"
         if total.odds >= SURE:
-            table.note(f"`summarize` skipped {rows}, as the total of the others; `totals = keep` counts it too", place)
-            table = table.only(np.flatnonzero(~twice))
+            table.note(f"`summarize` skipped {rows}, as the total of the others; `total_rows = keep` counts it too", place)
+            table = table.without(twice)
         elif total.odds >= _LIKELY:
             raise fault(Code.AMBIGUOUS_DATA, f"the other rows add up to the {rows}, perhaps by chance", place, choice)
         else:
@@ -151,10 +156,9 @@ def without_totals(table: Table, keys: Sequence[str], summaries: Iterable[Assign
 def _candidates(table: Table, summed: list[str], keys: Sequence[str]) -> list[Total]:
     """The surest first. Once a `filter` has left out a part, only the table as it was before shows the total."""
     found: dict[str, Total] = {}
-    earlier = getattr(table, "unfiltered", None)
-    for source in (table, *([] if earlier is None else [earlier])):
+    for source in [table] if table.unfiltered is None else [table, table.unfiltered]:
         names = [name for name in summed if name in source.frame]
-        for total in totals_in(source.frame, names, keys) if names and len(source) > 2 else ():
+        for total in totals_in(source.frame, names, keys) if names else ():
             if total.column in table.frame and (total.column not in found or total.odds > found[total.column].odds):
                 found[total.column] = total
     return sorted(found.values(), key=lambda total: (-min(total.odds, SURE), not isinstance(total.label, str)))

@@ -14,15 +14,24 @@ from epidsl.ir.printing import name_text
 from epidsl.tables import cells
 from epidsl.tables.dates import from_digits, parse_dates
 
-_YEAR, _MONTH = r"(\w*[ _])?(year|yr|jahr|ann[ée]e|a[nñ]o)|年份?|年度", r"month|mon|monat|mois|mes|月份?"
-_WEEK, _DAY = r"(\w*[ _]|epi|iso|mmwr|year)?(week|wk|woche|semaine|semana)(ofyear)?|周次?", r"day|tag|jour|d[ií]a|日"
+_YEAR = r"(.*[ _.-]|epi|iso|mmwr)?(year|yr|ann[ée]e|a[nñ]o|anno|jaar|rok|år)|\w*jahr|.{0,4}年[份度]?|연도"
+_MONTH = r"(.*[ _.-]|year)?(month|mon|mois|m[eê]s|mese|maand)|\w*monat|.{0,4}月份?|월"
+_WEEK = (
+    r"(.*[ _.-]|epi|iso|mmwr|year|jahr)?(week|wk|kw|semaine|semana|settimana|vecka|uge|uke)"
+    r"([ _.-]?(of.?year|n[or]\.?|num(ber)?|code|epi\w*))?|.*woche|.{0,4}[周週][次別别]?|주차?"
+)
+_DAY = r"day|tag|jour|d[ií]a|giorno|日"
+_OF_A_PERSON = r"(.*[ _])?(age|alter|edad|idade|[âa]ge|sex|gender|geschlecht|sexo|sexe|weight|height|bmi|zip)([ _].*)?|年龄|性别"
+_COUNTS = r"deaths|anzahl|\bcasi?\b|count(?![ry])|notifications|死亡|報告数|발생|^(n|num|number|freq)$"
 _COUNTER = r"t|time|period|step|时间"
 _VERSION = r"as_?of|version|vintage|issue|release(d|_date)?"
 _IDENTIFIER = r".*(?:[ _]id|code|key|编号)|u?id|(?-i:.*[a-z]ID)|fips|index|order|no\.?|序号"
 _TARGETS = (
-    r"cases|f(ae|ä)lle|发病|病例|确诊|confirmed|admissions",
-    r"^(y|n|count|inc|value|target|outcome|yield)$|incidence|total",
+    r"cases|f(ae|ä)lle|casos|发病|病例|确诊|confirmed|admissions",
+    r"^(y|n|count|inc|value|target|outcome|yield)$|incidence|total|^all[ _]",
+    _COUNTS,
 )
+_WHICH_WEEKS = "Weeks are taken as ISO weeks. For the weeks of the US CDC, write `mmwrweek`."
 _MOST_KEY_CANDIDATES = 10
 LEAST_ROWS_A_SERIES = 4
 
@@ -53,12 +62,17 @@ def version_column(frame: pd.DataFrame) -> str | None:
 
 def times(frame: pd.DataFrame) -> Iterator[Time]:
     """The likeliest first."""
-    for name in frame:
-        if name != version_column(frame) and _holds_dates(frame[name]):
-            yield Time(name_text(name), (name,))
     years, months, weeks, days = (_named(frame, pattern)[:1] for pattern in (_YEAR, _MONTH, _WEEK, _DAY))
+    dated = [name for name in frame if name != version_column(frame) and _holds_dates(frame[name])]
+    for name in dated:
+        remark = ""
+        if _may_be_weeks(frame[name]) and name in _named(frame, _WEEK):
+            yield _built("isoweek", (name,), _WHICH_WEEKS)
+        elif _may_be_weeks(frame[name]) and frame[name].dt.year.nunique() == 1 and name not in months:
+            remark = f"Decide: {name_text(name)} is read as months. If 2021-05 is a week, write `isoweek({name_text(name)})`."
+        yield Time(name_text(name), (name,), remark)
     for parts in dict.fromkeys([(*years, *weeks), tuple(weeks)]) if weeks else ():
-        yield _built("isoweek", parts, "Weeks are taken as ISO weeks. For the weeks of the US CDC, write `mmwrweek`.")
+        yield _built("isoweek", parts, _WHICH_WEEKS)
         yield _built("mmwrweek", parts)
     if years and weeks:
         remark = "Week 53 is left out, since it is given for a year that has none. Check how the file numbers its weeks."
@@ -71,6 +85,11 @@ def times(frame: pd.DataFrame) -> Iterator[Time]:
 
 def _built(function: str, columns: tuple[str, ...], remark: str = "") -> Time:
     return Time(f"{function}({', '.join(map(name_text, columns))})", columns, remark)
+
+
+def _may_be_weeks(values: pd.Series) -> bool:
+    """Until week 13 arrives, codes such as 2021-05 are read as months."""
+    return cells.kind_of(values) == "dates" and bool((values.dropna().dt.day == 1).all())
 
 
 def _holds_dates(values: pd.Series) -> bool:
@@ -90,8 +109,15 @@ def _is_numeric(values: pd.Series) -> bool:
     return cells.kind_of(values) == "numbers" or (cells.kind_of(values) == "text" and cells.mostly_numbers(values))
 
 
-def target(candidates: list[str]) -> str:
-    """One with a telling name, or else the last, where outcomes usually stand."""
+def amounts(frame: pd.DataFrame, time: tuple[str, ...]) -> list[str]:
+    """The measurements that can be followed through time, unlike a patient's age."""
+    return measurements(frame, (*time, *_named(frame, _OF_A_PERSON)))
+
+
+def target(frame: pd.DataFrame, candidates: list[str]) -> str:
+    """Of those that are mostly filled, one with a telling name, or else the last, where outcomes usually stand."""
+    filled = frame[candidates].count()
+    candidates = [name for name in candidates if 2 * filled[name] >= filled.max()]
     telling = (name for pattern in _TARGETS for name in candidates if re.search(pattern, name, re.IGNORECASE))
     return next(telling, candidates[-1])
 
@@ -121,4 +147,9 @@ def _is_label(values: pd.Series) -> bool:
 
 
 def is_count(name: str) -> bool:
-    return bool(re.search(f"{_TARGETS[0]}|^(n|count)$", name, re.IGNORECASE))
+    return bool(re.search(f"{_TARGETS[0]}|{_COUNTS}", name, re.IGNORECASE))
+
+
+def may_count(values: pd.Series) -> bool:
+    numbers = pd.to_numeric(values, errors="coerce").dropna()
+    return bool(((numbers >= 0) & (numbers % 1 == 0)).all())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from epidsl.access import Access
 from epidsl.check import check_spec
 from epidsl.diagnostics import Code, Record, SpecError, fault
 from epidsl.driver import check_data
@@ -15,6 +16,7 @@ from epidsl.ir.printing import name_text
 from epidsl.ir.spec import Spec
 from epidsl.syntax.formatter import formatted
 from epidsl.tables import Table, Tables, cells
+from epidsl.tables.totals import SURE, totals_in
 from epidsl.tooling import guessing
 
 _SPEC = Path("spec.epi")
@@ -22,11 +24,22 @@ _HORIZONS = {None: 3, 4: 4, 7: 7, 12: 3, 24: 24, 52: 4}
 _ENOUGH_ROWS = 20
 _FEW_SERIES = 20
 _MOST_STRAY_TEXTS = 5
+_NOTHING_FOUND = "No series or outcome was recognized, so this only shows the table. Add `series(time = ..)` and a goal."
+_SPACINGS = {
+    "": "",
+    ", gaps = missing": "Decide: some times have no row, and are taken as unknown. If they had no cases, write `gaps = zero`.",
+    ", step = none": "Decide: the times are uneven, and rows are taken as consecutive. To even them out, add `resample`.",
+}
+"""The settings of `series` to try, from the one that assumes least, and what each leaves to the user."""
+_CASE_SPACINGS = {
+    "": "",
+    ", gaps = zero": "Decide: a time with no row counts as no cases. If nobody reported then, write `gaps = missing`.",
+}
 
 
 def starter_spec(path: Path) -> str:
     """Its path starts at the working folder, where the spec is meant to be saved."""
-    if '"' in str(path) or not str(path).isprintable():
+    if not _fits_in_quotes(str(path)):
         raise fault(
             Code.BAD_VALUE, f"a spec cannot name the file {path}", None, "take the quotes and line breaks out of its name"
         )
@@ -36,7 +49,7 @@ def starter_spec(path: Path) -> str:
             return formatted(text, str(_SPEC))
     if draft.ambiguity:
         raise draft.ambiguity
-    remark = "No series or outcome was recognized, so this only shows the table. Add `series(time = ..)` and a goal."
+    remark = draft.question or _NOTHING_FOUND
     return formatted(f"{draft.data(remark)}\ngoal look = save(records)\n", str(_SPEC))
 
 
@@ -52,6 +65,11 @@ class _Draft:
         self._arguments, self._steps, self._remarks = [f'"{path.as_posix()}"'], "", list[str]()
         self._path = path
         self.ambiguity: SpecError | None = None
+        self._tables: dict[str, Table] = {}
+        self.question = ""
+        """What the user must decide before there can be a study."""
+        if not Access.around(_SPEC).permits(path):
+            self._remarks.append("The file is outside this project, so name its folder when you run this: `--allow DIR`.")
         self._frame = self._read()
         if dated := guessing.dated_headers(self._frame):
             kept = _listed(name for name in self._frame if name not in dated)
@@ -60,14 +78,16 @@ class _Draft:
         self._frame = self._frame[[name for name in self._frame if name.isprintable() and "`" not in name]]
 
     def data(self, remark: str = "", steps: str = "") -> str:
-        comments = "".join(f"# {line}\n" for line in (*self._remarks, remark) if line)
+        comments = "".join(f"# {line}\n" for line in (*self._remarks, *remark.splitlines()) if line)
         return f"{comments}data records = read({', '.join(self._arguments)}){self._steps}{steps}\n"
 
     def _table(self, steps: str = "") -> Table:
-        spec = _spec(self.data(steps=steps), self._path)
-        node = spec.declarations["records"].node
-        assert isinstance(node, TableNode)
-        return Tables(spec, Record()).table(node)
+        if (text := self.data(steps=steps)) not in self._tables:
+            spec = _spec(text, self._path)
+            node = spec.declarations["records"].node
+            assert isinstance(node, TableNode)
+            self._tables[text] = Tables(spec, Record()).table(node)
+        return self._tables[text]
 
     def _read(self) -> pd.DataFrame:
         try:
@@ -92,17 +112,17 @@ class _Draft:
         if self.ambiguity:
             return
         for time in times[:1] if len(self._frame) >= _ENOUGH_ROWS else ():
-            yield from self._totals(time)
-        yield from self._regressions()
+            yield from self._summed(time)
+        if not self.question:
+            yield from self._regressions()
 
-    def _outcome(self, taken: tuple[str, ...]) -> str | None:
-        candidates = guessing.measurements(self._frame, taken)
+    def _outcome(self, candidates: list[str]) -> str | None:
         usable = [name for name in candidates if len(guessing.stray_texts(self._frame[name])) <= _MOST_STRAY_TEXTS]
         if not usable:
             return None
-        outcome = guessing.target(usable)
+        outcome = guessing.target(self._frame, usable)
         if (strays := guessing.stray_texts(self._frame[outcome])) and not self._arguments[-1].startswith("missing"):
-            texts = (f'"{text}"' for text in strays if text.isprintable())
+            texts = (f'"{text}"' for text in strays if _fits_in_quotes(text))
             self._arguments.append(f"missing = [{', '.join(texts)}]")
             self._remarks.append(f"Check that the texts in `missing` do mean that {name_text(outcome)} is not known.")
         return outcome
@@ -110,57 +130,87 @@ class _Draft:
     def _forecasts(self, time: guessing.Time) -> Iterator[str]:
         version = guessing.version_column(self._frame)
         stamps = (*time.columns, *filter(None, [version]))
-        outcome = self._outcome(stamps)
+        outcome = self._outcome(guessing.amounts(self._frame, stamps))
         if outcome is None or (keys := guessing.keys(self._frame, stamps, outcome)) is None:
             return
-        settings = f"time = {time.expression}" + f", by = {_listed(keys)}" * bool(keys)
-        settings += f", version = {name_text(version)}" if version else ""
-        dated = [f"not is_missing({name_text(name)})" for name in time.columns if self._frame[name].hasnans]
-        condition = " and ".join(filter(None, [*dated, time.condition]))
-        before = f" |> filter({condition})" * bool(condition)
-        for spacing in ("", ", gaps = missing", ", step = none"):
-            yield from self._forecast(f"{before} |> series({settings}{spacing})", outcome, time.remark)
+        settings = [f"time = {time.expression}"]
+        settings += [f"by = {_listed(keys)}"] if keys else []
+        settings += [f"version = {name_text(version)}"] if version else []
+        for spacing, doubt in _SPACINGS.items():
+            conditions, remarks = self._dated_rows(time), [time.remark, doubt]
+            series = f" |> series({', '.join(settings)}{spacing})"
+            if (table := self._attempt(_filter(conditions) + series)) is None:
+                continue
+            others = [name for name in table.frame if name not in keys]
+            for total in totals_in(table.frame, [outcome], others) if keys else ():
+                if total.odds >= SURE and _fits_in_quotes(str(total.label)):
+                    conditions.append(total.condition())
+                    remarks.append(f"`filter` leaves out the rows that total the other values of {name_text(total.column)}.")
+            yield from self._forecast(_filter(conditions) + series, outcome, remarks)
 
-    def _totals(self, time: guessing.Time) -> Iterator[str]:
-        """For a list of cases or reports, with many rows to a time."""
-        outcome = self._outcome(time.columns)
-        counts = outcome is not None and guessing.is_count(outcome)
-        if counts or cells.kind_of(self._frame[time.columns[0]]) == "dates":
-            total = f"sum({name_text(outcome)})" if outcome and counts else "count()"
-            steps = (
-                f" |> summarize(by = {_listed(time.columns)}, total = {total}) |> series(time = {time.expression}, gaps = zero)"
+    def _dated_rows(self, time: guessing.Time) -> list[str]:
+        """The conditions that leave out the rows without a time."""
+        present = [f"not is_missing({name_text(name)})" for name in time.columns if self._frame[name].hasnans]
+        return [*present, time.condition] if time.condition else present
+
+    def _summed(self, time: guessing.Time) -> Iterator[str]:
+        """For a list of cases or reports, with many rows to a time. Rows are counted only if they hold no amount."""
+        frame, by = self._frame, _listed(time.columns)
+        if not frame.duplicated(list(time.columns)).any():
+            return
+        amounts = guessing.amounts(frame, time.columns)
+        outcome = self._outcome([name for name in amounts if guessing.is_count(name)])
+        if outcome:
+            total, spacings, remark = f"sum({name_text(outcome)})", _SPACINGS, "Rows of one time are added up."
+        elif whole := [name for name in amounts if guessing.may_count(frame[name])]:
+            self.question = (
+                f"Decide what a row is. If it is one case, add `summarize(by = {by}, total = count())`.\n"
+                f"If it holds a count, add `summarize(by = {by}, total = sum({name_text(guessing.target(frame, whole))}))`.\n"
+                f"Then add `series(time = {time.expression})`, and a `forecast` of total."
             )
-            yield from self._forecast(steps, "total", "Rows of one time are added up, and a time without rows counts as zero.")
+            return
+        elif amounts and guessing.keys(frame, time.columns, None):
+            return
+        else:
+            total, spacings, remark = "count()", _CASE_SPACINGS, "Each row is counted as one case."
+        for spacing, doubt in spacings.items():
+            steps = f" |> summarize(by = {by}, total = {total}) |> series(time = {time.expression}{spacing})"
+            yield from self._forecast(_filter(self._dated_rows(time)) + steps, "total", [time.remark, remark, doubt])
 
-    def _forecast(self, steps: str, outcome: str, remark: str) -> Iterator[str]:
+    def _attempt(self, steps: str) -> Table | None:
         try:
-            table = self._table(steps)
+            return self._table(steps)
         except SpecError as error:
             if error.diagnostics[0].code == Code.AMBIGUOUS_DATA:
                 self.ambiguity = self.ambiguity or error
+            return None
+
+    def _forecast(self, steps: str, outcome: str, remarks: list[str]) -> Iterator[str]:
+        if (table := self._attempt(steps)) is None:
             return
         assert table.layout
         values, panel = pd.to_numeric(table.frame[outcome], errors="coerce"), bool(table.layout.keys)
         length = values.count() // len(table.layout.key_frame)
         if length < guessing.LEAST_ROWS_A_SERIES:
             return
-        scale = "log() |> " * bool(values.min() >= 0)
+        scale = "log() |> " if values.min() >= 0 else ""
         # A pooled network, or a search for each of many series, can take minutes. A first run should not.
         learner = {"pooled": f"{scale}linear(pool = true)"} if panel else {"net": f"{scale}bp()"}
         models = ({"smooth": f"{scale}ets()"} if len(table.layout.key_frame) <= _FEW_SERIES else {}) | learner
         models = models if length >= _ENOUGH_ROWS else {"trend": "drift()"}
         horizon = max(min(_HORIZONS.get(table.layout.period, 3), length // 5), 1)
         goal = f"outlook = forecast {{ target = records.{name_text(outcome)}, models = {_listed(models)}, horizon = {horizon} }}"
-        yield _study(self.data(remark, steps), models, goal)
+        yield _study(self.data("\n".join(remarks), steps), models, goal)
 
     def _regressions(self) -> Iterator[str]:
-        outcome = self._outcome(())
+        outcome = self._outcome(guessing.measurements(self._frame))
         frame = self._frame
         inputs = [name for name in guessing.measurements(frame) if name != outcome and cells.kind_of(frame[name]) == "numbers"]
         if outcome is None or not inputs or len(frame) < _ENOUGH_ROWS:
             return
-        prepared = "predictors" + " |> impute()" * bool(frame[inputs].isna().any(axis=None))
-        prepared += " |> select(by = pearson(), top = 10)" * (len(inputs) > max(len(frame) // 10, 10))
+        prepared = "predictors |> impute()" if frame[inputs].isna().any(axis=None) else "predictors"
+        if len(inputs) > max(len(frame) // 10, 10):
+            prepared += " |> select(by = pearson(), top = 10)"
         models = {"straight": f"linear(inputs = {prepared})", "net": f"bp(inputs = {prepared})"}
         goal = f"fit = regress {{ target = records.{name_text(outcome)}, models = {_listed(models)} }}"
         yield _study(f"{self.data()}\nparam predictors = {_listed(inputs)}\n", models, goal)
@@ -169,6 +219,14 @@ class _Draft:
 def _study(data: str, models: dict[str, str], goal: str) -> str:
     declared = "".join(f"model {name} = {model}\n" for name, model in models.items())
     return f"{data}\n{declared}\n# The target is a guess: check it.\ngoal {goal}\n"
+
+
+def _fits_in_quotes(text: str) -> bool:
+    return text.isprintable() and '"' not in text
+
+
+def _filter(conditions: list[str]) -> str:
+    return f" |> filter({' and '.join(conditions)})" if conditions else ""
 
 
 def _listed(names: Iterable[str]) -> str:

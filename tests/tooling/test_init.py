@@ -6,6 +6,7 @@ from epidsl.syntax.formatter import formatted
 STEPS = range(30)
 CASES = [40 + 3 * step + step * step % 7 for step in STEPS]
 DAYS = pd.date_range("2021-03-01", periods=30)
+EARLY = [f"2021-{week:02}" for week in range(1, 11)]
 
 
 def panel(**time):
@@ -21,7 +22,20 @@ FILES = {
     "months": (panel(year=[2018 + step // 12 for step in STEPS], month=[step % 12 + 1 for step in STEPS]), ["date(year, month)"]),
     "wide": (pd.DataFrame([["a", *CASES], ["b", *CASES]], columns=["Area", *range(1991, 2021)]), ["unpivot(", "by = [Area]"]),
     "stray text": (pd.DataFrame({"t": STEPS, "y": [*CASES[:9], "*", *CASES[10:]]}), ['missing = ["*"]']),
-    "line list": (pd.DataFrame({"onset": [*DAYS, *DAYS[::2]], "sex": "f"}), ["total = count()", "gaps = zero"]),
+    "line list": (
+        pd.DataFrame({"onset": [*DAYS[5:], *DAYS[::2]], "age": range(40)}),
+        ["total = count()", "gaps = zero", "Decide"],
+    ),
+    "reports": (pd.DataFrame({"day": [*DAYS[5:], *DAYS[::2]], "cases": range(40)}), ["sum(cases)", "gaps = missing", "Decide"]),
+    "cases or counts": (pd.DataFrame({"day": [*DAYS, *DAYS], "flu": range(60)}), ["Decide what a row is", "save(records)"]),
+    "sparse last column": (panel(date=DAYS).rename(columns={"cases": "flu"}).assign(x=[1, 2, *[None] * 58]), ["records.flu"]),
+    "german weeks": (panel(Jahr=2020, KW=range(1, 31)), ["isoweek(Jahr, KW)"]),
+    "early weeks": (pd.DataFrame({"Meldewoche": EARLY, "n": CASES[:10]}), ["isoweek(Meldewoche)"]),
+    "weeks or months": (pd.DataFrame({"period": EARLY, "n": CASES[:10]}), ["time = period", "Decide"]),
+    "total": (
+        pd.concat([panel(date=DAYS), pd.DataFrame({"place": "Land", "date": DAYS, "cases": [2 * n for n in CASES]})]),
+        ['filter(place != "Land")'],
+    ),
     "plain": (pd.DataFrame({"id": STEPS, "dose": [step % 11 for step in STEPS], "titre": CASES}), ["[dose]", "records.titre"]),
     "no numbers": (pd.DataFrame({"name": ["a", "b"], "town": ["c", "d"]}), ["save(records)"]),
 }

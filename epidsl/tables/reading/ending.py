@@ -47,7 +47,7 @@ def first_table(grid: Grid, body: Array, filled: Array, source: Source) -> Array
 
 
 def _starts_another(above: Sample, below: Sample) -> bool:
-    """Whether the rows after a break have a header of their own, or a title and other rows than those of the table above."""
+    """Whether the rows after a break have a header of their own, or a title."""
     holds_values = above.column_kinds != TEXT
     valued: Array = np.isin(below.kinds, (NUMBER, DATE)).any(axis=1)
     if not holds_values.any() or not valued.any():
@@ -66,14 +66,14 @@ def _starts_another(above: Sample, below: Sample) -> bool:
             and valued[row + 1]
         ):
             return True
-    if not (apart and titled):
+    # A table in sections would have had a title above its first section too.
+    if not (apart and titled) or ((above.present.sum(axis=1) == 1) & (above.kinds == TEXT).any(axis=1)).any():
         return False
-    labels = np.flatnonzero(above.present.all(axis=0) & (~holds_values | (np.arange(len(holds_values)) == 0)))
-    if not len(labels):
-        return False
-    # The same labels again, or none, cannot be more rows of a table that had each once.
-    old, new_labels = ([tuple(row[place] for place in labels) for row in rows] for rows in (above.rows, below.rows[first:]))
-    return not any(new_labels[0]) or (len(set(old)) == len(old) and set(new_labels[: len(old)]) <= set(old))
+    if below.positions[first] - below.positions[0] == first:
+        return True
+    # The title of a new page is followed by a copy of the header, and by labels that the table has not had.
+    old, labels = ([row[0] for row in rows] for rows in (above.rows, below.rows[first:]))
+    return not labels[0] or (len(set(old)) == len(old) and set(labels[: len(old)]) <= set(old))
 
 
 def without_notes(grid: Grid, body: Array, filled: Array, source: Source) -> Array:

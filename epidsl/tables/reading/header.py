@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile
 
 import numpy as np
 import pyarrow as pa
@@ -155,8 +156,9 @@ def is_subheadings(head: Sample, row: int) -> bool:
     """Whether a row repeats one set of headings under each of the labels above it, as in `2019, 2020, 2019, 2020`."""
     upper, lower = head.rows[row - 1], head.rows[row]
     own = [(above, cell) for above, cell in zip(upper, lower, strict=True) if cell and cell != above]
+    own = list(dropwhile(lambda pair: not pair[0], own))
     groups = len({above for above, _ in own if above})
-    if not 2 <= groups <= len(own) / 2 or not own[0][0]:
+    if not 2 <= groups <= len(own) / 2:
         return False
     headings = [cell for _, cell in own]
     return headings == list(dict.fromkeys(headings)) * groups

@@ -95,9 +95,10 @@ class Numerals:
             marks = proven
         if marks:
             return next(iter(marks)) if len(marks) == 1 else None
-        # Whoever writes 45 without decimals does not write 1.250 for one and a quarter.
-        padded = self._largest_whole >= 10 and mask(pc.ends_with(self.texts.filter(self.doubtful), "0")).any()
-        return "." if self._separators == {"."} and delimiter != ";" and not padded else None
+        # Whoever writes 45 does not write 1.250 for one and a quarter, and few measurements to three decimals are whole.
+        padded = mask(pc.ends_with(self.texts.filter(self.doubtful), "0")).any()
+        may_count = self._largest_whole >= 10 and (padded or (self.numeric & ~self.doubtful).sum() > 1)
+        return "." if self._separators == {"."} and delimiter != ";" and not may_count else None
 
     def read(self, mark: str) -> Array:
         first, second = (self.point, self.comma) if mark == "." else (self.comma, self.point)

@@ -66,9 +66,11 @@ def _has_leading_zero(chunk: pa.StringArray) -> bool:
 
 def iso_dates(raw: pa.ChunkedArray) -> Array | None:
     try:
-        return raw.cast(pa.timestamp("us")).to_numpy()
+        dates = raw.cast(pa.timestamp("us")).to_numpy()
     except pa.ArrowInvalid:
         return None
+    # Such years may be of another era.
+    return None if (dates > np.datetime64("2400")).any() else dates
 
 
 def is_plain_text(raw: pa.ChunkedArray) -> bool:
