@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from epidsl.models.inspection import require_sound
 from epidsl.models.recipe import Recipe, recipe_for
 from epidsl.models.rows import RowLearner
 from epidsl.models.traits import candidates, settled
+from epidsl.plan.cost import Cost
 from epidsl.transforms.selection import require_listed
 from epidsl.view import Array, View
 
@@ -53,7 +55,8 @@ def inspect_model(node: Model, view: View, record: Record) -> int:
 def _inspect(node: Model, view: View, record: Record) -> int:
     if isinstance(node, ir.SeasonalNaive) and node.period == "auto" and not view.period:
         raise fault(Code.UNUSABLE_DATA, "this series has no seasonal period", node.place, "write `seasonal_naive(period = ..)`")
-    names = list(_feature_names(getattr(node, "inputs", ()), view))
+    # Listing the inputs also checks them.
+    list(_feature_names(getattr(node, "inputs", ()), view))
     if isinstance(node, ir.Learner) and isinstance(node.lags, ir.Lags) and node.lags.steps and not view.ordered:
         raise fault(
             Code.NOT_A_SERIES, "`lags` needs rows in time order", node.place_of("lags"), "add `|> series(time = ..)` to the table"
@@ -65,9 +68,9 @@ def _inspect(node: Model, view: View, record: Record) -> int:
         record.add(
             Code.BOUNDED_OUTPUT, message, node.place_of("output"), "use `output = linear`, or put `diff() |>` before the model"
         )
-    if (sized := _sized(node, view, names)) is None:
+    if (network := sized(node, view)) is None:
         return 0
-    recipe, values = sized
+    recipe, values = network.recipe, network.values
     if isinstance(recipe.trainer, Levenberg) and recipe.architecture.size > values and view.validation is None:
         message = f"{recipe.architecture.size} weights on {values} training values, with no regularization, can memorize them"
         record.add(Code.TOO_MANY_WEIGHTS, message, node.place_of("train"), "use `train = bayesian()`, or fewer hidden units")
@@ -90,6 +93,13 @@ def _feature_names(inputs: Sequence[Input], view: View) -> Iterator[str]:
             yield label(entry)
 
 
+class Sized(NamedTuple):
+    recipe: Recipe
+    rows: int
+    values: int
+    """The targets in those rows that are not missing."""
+
+
 class _Sizer:
     """An estimator that only notes the network that would be trained."""
 
@@ -97,7 +107,7 @@ class _Sizer:
         self.node = node
 
     def fit(self, examples: Examples, seeds: Array) -> State:
-        return recipe_for(self.node, examples), int(np.isfinite(examples.y).sum())
+        return Sized(recipe_for(self.node, examples), len(examples.y), int(np.isfinite(examples.y).sum()))
 
     def outputs(self, state: State, x: Array) -> Array:
         raise NotImplementedError
@@ -106,7 +116,22 @@ class _Sizer:
         raise NotImplementedError
 
 
-def _sized(node: ir.Network, view: View, names: list[str]) -> tuple[Recipe, int] | None:
+def examples_cost(node: ir.Learner, view: View) -> Cost:
+    """Of one fit's matrix of examples, which is copied as it is scaled and split. Raises if it cannot fit in memory."""
+    lags = node.lags.steps if isinstance(node.lags, ir.Lags) else ()
+    inputs = len(list(_feature_names(node.inputs, view)))
+    columns = len(lags) + inputs * (max(len(lags), 1) if isinstance(node, ir.Lstm) else 1) + max(view.horizon, 1)
+    rows = view.steps * (view.series if node.pooled(view.task) else 1)
+    rows += sum(view.others[column.digest].target.size for column in node.learn_from)
+    cost = Cost(seconds=3e-8 * rows * columns, working=4 * 8 * rows * columns)
+    return cost.require_memory(f"a fit to {rows:,} rows of {columns:,} values", node.place, "use fewer lags, inputs or series")
+
+
+def sized(node: ir.Network, view: View) -> Sized | None:
+    """The network that the longest series would train, or None if none could."""
+    examples_cost(node, view)
+    names = list(_feature_names(node.inputs, view))
+
     def stand_in(part: View) -> View:
         return part.but(inputs=dict.fromkeys(names, np.zeros((part.series, part.steps + part.horizon))))
 
