@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from epidsl.ir.kinds import Goal
     from epidsl.ir.spec import Spec
     from epidsl.jobs import Runner
+    from epidsl.plan.cost import Cost
     from epidsl.tables import Tables
 
 
@@ -58,3 +59,5 @@ class Context:
     """In `predict`, the `data` declarations that read a new file."""
     weights: dict[str, dict[str, int]] = field(default_factory=dict)
     """Each goal's networks and their numbers of weights, noted as the goal is checked."""
+    costs: dict[str, Cost] = field(default_factory=dict)
+    """Each goal's rough time and memory, likewise."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from epidsl import limits
@@ -18,10 +18,12 @@ from epidsl.goals.base import Context, GoalResult
 from epidsl.ir.base import Node
 from epidsl.ir.goals import ModelGoal
 from epidsl.ir.inputs import Season, Trend
-from epidsl.ir.kinds import Table
+from epidsl.ir.kinds import Model, Table
 from epidsl.ir.models import Grey
 from epidsl.ir.transforms import Ago, Deseason
 from epidsl.ir.warp import Warp
+from epidsl.plan.cost import Cost
+from epidsl.plan.estimating import cost_of
 from epidsl.plan.forecast import ForecastPlan
 from epidsl.plan.grid import Grid
 from epidsl.plan.rows import RowPlan
@@ -35,7 +37,8 @@ Saved = Mapping[str, Mapping[str, Any]]
 """Each model's `Fitted.stored()`."""
 
 
-def inspect(plan: Plan, view: View, horizon: int, fits: int, context: Context) -> int:
+def inspect(plan: Plan, view: View, horizon: int, fits: int, work: Iterable[tuple[Model, int, int]], context: Context) -> int:
+    """`work` has each model with its repeats and its number of origins."""
     goal = plan.goal
     limits.require_within(fits, limits.FITS, "fits", goal.place, "lower `repeats`, the number of origins, or what `tune` lists")
     table = context.tables.table
@@ -44,6 +47,9 @@ def inspect(plan: Plan, view: View, horizon: int, fits: int, context: Context) -
         raise SpecError(*errors)
     weights = {entrant.name: inspect_model(entrant.model, view, context.record) for entrant in plan.entrants}
     context.weights[goal.source.name or ""] = {name: count for name, count in weights.items() if count}
+    context.costs[goal.source.name or ""] = sum(
+        (cost_of(model, view, repeats, origins) for model, repeats, origins in work), Cost()
+    )
     return fits
 
 

@@ -54,7 +54,8 @@ def inspect(plan: RowPlan, context: Context) -> int:
         message = f"the rows have an order in time, by {columns}, so the newest are held out for the test"
         context.record.add(Code.FIT_NOTE, message, goal.place)
     fits = sum(fits_of(entrant.model, len(plan.grid.keys), goal.repeats) for entrant in plan.entrants) * (len(tests) + 1)
-    return modelling.inspect(plan, plan.view(plan.final), 1, fits, context)
+    work = [(entrant.model, goal.repeats, len(tests) + 1) for entrant in _trained(plan)]
+    return modelling.inspect(plan, plan.view(plan.final), 1, fits, work, context)
 
 
 def _require_transferable(plan: RowPlan, applied: Grid | None, trained: Sequence[str]) -> None:

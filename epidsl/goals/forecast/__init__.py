@@ -39,7 +39,9 @@ def _inspect(plan: ForecastPlan, context: Context) -> int:
         + fits_of(model, series, _draws(goal, model, "calibration").repeats) * len(plan.calibrating[name])
         for name, model in ((entrant.name, entrant.model) for entrant in plan.entrants)
     )
-    modelling.inspect(plan, plan.view(plan.end, goal.horizon), plan.reach, fits, context)
+    work = [(e.model, goal.repeats, len(plan.test.origins) + 1) for e in plan.entrants]
+    work += [(e.model, _draws(goal, e.model, "calibration").repeats, len(plan.calibrating[e.name])) for e in plan.entrants]
+    modelling.inspect(plan, plan.view(plan.end, goal.horizon), plan.reach, fits, work, context)
     _note_unforecast(plan, context)
     return fits
 
