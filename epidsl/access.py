@@ -15,6 +15,7 @@ from pathlib import Path
 from epidsl.diagnostics import Code, Span, fault
 
 Paths = Iterable[str | os.PathLike[str]]
+ALLOW_VARIABLE = "EPIDSL_ALLOW"
 
 
 def real(path: str | os.PathLike[str]) -> Path:
@@ -34,7 +35,7 @@ class Access:
         """The spec's folder, its git work tree, the working folder, `allow` and `EPIDSL_ALLOW`."""
         folder = real(spec.parent)
         work_tree = next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), folder)
-        allowed = [real(os.path.expanduser(path)) for path in (*allow, *os.getenv("EPIDSL_ALLOW", "").split(os.pathsep)) if path]
+        allowed = [real(os.path.expanduser(path)) for path in (*allow, *os.getenv(ALLOW_VARIABLE, "").split(os.pathsep)) if path]
         # The spec's own name is left unresolved: it may be hidden, but as a link it could lead to any file.
         return cls((folder, folder / spec.name, work_tree, real("."), *allowed))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from epidsl.access import Paths
 from epidsl.device import Device
 from epidsl.diagnostics import Code, fault, suggest
 
@@ -66,19 +67,23 @@ def run(
     cache: bool = True,
     cluster: str | None = None,
     device: Device = "cpu",
+    allow: str | os.PathLike[str] | Paths = (),
 ) -> Results:
-    """Runs a spec as `epidsl run` does, and writes a run folder only if `out` is given. A fault raises `SpecError`."""
-    from epidsl import driver, store
+    """Runs a spec as `epidsl run` does, and writes a run folder only if `out` is given. A fault raises `SpecError`.
+
+    `allow` names folders that the spec may read besides its project.
+    """
+    from epidsl import driver, outputs, store
     from epidsl.load import load
 
     overrides, names = (
         {name: _literal(value) for name, value in (set or {}).items()},
         [goals] if isinstance(goals, str) else goals,
     )
-    checked = load(Path(path), overrides)
+    checked = load(Path(path), overrides, [allow] if isinstance(allow, str | os.PathLike) else allow)
     require_goals(checked.spec, names)
     if out is not None:
-        store.require_replaceable(Path(out))
+        outputs.require_room_for(checked.spec, Path(out), names)
     finished = driver.execute(
         checked.spec, driver.Options(names, seed, jobs, cache, cluster, device, overrides), checked.diagnostics
     )

@@ -8,10 +8,10 @@ import signal
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import NoReturn
 
 from epidsl.commands import Status
+from epidsl.commands.streams import Outlet
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -29,19 +29,24 @@ def script() -> NoReturn:
     if not any("gpu" in argument for argument in sys.argv):
         os.environ.setdefault("JAX_PLATFORMS", "cpu")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    output, errors = Outlet("stdout"), Outlet("stderr")
+    # The progress bar puts a stream of its own in `sys.stderr`.
+    messages = sys.stderr
     try:
         status = ThreadPoolExecutor(1).submit(main, sys.argv[1:]).result()
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        from epidsl import store
+        from epidsl import outputs
 
-        store.abandon()
+        outputs.abandon()
         # The progress bar hides the cursor.
-        print("\x1b[?25h\n" * sys.stderr.isatty() + "epidsl: stopped", file=sys.__stderr__)
+        print("\x1b[?25h\nepidsl: stopped" if errors.isatty() else "epidsl: stopped", file=messages)
         status = Status.INTERRUPTED
-    with suppress(OSError):
-        sys.stdout.flush()
-        sys.stderr.flush()
+    sys.stdout.flush()
+    # A reader that stops early, as `head` does, has all that it wants.
+    if output.error and not isinstance(output.error, BrokenPipeError):
+        print(f"epidsl: cannot write to standard output: {output.error.strerror}", file=messages)
+        status = Status.FAULT if status in (Status.DONE, Status.NO) else status
+    messages.flush()
     # A normal exit would wait for that thread, and spend time unloading libraries.
     os._exit(status)

@@ -12,13 +12,15 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from epidsl.device import Device, device
-from epidsl.diagnostics import Diagnostic, Record, SpecError
+from epidsl.diagnostics import Code, Diagnostic, Record, SpecError
 from epidsl.goals import check_goal, reuse_goal, run_goal
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.modelling import Saved
+from epidsl.ir.goals import ModelGoal
 from epidsl.ir.kinds import Goal
 from epidsl.ir.spec import Spec
 from epidsl.jobs import Progress, Runner
+from epidsl.renewal import renewed, target_columns
 from epidsl.tables import NeedsResults, Table, Tables
 from epidsl.threads import cores, threads
 from epidsl.versions import versions
@@ -47,6 +49,19 @@ class DataCheck:
 
 
 @dataclass(frozen=True)
+class Trained:
+    """What `predict` takes from a run folder."""
+
+    spec: Spec
+    saved: dict[str, Saved]
+    """By goal."""
+    rankings: dict[str, list[str]]
+    """Each goal's models, best first in its test."""
+    other_goals: dict[str, str]
+    """The kind of each goal that saved no model."""
+
+
+@dataclass(frozen=True)
 class Run:
     spec: Spec
     options: Options
@@ -66,7 +81,12 @@ class Run:
 
     @property
     def claims_hold(self) -> bool:
-        return all(verdict.holds for result in self.results.values() for verdict in result.verdicts)
+        return not self.false_claims
+
+    @property
+    def false_claims(self) -> list[str]:
+        verdicts = (verdict for result in self.results.values() for verdict in result.verdicts)
+        return [f"{verdict.claim} is false: {verdict.evidence}" for verdict in verdicts if not verdict.holds]
 
 
 def _goals(spec: Spec, options: Options) -> dict[str, Goal]:
@@ -145,15 +165,23 @@ def execute(spec: Spec, options: Options, warnings: Sequence[Diagnostic] = (), p
     )
 
 
-def predict(spec: Spec, saved: Mapping[str, Saved], data: Mapping[str, Path], progress: Progress | None = None) -> Run:
+def predict(trained: Trained, data: Mapping[str, Path], progress: Progress | None = None) -> Run:
     """The saved models of each goal, on new files for some `data` declarations."""
-    record, options = Record(), Options(cache=False)
+    spec, record, options = trained.spec, Record(), Options(cache=False)
+    goals = spec.goals_to_run(list(trained.saved))
+    for name in (name for name in trained.other_goals if name not in goals):
+        message = f"the `{trained.other_goals[name]}` goal `{name}` is left out, since `predict` only applies saved models"
+        record.add(Code.FIT_WARNING, message, None, "to have it for the new data, run the spec again")
     with _runner(options, progress) as runner:
-        context = Context(spec, Tables(spec, record, data), record, {}, runner, frozenset(data))
-        for name, goal in spec.goals_to_run(list(saved)).items():
+        tables = Tables(spec, record, data, optional=target_columns(goals.values()))
+        context = Context(spec, tables, record, {}, runner, frozenset(data))
+        for name, goal in goals.items():
             runner.progress.goal(name)
-            context.results[name] = reuse_goal(goal, context, saved[name]) if name in saved else run_goal(goal, context)
-            context.tables.publish(name, context.results[name].tables)
-    return Run(
-        spec, options, context.results, context.tables.loaded(), dict(context.tables.files), record.entries, DataCheck({}, {}, [])
-    )
+            if isinstance(goal, ModelGoal) and name in trained.saved:
+                result = reuse_goal(renewed(goal, tables, record), context, trained.saved[name])
+                result.ranking = [model for model in trained.rankings[name] if model in trained.saved[name]]
+            else:
+                result = run_goal(goal, context)
+            context.results[name] = result
+            tables.publish(name, result.tables)
+    return Run(spec, options, context.results, tables.loaded(), dict(tables.files), record.entries, DataCheck({}, {}, []))

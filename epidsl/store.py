@@ -1,38 +1,25 @@
-"""Writes a run folder, whole or not at all."""
+"""Writes a run folder: its tables, report, models and manifest."""
 
 from __future__ import annotations
 
 import json
 import operator
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from threading import Lock
 from typing import TYPE_CHECKING, Any
 
-from epidsl.diagnostics import Code, Diagnostic, SpecError, fault, listing
+from epidsl.ir.goals import ModelGoal
 from epidsl.ir.printing import resolved_text
+from epidsl.outputs import FORMAT, MANIFEST, file_digest, manifest_digest, staged, system_errors
 from epidsl.threads import cores, spread, threads
 
 if TYPE_CHECKING:
     from epidsl.driver import Run
+    from epidsl.goals.base import GoalResult
 
-FORMAT = "epidsl run"
-FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
-_LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db", "desktop.ini"}
-
-_unfinished: set[Path] = set()
-_swapping = Lock()
-
-
-class FolderInUse(SpecError):
-    """Wrong usage, rather than a fault in the spec."""
+FORMAT_VERSION = 2
 
 
 def file_name(name: str) -> str:
@@ -45,49 +32,12 @@ def new_folder(spec: Path) -> Path:
     return base.with_name(f"{base.name}-{os.getpid()}") if base.exists() else base
 
 
-def require_replaceable(out: Path) -> None:
-    """Only an empty folder or an untouched earlier run may be replaced."""
-
-    def refuse(problem: str) -> FolderInUse:
-        return FolderInUse(Diagnostic(Code.BAD_RUN_FOLDER, f"{out} {problem}", None, "choose a new or empty folder for `--out`"))
-
-    with _system_errors(out):
-        nearest = next(folder for folder in (out, *out.resolve().parents) if folder.exists())
-        if not nearest.is_dir():
-            raise refuse("is a file" if nearest == out else f"would be inside the file {nearest}")
-        if out.resolve() in (Path.cwd(), *Path.cwd().parents):
-            raise refuse("is the working folder")
-        if not os.access(nearest if nearest != out else out.resolve().parent, os.W_OK):
-            raise refuse("is in a folder that you cannot write")
-        present = {p.relative_to(out).as_posix() for p in out.rglob("*") if p.is_symlink() or not p.is_dir()}
-        if foreign := sorted(p for p in present - _written_before(out) if p.rpartition("/")[2] not in _LEFT_BY_FILE_MANAGERS):
-            raise refuse(f"holds files that no run wrote: {listing(foreign)}")
-
-
-def _written_before(folder: Path) -> set[str]:
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        return {MANIFEST, *manifest["outputs"]} if manifest["format"] == FORMAT else set()
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
-
-
-@contextmanager
-def _system_errors(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise fault(
-            Code.SYSTEM, f"cannot write {out}: {error.strerror or error}", None, "check the path, and the space on the disk"
-        ) from None
-
-
 def write_run(run: Run, out: Path) -> None:
     from epidsl.report.html import write_report
     from epidsl.saved import write_models
     from epidsl.tables import write_csv
 
-    with _system_errors(out), _staged(out) as folder, threads(run.options.jobs or cores()):
+    with system_errors(out), staged(out) as folder, threads(run.options.jobs or cores()):
         writers = [partial(write_report, run, folder)]
         for name, result in run.results.items():
             goal = folder / file_name(name)
@@ -97,41 +47,21 @@ def write_run(run: Run, out: Path) -> None:
             writers.append(partial(write_models, result.fitted, goal))
         spread(operator.call, writers)
         outputs = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-        (folder / MANIFEST).write_text(
-            json.dumps(_manifest(run, out) | {"outputs": outputs}, indent=1, ensure_ascii=False) + "\n", "utf-8"
-        )
+        digests = dict(zip(outputs, spread(file_digest, [folder / name for name in outputs]), strict=True))
+        manifest = _manifest(run, out) | {"outputs": outputs, "sha256": digests}
+        manifest["checksum"] = manifest_digest(manifest)
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=1, ensure_ascii=False) + "\n", "utf-8")
 
 
-@contextmanager
-def _staged(out: Path) -> Iterator[Path]:
-    """A folder beside `out` that takes its place if the block ends well."""
-    target = out.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    work = Path(tempfile.mkdtemp(".partial", ".epidsl-", target.parent))
-    _unfinished.add(work)
-    try:
-        (work / "new").mkdir()
-        yield work / "new"
-        with _swapping:
-            require_replaceable(out)
-            if target.exists():
-                target.rename(work / "old")
-            try:
-                (work / "new").rename(target)
-            except OSError:
-                if (work / "old").exists():
-                    (work / "old").rename(target)
-                raise
-    finally:
-        shutil.rmtree(work, ignore_errors=True)
-        _unfinished.discard(work)
-
-
-def abandon() -> None:
-    """For a process that is about to exit: waits out any swap, forbids the next, and removes what is half written."""
-    _swapping.acquire()
-    for work in list(_unfinished):
-        shutil.rmtree(work, ignore_errors=True)
+def _roles(result: GoalResult) -> dict[str, list[str]]:
+    """The saved models by their place in the goal, and best first."""
+    if not isinstance(goal := result.goal, ModelGoal):
+        return {}
+    listed = [entrant.name for entrant in goal.models]
+    baselines = [entrant.name for entrant in goal.baseline_entrants() if entrant.name in result.fitted]
+    # Some baselines are chosen only once the data is seen.
+    baselines += [name for name in result.fitted if name not in (*listed, *baselines)]
+    return {"listed": listed, "baselines": baselines, "ranking": result.ranking}
 
 
 def _manifest(run: Run, out: Path) -> dict[str, Any]:
@@ -144,6 +74,7 @@ def _manifest(run: Run, out: Path) -> dict[str, Any]:
             "findings": result.findings,
             "claims": [vars(verdict) for verdict in result.verdicts],
             "models": list(result.fitted),
+            **_roles(result),
         }
         for name, result in run.results.items()
     }

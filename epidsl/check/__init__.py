@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from epidsl.access import Access, Paths
+from epidsl.access import Access, Paths, real
 from epidsl.check.declarations import Resolver
 from epidsl.check.goals import goal_errors
 from epidsl.check.scope import Reader, Scope
+from epidsl.check.stored import reading_stored
 from epidsl.check.warnings import spec_warnings
 from epidsl.diagnostics import Diagnostic
-from epidsl.ir.spec import Spec
+from epidsl.ir.spec import Declaration, Spec
 
 # Enough frames for the deepest spec that the nesting limit admits.
 _FRAMES = 5000
@@ -50,3 +51,15 @@ def check_spec(path: Path, read: Reader, overrides: Mapping[str, str] | None = N
     unique = dict.fromkeys(found)
     ordered = sorted(unique, key=lambda d: (files.get(d.span.file, -1), d.span.line, d.span.column) if d.span else (-1, 0, 0))
     return Checked(spec, ordered, scope)
+
+
+def stored_declarations(lines: Sequence[str], name: str) -> dict[str, Declaration]:
+    """Resolved declarations as a run stored them, without any that are damaged. Messages call their text `name`."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
+    token = reading_stored.set(True)
+    try:
+        # Stored text stands alone, so it is given no other file to use.
+        scope = Scope(Path(name), lambda _: "\n".join(lines), {}, Access((real(name),)))
+        return Resolver(scope).declarations()
+    finally:
+        reading_stored.reset(token)

@@ -8,10 +8,11 @@ from typing import Literal
 
 from cyclopts import App, CycloptsError
 
-from epidsl import __version__, store
+from epidsl import __version__
 from epidsl.check.scope import UnknownParam
 from epidsl.commands import Status, WrongUsage, checking, review, running, show, writing
 from epidsl.diagnostics import Code, Diagnostic, SpecError
+from epidsl.outputs import FolderInUse
 from epidsl.tooling.rendering import harmless
 
 app = App("epidsl", "A language and compiler for disease-forecasting studies.", version=__version__, result_action="return_value")
@@ -36,7 +37,7 @@ def dispatch(arguments: Sequence[str]) -> int:
         return Status.USAGE
     except SpecError as error:
         show(error.diagnostics)
-        return Status.USAGE if isinstance(error, UnknownParam | store.FolderInUse) else Status.FAULT
+        return Status.USAGE if isinstance(error, UnknownParam | FolderInUse) else Status.FAULT
     except MemoryError:
         show(
             [
@@ -46,5 +47,3 @@ def dispatch(arguments: Sequence[str]) -> int:
             ]
         )
         return Status.FAULT
-    except BrokenPipeError:
-        return Status.DONE

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from epidsl.commands import Status, WrongUsage, assignments, show
+from epidsl.commands.options import Allow, Repeatable
 from epidsl.diagnostics import Diagnostic
 from epidsl.load import check_file
 from epidsl.tooling.rendering import FORMATS, harmless
@@ -17,7 +18,8 @@ def check(
     *specs: Path,
     no_data: Annotated[bool, Parameter(negative=())] = False,
     format: Literal["text", "json", "sarif", "github"] = "text",
-    set: Annotated[list[str] | None, Parameter(negative=())] = None,
+    set: Repeatable = None,
+    allow: Allow = None,
 ) -> int:
     """Report every error and warning, and the number of fits, without fitting.
 
@@ -36,7 +38,7 @@ def check(
         raise WrongUsage("name at least one spec")
     found: list[Diagnostic] = []
     for path in specs:
-        checked = check_file(path, assignments(set, "--set"))
+        checked = check_file(path, assignments(set, "--set"), allow or ())
         diagnostics, size = checked.diagnostics, ""
         if not (checked.errors or no_data):
             from epidsl.driver import check_data

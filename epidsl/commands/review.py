@@ -11,6 +11,7 @@ from cyclopts import Parameter, validators
 
 from epidsl.api import require_goals
 from epidsl.commands import Status, WrongUsage, assignments, show
+from epidsl.commands.options import Allow, Repeatable
 from epidsl.diagnostics import Code, Diagnostic
 from epidsl.load import load
 from epidsl.tooling.blocks import Block, as_markdown, as_terminal
@@ -30,7 +31,8 @@ def explain(
     *,
     format: Format = "text",
     no_data: Annotated[bool, Parameter(negative=())] = False,
-    set: Annotated[list[str] | None, Parameter(negative=())] = None,
+    set: Repeatable = None,
+    allow: Allow = None,
 ) -> int:
     """Describe a spec as a methods section, or print an error code's page.
 
@@ -54,7 +56,7 @@ def explain(
         return Status.DONE
     from epidsl.tooling.explain import explain as methods
 
-    spec, facts = load(Path(subject), assignments(set, "--set")).spec, None
+    spec, facts = load(Path(subject), assignments(set, "--set"), allow or ()).spec, None
     if not no_data:
         from epidsl.driver import check_data
 
@@ -68,7 +70,7 @@ def explain(
     return Status.DONE
 
 
-def diff(old: str, new: str, /, *, format: Format = "text") -> int:
+def diff(old: str, new: str, /, *, format: Format = "text", allow: Allow = None) -> int:
     """Show what changed in meaning between two specs. It needs no data, and exits with 3 if anything did.
 
     Parameters
@@ -83,12 +85,12 @@ def diff(old: str, new: str, /, *, format: Format = "text") -> int:
     from epidsl.tooling.diff import diff as compare
     from epidsl.tooling.revisions import spec_at
 
-    difference = compare(spec_at(old), spec_at(new))
+    difference = compare(spec_at(old, allow or ()), spec_at(new, allow or ()))
     _print(difference.blocks(), format)
     return Status.NO if difference.changes else Status.DONE
 
 
-def lock(spec: Path, /) -> int:
+def lock(spec: Path, /, *, allow: Allow = None) -> int:
     """Run a spec afresh, and write SPEC.lock: the resolved spec, data hashes, versions and scores.
 
     Parameters
@@ -96,20 +98,26 @@ def lock(spec: Path, /) -> int:
     spec
         The spec to lock.
     """
-    checked = load(spec)
+    checked = load(spec, allow=allow or ())
     require_goals(checked.spec, ())
     from epidsl.tooling.lock import lock_path, write_lock
 
     run = write_lock(checked.spec)
     show([diagnostic for diagnostic in (*checked.diagnostics, *run.diagnostics) if diagnostic.severity == "warning"])
     print(harmless(f"Wrote {lock_path(checked.spec)}."))
-    for verdict in (verdict for result in run.results.values() for verdict in result.verdicts if not verdict.holds):
-        print(harmless(f"The claim {verdict.claim} is false: {verdict.evidence}"))
+    for claim in run.false_claims:
+        print(harmless(f"The claim {claim}"))
     return Status.DONE if run.claims_hold else Status.NO
 
 
-def verify(spec: Path, /, *, tolerance: Annotated[float, Parameter(validator=validators.Number(gte=0, lt=1))] = 0.001) -> int:
-    """Run a spec afresh, and compare it with its lock. It exits with 3 if the spec, the data or a result differs.
+def verify(
+    spec: Path,
+    /,
+    *,
+    tolerance: Annotated[float, Parameter(validator=validators.Number(gte=0, lt=1))] = 0.001,
+    allow: Allow = None,
+) -> int:
+    """Run a spec afresh, and compare it with its lock. It exits with 3 if it differs, or a claim is false.
 
     Parameters
     ----------
@@ -118,15 +126,26 @@ def verify(spec: Path, /, *, tolerance: Annotated[float, Parameter(validator=val
     tolerance
         The relative difference allowed in a result, since other machines round differently.
     """
-    checked = load(spec)
+    checked = load(spec, allow=allow or ())
     from epidsl.tooling.lock import verify as compare
 
     verdict = compare(checked.spec, tolerance)
-    for part, found in verdict.differences.items():
-        within = f", to within {tolerance * 100:g}%" * (part == "results")
-        print(f"{part}: {'different' if found else f'the same{within}'}")
-        for line in found[:_MOST_DIFFERENCES]:
-            print(f"  {harmless(line)}")
-        if len(found) > _MOST_DIFFERENCES:
-            print(f"  and {len(found) - _MOST_DIFFERENCES:,} more")
+    _print_part("spec", verdict.spec)
+    if verdict.defaults:
+        likely_cause = verdict.results and not (verdict.spec or verdict.data)
+        advice = "which may be why the results differ; to keep an old value, write it in the spec"
+        _print_part("defaults", verdict.defaults, different=f"different, {advice}" if likely_cause else "different")
+    _print_part("data", verdict.data)
+    _print_part("versions", verdict.versions)
+    _print_part("results", verdict.results, same=f"the same, to within {tolerance * 100:g}%")
+    if verdict.false_claims:
+        _print_part("claims", verdict.false_claims, different="not all hold")
     return Status.DONE if verdict.reproduced else Status.NO
+
+
+def _print_part(part: str, lines: list[str], same: str = "the same", different: str = "different") -> None:
+    print(f"{part}: {different if lines else same}")
+    for line in lines[:_MOST_DIFFERENCES]:
+        print(f"  {harmless(line)}")
+    if len(lines) > _MOST_DIFFERENCES:
+        print(f"  and {len(lines) - _MOST_DIFFERENCES:,} more")

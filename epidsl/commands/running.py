@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
-from epidsl import store
+from epidsl import outputs, store
+from epidsl.access import real
 from epidsl.api import require_goals
 from epidsl.commands import Status, WrongUsage, assignments, show
+from epidsl.commands.options import Allow, Repeatable
 from epidsl.device import Device
 from epidsl.diagnostics import SpecError
 from epidsl.load import load
 
 if TYPE_CHECKING:
     from epidsl.driver import Run
-
-Repeatable = Annotated[list[str] | None, Parameter(negative=())]
 
 
 def run(
@@ -32,6 +32,7 @@ def run(
     cache: bool = True,
     cluster: str | None = None,
     device: Device = "cpu",
+    allow: Allow = None,
 ) -> int:
     """Run a spec, and write its tables, report, manifest and fitted models.
 
@@ -57,14 +58,14 @@ def run(
         Where networks are trained.
     """
     overrides = assignments(set, "--set")
-    checked = load(spec, overrides)
+    checked = load(spec, overrides, allow or ())
     try:
         require_goals(checked.spec, goal or ())
     except SpecError as error:
         show(error.diagnostics)
         return Status.USAGE if goal else Status.FAULT
     if out:
-        store.require_replaceable(out)
+        outputs.require_room_for(checked.spec, out, goal or ())
     from epidsl import driver
     from epidsl.report.terminal import live_progress
 
@@ -77,7 +78,7 @@ def run(
     return _summarize(finished, out)
 
 
-def predict(run: Path, /, *, data: Repeatable = None, out: Path | None = None) -> int:
+def predict(run: Path, /, *, data: Repeatable = None, out: Path | None = None, allow: Allow = None) -> int:
     """Predict from new data with a run's saved models, without training.
 
     Parameters
@@ -90,16 +91,16 @@ def predict(run: Path, /, *, data: Repeatable = None, out: Path | None = None) -
         The folder for the predictions. By default, a new one under runs/.
     """
     files = {name: Path(file) for name, file in assignments(data, "--data").items()}
-    if out and (run.resolve() == out.resolve() or run.resolve() in out.resolve().parents):
+    if out and real(out).is_relative_to(real(run)):
         raise WrongUsage("--out must be outside the run, whose models it would replace")
-    if out:
-        store.require_replaceable(out)
     from epidsl import driver
     from epidsl.saved import read_run
 
-    spec, saved = read_run(run)
-    finished = driver.predict(spec, saved, files)
-    store.write_run(finished, out := out or store.new_folder(spec.path))
+    trained = read_run(run, allow or ())
+    if out:
+        outputs.require_room_for(trained.spec, out, new_data=files.values())
+    finished = driver.predict(trained, files)
+    store.write_run(finished, out := out or store.new_folder(trained.spec.path))
     return _summarize(finished, out)
 
 

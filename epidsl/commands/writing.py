@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from epidsl.access import ALLOW_VARIABLE, Access
 from epidsl.commands import Status, WrongUsage, show
+from epidsl.commands.options import Allow
 from epidsl.diagnostics import Code, SpecError, fault
 from epidsl.load import read_encoded
 from epidsl.tooling.rendering import harmless
@@ -30,7 +33,7 @@ def init(file: Path, /) -> int:
     return Status.DONE
 
 
-def fmt(*specs: Path, check: Annotated[bool, Parameter(negative=())] = False) -> int:
+def fmt(*specs: Path, check: Annotated[bool, Parameter(negative=())] = False, allow: Allow = None) -> int:
     """Give specs the one layout, keeping their comments and their meaning.
 
     Parameters
@@ -48,6 +51,7 @@ def fmt(*specs: Path, check: Annotated[bool, Parameter(negative=())] = False) ->
     failed = untidy = False
     for path in specs:
         try:
+            Access.around(path, allow or ()).require(path, str(path))
             text, encoding = read_encoded(path)
             if (laid_out := formatted(text, str(path))) == text:
                 continue
@@ -61,12 +65,14 @@ def fmt(*specs: Path, check: Annotated[bool, Parameter(negative=())] = False) ->
     return Status.FAULT if failed else Status.NO if check and untidy else Status.DONE
 
 
-def lsp() -> int:
+def lsp(*, allow: Allow = None) -> int:
     """Start the language server on standard input and output, for an editor."""
     if find_spec("pygls") is None:
         raise fault(Code.SYSTEM, "the language server needs pygls", None, "install epidsl with its `lsp` extra")
     from epidsl.tooling.lsp import server
 
+    # Every spec that the server checks is to have these, as if the editor had set the variable.
+    os.environ[ALLOW_VARIABLE] = os.pathsep.join([os.getenv(ALLOW_VARIABLE, ""), *map(str, allow or ())])
     # The server closes its output when it ends, and the command line still needs its own.
     with open(sys.stdout.fileno(), "wb", closefd=False) as output:
         server.start_io(stdout=output)

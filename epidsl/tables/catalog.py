@@ -54,6 +54,11 @@ class Tables:
         self._spec, self._record = spec, record
         self._replaced, self._optional = replaced, optional
         self._new_files = {self._own_read(name): path for name, path in replaced.items()}
+        for read in (read for read in self._new_files if read.rows):
+            message = "`rows` applies to the new file too, so lines added after them are not read"
+            record.add(
+                Code.DATA_WARNING, message, read.place_of("rows"), "if the file has grown, run the spec again without `rows`"
+            )
         self._reader = Reader(spec, record, self._new_files)
         self.files = self._reader.files
         self._results: dict[str, Mapping[str, pd.DataFrame]] = {}

@@ -7,19 +7,20 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+from epidsl.access import Paths
 from epidsl.check import check_spec
 from epidsl.diagnostics import Code, SpecError, fault
 from epidsl.ir.spec import Spec
 from epidsl.load import decode_spec, load, require_spec_size
 
 
-def spec_at(place: str) -> Spec:
+def spec_at(place: str, allow: Paths = ()) -> Spec:
     """`place` is a path, or `REV:path`."""
     revision, colon, path = place.partition(":")
     if not colon or os.path.lexists(place) or Path(place).is_absolute():
-        return load(Path(place)).spec
+        return load(Path(place), allow=allow).spec
     stored = _Revision(revision)
-    checked = check_spec(stored.locate(path), stored.read)
+    checked = check_spec(stored.locate(path), stored.read, allow=allow)
     if checked.errors:
         raise SpecError(*(replace(d, span=d.span and replace(d.span, file=f"{revision}:{d.span.file}")) for d in checked.errors))
     return checked.spec
