@@ -47,7 +47,7 @@ def run(goal: Sample, context: Context) -> GoalResult:
     tables = {"plan": table.with_columns({"n": pd.Series(sizes)}).written()}
     findings = list(_findings(design, planned, costs))
     if not goal.size and len(short := np.flatnonzero(~(design.meets_margin(planned) & design.has_power(planned)))):
-        message = f"with this test, even testing everyone falls short of the aim in {area_names(areas, short)}"
+        message = f"even testing everyone falls short of the aim in {area_names(areas, short)}"
         table.warn(message, goal.place_of("margin" if goal.margin else "detect"), "merge small areas, or ask for less")
     if goal.register_:
         register = context.tables.table(goal.register_)
@@ -154,7 +154,7 @@ def _power_finding(design: Design, sizes: Array) -> str:
         return percent(shares[0], 6) if np.ptp(shares) == 0 else f"{percent(shares.min())} to {percent(shares.max())}"
 
     # Rounded down, but not below a power that the search has already found to hold.
-    powers = np.where(design.has_power(sizes), np.maximum(design.powers(sizes), design.goal.power), design.powers(sizes))
+    powers = np.maximum(design.powers(sizes), np.where(design.has_power(sizes), design.goal.power, 0))
     chance = percent(math.floor(100 * powers.min() + 1e-9) / 100)
     alarm = f"a prevalence of {shown(design.detect)} raises an alarm against a threshold of {shown(design.threshold)}"
     if len(design.rows) == 1:
