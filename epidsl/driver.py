@@ -20,6 +20,7 @@ from epidsl.ir.goals import ModelGoal
 from epidsl.ir.kinds import Goal
 from epidsl.ir.spec import Spec
 from epidsl.jobs import Progress, Runner
+from epidsl.plan.cost import Cost
 from epidsl.renewal import renewed, target_columns
 from epidsl.tables import NeedsResults, Table, Tables
 from epidsl.threads import cores, threads
@@ -46,6 +47,7 @@ class DataCheck:
     """By goal. One that needs another's results cannot be checked before that has run, and is left out."""
     weights: dict[str, dict[str, int]]
     diagnostics: list[Diagnostic]
+    cost: Cost = field(default_factory=Cost)
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,9 @@ def _check(goals: Mapping[str, Goal], context: Context) -> DataCheck:
                 fits[name] = check_goal(goal, context)
         except SpecError as error:
             errors += error.diagnostics
-    return DataCheck(fits, context.weights, [*dict.fromkeys(errors), *context.record.entries])
+    return DataCheck(
+        fits, context.weights, [*dict.fromkeys(errors), *context.record.entries], sum(context.costs.values(), Cost())
+    )
 
 
 def check_data(spec: Spec) -> DataCheck:
@@ -157,7 +161,9 @@ def execute(spec: Spec, options: Options, warnings: Sequence[Diagnostic] = (), p
             raise SpecError(*errors)
         for name, goal in goals.items():
             runner.progress.goal(name)
-            context.results[name] = run_goal(goal, context)
+            # Large fits must not run side by side past the memory.
+            with threads(context.costs.get(name, Cost()).threads(options.jobs or cores())):
+                context.results[name] = run_goal(goal, context)
             context.tables.publish(name, context.results[name].tables)
     diagnostics = [*warnings, *record.entries]
     return Run(

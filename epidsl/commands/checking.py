@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -11,7 +11,12 @@ from epidsl.commands import Status, WrongUsage, assignments, show
 from epidsl.commands.options import Allow, Repeatable
 from epidsl.diagnostics import Diagnostic
 from epidsl.load import check_file
+from epidsl.threads import cores
 from epidsl.tooling.rendering import FORMATS, harmless
+
+if TYPE_CHECKING:
+    from epidsl.driver import DataCheck
+    from epidsl.ir.spec import Spec
 
 
 def check(
@@ -21,7 +26,7 @@ def check(
     set: Repeatable = None,
     allow: Allow = None,
 ) -> int:
-    """Report every error and warning, and the number of fits, without fitting.
+    """Report every error and warning, and the number of fits with a rough time and memory, without fitting.
 
     Parameters
     ----------
@@ -45,10 +50,7 @@ def check(
 
             facts = check_data(checked.spec)
             diagnostics = [*diagnostics, *(entry for entry in facts.diagnostics if entry.severity != "note")]
-            later = [name for name in checked.spec.goals_to_run() if name not in facts.fits]
-            size = f", {sum(facts.fits.values()):,} fits" + (
-                f"; {', '.join(later)} can be checked against data only in a run" * bool(later)
-            )
+            size = _size(facts, checked.spec)
         found += diagnostics
         if format == "text":
             show(diagnostics)
@@ -57,3 +59,12 @@ def check(
     if format != "text":
         print(FORMATS[format](found).rstrip("\n"))
     return Status.FAULT if any(entry.severity == "error" for entry in found) else Status.DONE
+
+
+def _size(facts: DataCheck, spec: Spec) -> str:
+    size = f", {sum(facts.fits.values()):,} fits"
+    if facts.cost.seconds:
+        size += f", {facts.cost.shown(cores())}"
+    if later := [name for name in spec.goals_to_run() if name not in facts.fits]:
+        size += f"; {', '.join(later)} can be checked against data only in a run"
+    return size
