@@ -11,6 +11,7 @@ import pandas as pd
 from epidsl.diagnostics import Code, Span, counted, fault, listing, more
 from epidsl.ir import tables as ir
 from epidsl.tables import cells
+from epidsl.tables.dates import DAY
 from epidsl.tables.steps import require_room
 from epidsl.tables.table import Layout, Table
 from epidsl.tables.zeros import Fill, fills
@@ -26,7 +27,21 @@ def require_no_gaps(layout: Layout, step: ir.Series) -> None:
             f"the series skips {counted(count, layout.calendar.unit)}, with {'a gap' if len(jumps) == 1 else 'gaps'} at {shown}"
         )
         hint = "say what they hold with `gaps = zero`, `carry` or `missing`, or take the rows as consecutive with `step = none`"
-        raise fault(Code.GAP, message, step.place, hint)
+        raise fault(Code.GAP, message, step.place, _other_step(layout, step, count) or hint)
+
+
+def _other_step(layout: Layout, step: ir.Series, skipped: int) -> str | None:
+    """A hint for gaps that come of taking the wrong step, which `gaps` would only hide."""
+    calendar = layout.calendar
+    if not (calendar.dated and step.step == "auto" and calendar.length <= DAY):
+        return None
+    if calendar.length < DAY and skipped > 10 * len(layout.index):
+        return "these times have no even step: use `step = none`, and then `resample` if you need days or weeks"
+    if calendar.length == DAY and skipped < len(layout.index):
+        steps = np.arange(layout.index.min(), layout.index.max() + 1)
+        if (np.is_busday(calendar.times(steps).astype("datetime64[D]")) == np.isin(steps, layout.index)).all():
+            return "if there are rows on working days only, write `step = workday`; otherwise `gaps = zero`, `carry` or `missing`"
+    return None
 
 
 def without_gaps(table: Table, layout: Layout, step: ir.Series, reported: int | None) -> Table:

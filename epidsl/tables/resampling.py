@@ -21,6 +21,8 @@ from epidsl.tables.summaries import Groups, aggregate, listed_summaries
 from epidsl.tables.table import Layout, Table
 from epidsl.view import Array
 
+_SLACK = 2 * DAY
+
 
 @dataclass(frozen=True)
 class _Periods:
@@ -43,6 +45,13 @@ def resample(table: Table, step: ir.Resample) -> Table:
     fine, periods = layout.calendar, _coarser(layout.calendar, step)
     summaries = listed_summaries(table, step, [*layout.keys, layout.time])
     shared = step.split_weeks and _reaches_across(fine, periods)
+    if step.week_ends != "sunday" and not periods.lead and not (shared and fine.length == WEEK):
+        raise fault(
+            Code.NO_EFFECT,
+            "`week_ends` has no effect, since no weeks are made or shared",
+            step.place_of("week_ends"),
+            "remove it",
+        )
     if shared:
         table, summaries = _looked_back(table, summaries)
     # A row that `gaps = missing` added holds nothing, so it cannot complete a period.
@@ -50,10 +59,10 @@ def resample(table: Table, step: ir.Resample) -> Table:
     layout = table.layout
     assert layout
     if shared:
-        starts = _starts(layout, step)
-        rows, index, spans = _shared_out(starts, int(fine.length), periods)
+        starts, lengths = _stretches(layout, step)
+        rows, index, spans = _shared_out(starts, lengths, periods)
         if len(starts):
-            first, last = iso_text((starts[0] + np.array([0, int(fine.length) - DAY])).astype("datetime64[s]"))
+            first, last = iso_text((starts[0] + np.array([0, lengths[0] - DAY])).astype("datetime64[s]"))
             message = f"each {fine.unit} is shared between its {periods.calendar.unit}s by days; the first is {first} to {last}"
             table.note(message, step.place)
         table = table.only(rows)
@@ -65,15 +74,15 @@ def resample(table: Table, step: ir.Resample) -> Table:
         layout.time, layout.keys, calendar, calendar.period, index[firsts], layout.series[rows][firsts], layout.key_frame
     )
     bounds = periods.starts(coarse.index), periods.starts(coarse.index + 1)
-    if isinstance(fine, Irregular):
-        whole = _spanned(layout, coarse, bounds)
-    elif shared:
+    if shared:
         whole = np.bincount(groups, spans, len(firsts)) == bounds[1] - bounds[0]
+    elif isinstance(fine, Irregular):
+        whole = _spanned(layout, coarse, bounds)
     else:
         whole = np.bincount(groups, minlength=len(firsts)) == fine.floor(bounds[1] - 1) - fine.floor(bounds[0] - 1)
     _report_partial(table, step, coarse, whole)
     keys = layout.key_frame.take(coarse.series).reset_index(drop=True).assign(**{layout.time: calendar.times(coarse.index)})
-    grouping = Groups(groups, keys, shares=(spans / DAY, fine.length / DAY) if shared else None)
+    grouping = Groups(groups, keys, shares=(spans / DAY * (fine.length / lengths[rows]), fine.length / DAY) if shared else None)
     return aggregate(table, step, summaries, grouping).on(coarse).only(np.flatnonzero(whole))
 
 
@@ -112,28 +121,31 @@ def _coarser(fine: Calendar, step: ir.Resample) -> _Periods:
 
 def _reaches_across(fine: Calendar, periods: _Periods) -> bool:
     """Whether steps of several days reach across the periods, as weeks do across months."""
+    if isinstance(fine, Irregular):
+        # Weeks that start afresh each New Year are not quite even.
+        weekly = fine.length == WEEK and (np.abs(np.diff(fine.known) - WEEK) <= _SLACK).mean() >= 0.8
+        return bool(weekly) and isinstance(periods.calendar, Monthly)
     if not isinstance(fine, Even) or fine.size <= DAY:
         return False
     return isinstance(periods.calendar, Monthly) or periods.calendar.length % fine.size > 0
 
 
-def _starts(layout: Layout, step: ir.Resample) -> Array:
-    """When each row's step begins. A week dated by its Monday is an ISO week, and by its Saturday an MMWR week."""
-    days = layout.calendar.positions(layout.index) // DAY * DAY
-    if layout.calendar.length != WEEK:
-        return days
-    start: Array = _week_start(step)
-    if step.week_ends == "sunday":
-        start = np.where(days % WEEK == SATURDAY, SATURDAY + DAY, MONDAY)
-    return days - (days - start) % WEEK
+def _stretches(layout: Layout, step: ir.Resample) -> tuple[Array, Array]:
+    """When each row's step begins, and its length. A week dated by its Monday is an ISO week, by its Saturday an MMWR week."""
+    days, following = (layout.calendar.positions(layout.index + shift) // DAY * DAY for shift in (0, 1))
+    lengths = np.where(following - days > layout.calendar.length + _SLACK, int(layout.calendar.length), following - days)
+    if layout.calendar.length != WEEK or not len(days) or np.ptp(days % WEEK):
+        return days, lengths
+    start = SATURDAY + DAY if step.week_ends == "sunday" and days[0] % WEEK == SATURDAY else _week_start(step)
+    return days - (days - start) % WEEK, lengths
 
 
-def _shared_out(starts: Array, size: int, periods: _Periods) -> tuple[Array, Array, Array]:
+def _shared_out(starts: Array, lengths: Array, periods: _Periods) -> tuple[Array, Array, Array]:
     """Each part of a step that lies in one period: its row, that period, and its length."""
-    first, last = periods.holding(starts), periods.holding(starts + size - 1)
+    first, last = periods.holding(starts), periods.holding(starts + lengths - 1)
     rows = np.repeat(np.arange(len(starts)), last - first + 1)
     index = first[rows] + np.arange(len(rows)) - np.searchsorted(rows, rows)
-    spans = np.minimum(starts[rows] + size, periods.starts(index + 1)) - np.maximum(starts[rows], periods.starts(index))
+    spans = np.minimum((starts + lengths)[rows], periods.starts(index + 1)) - np.maximum(starts[rows], periods.starts(index))
     return rows, index, spans
 
 

@@ -16,8 +16,9 @@ from epidsl.tables.calendars import Calendar, Irregular
 from epidsl.tables.dates import literal_bounds, seconds
 from epidsl.tables.evaluation import Evaluator
 from epidsl.tables.gaps import require_no_gaps, without_gaps
-from epidsl.tables.spacing import Times, place_on_calendar, time_positions
+from epidsl.tables.spacing import place_on_calendar
 from epidsl.tables.table import Layout, Table
+from epidsl.tables.times import Times, time_positions
 from epidsl.view import Array
 
 Origin: TypeAlias = int | pd.Timestamp | None
@@ -69,7 +70,11 @@ def _ordered(table: Table, layout: Layout, step: ir.Series, *versions: Array) ->
         message = (
             f"{layout.name(layout.series[row], layout.index[row])} is repeated, in rows {listing(table.rows[twins])}{others}"
         )
-        raise fault(Code.REPEATED_KEY, message, step.place, f"{hint} `summarize` first")
+        hint += " `summarize` first"
+        if table.values(step.time).iloc[twins].nunique() > 1:
+            unit = layout.calendar.unit
+            hint = f"they are different times in one {unit}: to add such rows up, use `step = none` and then `resample`"
+        raise fault(Code.REPEATED_KEY, message, step.place, hint)
     return order
 
 

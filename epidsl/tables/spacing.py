@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from epidsl.diagnostics import Code, Record, fault
 from epidsl.ir import tables as ir
 from epidsl.ir.expressions import Duration
 from epidsl.tables.calendars import MONTHS, SECONDS, WEEK, Calendar, Even, Irregular, Monthly, Workdays, months_of
-from epidsl.tables.cells import Subject, as_times
-from epidsl.tables.dates import DATES, DAY, from_digits, literal_bounds, seconds
+from epidsl.tables.cells import Subject
+from epidsl.tables.dates import DAY
+from epidsl.tables.times import Times, require_one_era
 from epidsl.view import Array
-
-_GLANCE = 50_000
 
 
 def whole_seconds(duration: Duration) -> int:
@@ -25,58 +22,9 @@ def whole_seconds(duration: Duration) -> int:
     return round(duration.seconds)
 
 
-def time_positions(values: pd.Series, subject: Subject, digits_are_dates: bool = True) -> tuple[Array, bool]:
-    """Whole numbers or seconds, and whether they are dates."""
-    times = as_times(values, subject)
-    if (empty := pd.isna(times)).any():
-        rows = subject.rows[empty]
-        message = f"is missing in {'row' if len(rows) == 1 else f'{len(rows):,} rows, first in row'} {rows[0]}"
-        raise subject.refuse(Code.BAD_TIME, message, "fill in the file, or `filter(not is_missing(..))` first")
-    if times.dtype != DATES and digits_are_dates and times.min() > 10**7 and not np.isnat(dates := from_digits(times)).any():
-        times = dates
-    if times.dtype == DATES:
-        return seconds(times), True
-    if (broken := (times % 1 != 0) | (np.abs(times) > 2**53)).any():
-        message = f"must hold dates or whole numbers, not {subject.cells(values, broken)}"
-        raise subject.refuse(Code.BAD_TIME, message, "build a date with `date(year, month)`")
-    return times.astype(np.int64), False
-
-
-@dataclass(frozen=True)
-class Times:
-    """The times of a table's rows, before they have a calendar."""
-
-    positions: Array
-    dated: bool
-    series: Array
-    subject: Subject
-
-    @cached_property
-    def factorized(self) -> tuple[Array, Array]:
-        """Each row's place among the distinct positions, and those in order."""
-        return pd.factorize(self.positions, sort=True)
-
-    @property
-    def known(self) -> Array:
-        return self.factorized[1]
-
-    @cached_property
-    def moves(self) -> tuple[Array, Array]:
-        """Every two times that follow each other in a series."""
-        places, known = self.factorized
-        series, ranks = np.divmod(np.unique(self.series * len(known) + places), len(known))
-        inside = np.diff(series) == 0
-        return known[ranks[:-1][inside]], known[ranks[1:][inside]]
-
-    def cells(self, which: Array) -> str:
-        """For a message, the rows at some of the distinct positions."""
-        times = pd.Series(self.positions.astype("datetime64[s]") if self.dated else self.positions)
-        return self.subject.cells(times, which[self.factorized[0]])
-
-
 def place_on_calendar(times: Times, step: ir.Series, record: Record) -> tuple[Calendar, Array]:
     """The calendar, and each row's step on it."""
-    _require_one_era(times, step)
+    require_one_era(times, step)
     places, known = times.factorized
     years = not times.dated and known[0] >= 1500 and known[-1] <= 2200
     if step.step is None:
@@ -152,58 +100,31 @@ def _inferred(times: Times, step: ir.Series) -> Calendar:
 
 def _hour_moves(times: Times) -> bool:
     """Whether the rows come at most once a day, at an hour that is no part of their step."""
-    if not np.ptp(times.known % DAY) or not len(times.moves[0]):
+    if not np.ptp(times.known % DAY) or (np.diff(times.of_one_series // DAY) == 0).any():
         return False
     before, after = times.moves
-    gaps = after - before
-    steady = (gaps % gaps.min() == 0).all() and gaps.min() % DAY > 0
-    # Most must be close to a whole number of days apart, or these are events with no step at all.
-    drift = np.abs((gaps + DAY // 2) % DAY - DAY // 2)
-    return bool(not steady and (after // DAY > before // DAY).all() and np.median(drift) <= 4 * 3600)
+    gaps, days = after - before, after // DAY - before // DAY
+    if not len(gaps) or not days.all() or ((gaps % gaps.min() == 0).all() and gaps.min() % DAY):
+        return False
+    # Otherwise these are events with no step at all.
+    near_whole_days = np.median(np.abs(gaps - days * DAY)) <= 4 * 3600
+    return bool(near_whole_days or _commonest(days)[1] >= 0.6 or ((days >= 28) & (days <= 31)).all())
 
 
 def _of_each_series(times: Times) -> Calendar | None:
     """Weeks or months, where each series has them but dates them by a day of its own."""
-    if not times.series.any() or not ((times.known - times.known[0]) % WEEK).any():
+    daily = (np.diff(times.of_one_series) <= DAY).sum() > 2
+    if daily or not times.series.any() or not ((times.known - times.known[0]) % WEEK).any():
         return None
-    # Most large panels are daily, which their first rows show at little cost.
-    if len(times.series) > 2 * _GLANCE:
-        before, after = replace(times, positions=times.positions[:_GLANCE], series=times.series[:_GLANCE]).moves
-        if 2 * (after - before == DAY).sum() > len(before):
-            return None
     before, after = times.moves
     gaps = after - before
-    if len(gaps) < 4:
+    if len(gaps) < 3:
         return None
-    if (gaps % WEEK == 0).mean() >= 0.9 and (gaps == WEEK).sum() >= 4:
+    if (gaps % WEEK == 0).mean() >= 0.9 and (gaps == WEEK).sum() >= 2:
         return _evenly(times, WEEK)
-    if ((gaps >= 28 * DAY) & (gaps <= 31 * DAY) & (months_of(after) - months_of(before) == 1)).mean() >= 0.9:
-        return Monthly(1)
-    return None
-
-
-def _require_one_era(times: Times, step: ir.Series) -> None:
-    """A year such as 2563 or 2002 among those of 2020 is no gap, and filling up to it would bury the data in empty rows."""
-    known = times.known
-    of_years = not times.dated and known[-1] < 10**4 and ((known >= 1900) & (known <= 2100)).any()
-    if len(known) < 2 or step.span or isinstance(step.step, int) or not (times.dated or of_years):
-        return
-    gaps = np.diff(known)
-    year, cut = 365 * DAY if times.dated else 1, int(gaps.argmax()) + 1
-    usual = np.median(others) if len(others := np.delete(gaps, cut - 1)) else year
-    far_future = known[-1] > (literal_bounds(2200)[0] if times.dated else 2200)
-    early = np.arange(len(known)) < cut
-    stray = ~early if far_future or 2 * cut >= len(known) else early
-    # A few times far from an otherwise unbroken series. Sparse counts have long gaps throughout, and are not suspect.
-    unbroken = len(others) >= 5 and (others <= 1.5 * usual).mean() >= 0.8
-    few = stray.sum() <= max(2, len(known) / 50)
-    far = gaps.max() >= max(0.8 * year, 30 * usual)
-    if far and (far_future or (step.step is not None and (gaps.max() >= 150 * year or (unbroken and few)))):
-        first, last = known[[0, -1]].astype("datetime64[s]").astype("datetime64[D]") if times.dated else known[[0, -1]]
-        hint = "correct their year, which may be mistyped or of another era, or `filter` them out"
-        if step.step is not None and not far_future:
-            hint += f"; if they are right, say so with `span = {first}..{last}` and `gaps`"
-        raise times.subject.refuse(Code.BAD_TIME, f"has times far from all the others: {times.cells(stray)}", hint)
+    months = months_of(after) - months_of(before)
+    same_day = np.abs(gaps - months * Monthly(1).length) <= 3 * DAY
+    return Monthly(1) if (same_day & (months > 0)).mean() >= 0.9 and (months == 1).mean() >= 0.5 else None
 
 
 def _numbered(known: Array, years: bool, step: ir.Series, subject: Subject) -> Even:

@@ -53,14 +53,17 @@ def fills(table: Table, layout: Layout, step: ir.Series) -> dict[str, Fill]:
     chosen |= named
     unnamed = [name for name in amounts if name not in named]
     chosen |= {name: Fill.ZERO for name in unnamed if _counts_events(*early[name])}
-    if Fill.ZERO not in (chosen[name] for name in amounts if kind_of(columns[name]) != "flags"):
-        # The spec says that something was zero, so it is among these.
-        varying = [name for name in unnamed if chosen[name] != Fill.STANDING]
-        candidates = varying or unnamed or amounts
-        if len(candidates) > 1:
-            message = f"it is unclear which of {_names(candidates)} a skipped {layout.calendar.unit} makes zero"
-            raise fault(Code.AMBIGUOUS_DATA, message, step.place_of("gaps"), f"list them, as in {_setting(candidates[:1])}")
-        chosen |= dict.fromkeys(candidates, Fill.ZERO)
+    numeric = [name for name in amounts if kind_of(columns[name]) != "flags"]
+    if not (counts := [name for name in numeric if chosen[name] == Fill.ZERO]):
+        # The spec says that something was zero, so it is among the likeliest that are left.
+        varying = [name for name in numeric if chosen[name] != Fill.STANDING]
+        others = [name for name in numeric if name not in named]
+        counts = [name for name in varying if name in others] or others or varying
+        if len(counts) > 1 and any((_numbers(early[name][0]) % 1 > 0).any() for name in counts):
+            message = f"it is unclear which of {_names(counts)} a skipped {layout.calendar.unit} makes zero"
+            raise fault(Code.AMBIGUOUS_DATA, message, step.place_of("gaps"), f"list them, as in {_setting(counts[:1])}")
+        chosen |= dict.fromkeys(counts, Fill.ZERO)
+    chosen |= dict.fromkeys(_running_totals(table, layout, counts), Fill.STANDING)
     _report(table, step, {name: chosen[name] for name in amounts})
     return chosen
 
@@ -96,13 +99,29 @@ def _counts_events(values: pd.Series, series: Array) -> bool:
     """Whole numbers, negative only in the odd correction, that do not rest at a level far from zero."""
     if kind_of(values) == "flags":
         return not (_stands(values, series) and values.any())
-    numbers = cells.plain_numbers(cells.arrow_text(values)) if kind_of(values) == "text" else values.to_numpy(float)
+    numbers = _numbers(values)
     if (numbers % 1 > 0).any() or (numbers < 0).sum() > max(len(numbers) / 10, 1):
         return False
-    # Rare events are often all 1. A size such as a population moves, if at all, by a tiny share of itself.
+    # A population moves, if at all, by a tiny share of itself. Counts vary at least as much as Poisson's law has them.
     by_series = pd.Series(numbers).groupby(series)
-    rests = _stands(values, series) or bool((by_series.min() > 0.95 * by_series.max()).all())
-    return not (rests and np.nanmedian(numbers) > 3)
+    steady = len(numbers) >= 5 and np.nanmin(numbers) >= 15 and 2 * by_series.var().sum() < by_series.mean().sum()
+    rests = _stands(values, series) or steady or bool((by_series.min() > 0.95 * by_series.max()).all())
+    labels_series = len(numbers) > 2 * by_series.ngroups and by_series.nunique().max() == 1 < by_series.first().nunique()
+    # Rare events may well be all 1.
+    return not (labels_series or (rests and np.nanmedian(numbers) > 3))
+
+
+def _numbers(values: pd.Series) -> Array:
+    return cells.plain_numbers(cells.arrow_text(values)) if kind_of(values) == "text" else values.to_numpy(float)
+
+
+def _running_totals(table: Table, layout: Layout, counts: list[str]) -> list[str]:
+    """The columns that rise from row to row by just what another one counts."""
+    rows = layout.index <= np.sort(pd.unique(layout.index))[:_JUDGED_TIMES].max()
+    inside = np.diff(layout.series[rows]) == 0
+    numbers = {name: _numbers(table.frame[name][rows]) for name in counts}
+    new = {values[1:][inside].tobytes() for values in numbers.values() if values[1:][inside].sum() >= 3}
+    return [name for name, values in numbers.items() if np.diff(values)[inside].tobytes() in new and inside.sum() >= 3]
 
 
 def _names(names: list[str]) -> str:
@@ -114,9 +133,12 @@ def _setting(names: list[str]) -> str:
 
 
 def _report(table: Table, step: ir.Series, chosen: dict[str, Fill]) -> None:
+    if not chosen:
+        return
     having = {fill: [name for name in chosen if chosen[name] == fill] for fill in Fill}
     message = "in the added rows, " + "; ".join(f"{_names(names)}: {fill.value}" for fill, names in having.items() if names)
-    if any(not _by_name(name) for name in having[Fill.MISSING]):
+    doubtful = [name for name in having[Fill.MISSING] if not _by_name(name)]
+    if having[Fill.ZERO] and (doubtful or any(_by_name(name) == Fill.MISSING for name in having[Fill.ZERO])):
         table.warn(message, step.place_of("gaps"), f"to choose, list the columns that are zero: {_setting(having[Fill.ZERO])}")
     else:
         table.note(message, step.place_of("gaps"))

@@ -133,6 +133,7 @@ def test_resample_keeps_whole_periods(bench, steps, start):
 
 def test_resample_only_coarsens(bench):
     assert "shorter" in bench.refusal(f"{DAYS} |> resample(every = hour, y = sum(y))")
+    assert "no effect" in bench.refusal(f"{DAYS} |> resample(every = month, week_ends = friday, y = sum(y))")
 
 
 YEARS, MONTHS, DAILY = Even(1, 0, False, True), Monthly(1), Even(86400, 0, True)

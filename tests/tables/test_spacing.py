@@ -86,6 +86,25 @@ def test_the_spec_can_fill_the_weekends(bench, settings):
     assert following(write(bench, WORKDAYS).table(SERIES.format(settings))) == "2024-01-27"
 
 
+def test_one_weekend_is_too_few_to_tell(bench):
+    setting = offered(write(bench, WORKDAYS[:10]).refusal(SERIES.format("")), "step")
+    assert following(bench.table(SERIES.format(setting))) == "2024-01-15"
+
+
+@pytest.mark.parametrize("settings", ["", "step = day"])
+def test_several_rows_a_day_are_sent_to_resample(bench, settings):
+    write(bench, ["2020-01-01T17:00", "2020-01-02T17:00", "2020-01-03T09:00", "2020-01-03T18:00", "2020-01-04T17:00"])
+    refusal = bench.refusal(SERIES.format(settings))
+    assert "`resample`" in refusal and "gaps = zero" not in refusal
+    days = bench.table(SERIES.format(offered(refusal, "step")) + " |> resample(every = day, y = sum(y))")
+    assert days.frame.y.tolist() == [1, 2, 1] and "left out 1 incomplete day: 2020-01-01" in bench.said()
+
+
+def test_the_hour_of_a_weekly_release_may_move(bench):
+    write(bench, ["2020-01-01T17:03", "2020-01-08T18:00", "2020-01-15T09:00", "2020-01-22T18:00"])
+    assert following(bench.table(SERIES.format(""))) == "2020-01-29"
+
+
 def test_a_saturday_is_no_workday(bench):
     write(bench, [*WORKDAYS, pd.Timestamp("2024-01-13")])
     assert '"2024-01-13" (row 21)' in bench.refusal(SERIES.format("step = workday"))
@@ -96,6 +115,11 @@ def test_a_saturday_is_no_workday(bench):
 def test_a_mangled_year_is_no_gap(bench, gaps, stray):
     refusal = write(bench, [f"2020-09-{day}" for day in range(10, 20)] + [stray]).refusal(SERIES.format(f"gaps = {gaps}"))
     assert f'"{stray}" (row 11)' in refusal and "gaps = zero" not in refusal
+
+
+def test_many_dates_of_a_wrong_year_are_no_gap(bench):
+    write(bench, [f"{2020 if day < 18 else 2002}-09-{day}" for day in range(10, 24)])
+    assert '"2002-09-18" (row 9)' in bench.refusal(SERIES.format("gaps = zero"))
 
 
 def test_a_year_of_another_era_is_no_gap(bench):

@@ -134,3 +134,10 @@ def test_a_constant_week_gives_months_by_their_length(bench):
     assert bench.csv(months.format("y", ", split_weeks = false")) == "t,y / 2024-01,350 / 2024-02,280 / 2024-03,280"
     bench.write(weekly("2024-01-01", [70] * 4 + [None] + [70] * 9))
     assert bench.csv(months.format("y", "")) == "t,y / 2024-01, / 2024-02, / 2024-03,310"
+
+
+def test_weeks_that_start_afresh_each_year_are_shared_too(bench):
+    days = pd.date_range("2022-11-26", periods=5, freq="7D").append(pd.date_range("2023-01-01", periods=6, freq="7D"))
+    bench.write(pd.DataFrame({"t": days, "y": [70] * 4 + [80] + [70] * 6}).to_csv(index=False))
+    months = bench.table('read("d.csv") |> series(time = t, step = none) |> resample(every = month, y = sum(y))')
+    np.testing.assert_allclose(months.frame.y, [310, 310])

@@ -10,7 +10,9 @@ ZERO = 'read("d.csv") |> series(time = t, by = [place], gaps = zero{})'
 @pytest.mark.parametrize("seed", range(3))
 def test_zero_rows_left_out_give_the_same_table(bench, seed):
     draw = np.random.default_rng(seed)
-    places = pd.DataFrame({"place": [*"abc"], "name": ["Aa", "Bb", "Cc"], "size": [52000, 800, 31], "share": [0.2, 0.3, 0.5]})
+    places = pd.DataFrame(
+        {"place": [*"abc"], "name": ["Aa", "Bb", "Cc"], "size": [52000, 800, 31], "share": [0.2, 0.3, 0.5], "zone": [1, 1, 2]}
+    )
     rows = places.merge(pd.DataFrame({"t": range(1, 41)}), how="cross").assign(y=draw.poisson(0.6, 120))
     rows.loc[[0, 39], "y"] = 1
     rows.loc[[40, 41, 118, 119], "y"] = 0
@@ -41,6 +43,13 @@ def test_without_pad_each_series_keeps_its_own_ends(bench):
 def test_only_counts_are_zero(bench, columns, added):
     bench.write(pd.DataFrame({"place": "a", "t": [1, 2, 4], **columns}).to_csv(index=False))
     assert bench.lines(ZERO.format(""))[3] == f"a,3,{added}"
+
+
+def test_a_running_total_and_a_steady_reading_are_no_counts(bench):
+    new = np.array([1, 3, 2, 6, 1, 4])
+    rows = pd.DataFrame({"place": "a", "t": [1, 2, 4, 5, 6, 7], "y": new, "all": new.cumsum(), "T": [21, 23, 22, 25, 22, 20]})
+    assert bench.write(rows.to_csv(index=False)).lines(ZERO.format(""))[3] == "a,3,0,4,"
+    assert "`T`: missing" in bench.said("warning")
 
 
 def test_where_no_column_is_plainly_a_count_the_spec_must_say(bench):
