@@ -26,6 +26,7 @@ from epidsl.plan.cost import Cost
 from epidsl.plan.estimating import cost_of
 from epidsl.plan.forecast import ForecastPlan
 from epidsl.plan.grid import Grid
+from epidsl.plan.leaks import require_no_leak
 from epidsl.plan.rows import RowPlan
 from epidsl.plan.sizing import inspect_model
 from epidsl.plan.study import expressions
@@ -45,6 +46,7 @@ def inspect(plan: Plan, view: View, horizon: int, fits: int, work: Iterable[tupl
     step = layout.calendar.stride if (layout := table(goal.table).layout) else None
     if errors := list(leaks(goal, horizon, lambda node: list(table(node).frame.columns), context.spec.goals, step)):
         raise SpecError(*errors)
+    require_no_leak(plan)
     weights = {entrant.name: inspect_model(entrant.model, view, context.record) for entrant in plan.entrants}
     context.weights[goal.source.name or ""] = {name: count for name, count in weights.items() if count}
     context.costs[goal.source.name or ""] = sum(
