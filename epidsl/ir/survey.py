@@ -132,7 +132,7 @@ class Sample(Goal):
             ("threshold", self.detect is None, "without `detect`"),
             ("multiplicity", self.detect is None, "without `detect`"),
             ("power", self.detect is None or self.size is not None, "unless `detect` sets the size"),
-            ("id", self.register_ is None, "without `register`"),
+            ("id", self.register_ is None and self.id is not None, "without `register`"),
         ):
             if idle and self._differs_from_default(setting) and self.given(setting):
                 yield Problem(setting, f"`{setting}` has no effect {reason}", "remove it", Code.NO_EFFECT)

@@ -151,3 +151,9 @@ def test_one_column_is_not_both_coordinates_and_degrees_are_no_plane(desk):
     route = f"goal g = route(sites = {sites}, name = site, method = vrp(5), position = "
     assert "both the latitude and the longitude" in desk.refused(route + "latlon(lat, lat))")
     assert "look like degrees" in desk.run(route + "plane(lon, lat))").diagnostics[0].message
+
+
+def test_a_search_that_cannot_fit_in_memory_is_refused(desk):
+    sites = "table(site = 1..9000, x = 1..9000, y = 1..9000)"
+    route = f"goal g = route(sites = {sites}, name = site, position = plane(x, y), method = ga(population = 100000))"
+    assert "lower `population`" in desk.refused(route)

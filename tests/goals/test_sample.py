@@ -63,7 +63,9 @@ def test_totals_are_exact_and_within_bounds(rows, share, floor):
 
 @pytest.mark.parametrize(("people", "more", "size"), [(10**8, "", 385), (1000, "", 278), (10**8, ", expected = 10%", 139)])
 def test_a_margin_gives_cochrans_sample_size(desk, people, more, size):
-    plan = desk.run(spec(f"margin = 5%, method = cochran{more}", f"data f = table(s = [1], N = [{people}])\n"))["g"]["plan"]
+    plan = desk.run(spec(f"margin = 5%, method = cochran, id = none{more}", f"data f = table(s = [1], N = [{people}])\n"))["g"][
+        "plan"
+    ]
     assert plan.n.item() == size
 
 

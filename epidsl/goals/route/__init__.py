@@ -13,8 +13,9 @@ from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.route.coordinates import coordinates
 from epidsl.goals.route.problem import Problem, Tours
-from epidsl.goals.route.search import auto_iterations, solve
+from epidsl.goals.route.search import auto_iterations, effort_of, solve
 from epidsl.ir.route import LatLon, Route, Vrp
+from epidsl.plan.route_cost import route_cost
 from epidsl.tables.cells import as_text
 from epidsl.view import Array
 
@@ -31,14 +32,21 @@ class _Sites:
 
 
 def check(goal: Route, context: Context) -> int:
-    _sites(goal, context)
+    _note_cost(goal, len(_sites(goal, context).names), context)
     return 0
+
+
+def _note_cost(goal: Route, sites: int, context: Context) -> None:
+    """Refuses a search that cannot fit in memory."""
+    context.costs[goal.source.name or ""] = route_cost(goal, sites, effort_of(goal.method, sites))
 
 
 def run(goal: Route, context: Context) -> GoalResult:
     sites = _sites(goal, context)
     if not len(sites.names):
         return _result(goal, sites, np.empty((0, 0)), 0, [])
+    # A route on another goal's table has not been checked before.
+    _note_cost(goal, len(sites.names), context)
     distances = _distances(sites, isinstance(goal.position, LatLon))
     problem = Problem(distances, goal.teams, goal.min_stops, goal.round_trip, goal.minimize == "longest")
     if isinstance(goal.method, Vrp) and goal.method.iterations == "auto":

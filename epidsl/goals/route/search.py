@@ -23,6 +23,13 @@ def auto_iterations(sites: int) -> int:
     return min(100 * sites, 6000 + 5 * sites)
 
 
+def effort_of(method: Vrp | Genetic, sites: int) -> int:
+    """One search's generations or iterations."""
+    if isinstance(method, Genetic):
+        return method.generations
+    return auto_iterations(sites) if method.iterations == "auto" else method.iterations
+
+
 def _candidates(sites: int) -> int:
     """Among many sites, neighbours make nearly equal bases and each trial costs more."""
     return min(max(4000 // sites, _CHAINS), 32)
@@ -31,12 +38,12 @@ def _candidates(sites: int) -> int:
 def solve(problem: Problem, depot: int | None, method: Vrp | Genetic, seed: int) -> Plan:
     improve: Improver
     if isinstance(method, Genetic):
-        improve, effort = partial(evolve, population=method.population), method.generations
+        improve = partial(evolve, population=method.population)
     else:
         from epidsl.goals.route import vrp
 
-        improve, effort = vrp.improve, auto_iterations(problem.sites) if method.iterations == "auto" else method.iterations
-    searches = 0
+        improve = vrp.improve
+    effort, searches = effort_of(method, problem.sites), 0
 
     def improved(plans: list[Plan], length: int) -> list[Plan]:
         """Best first."""
