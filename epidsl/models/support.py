@@ -28,7 +28,7 @@ _COVERED = 0.99
 """The share of held-out training rows that a limit must take in."""
 _SLACK = 1.5
 """A corner of evenly filled ranges is up to this much farther from the data than the loneliest rows are."""
-_LEAST_RADIUS = 0.2
+_LEAST_RADIUS = 0.1
 """In standard deviations. However dense the data, a gap this small is no hole."""
 _LEAST_MARGIN = 0.05
 """As a share of an input's range."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from epidsl.goals.base import GoalResult
+from epidsl.goals.optimize.findings import percent
 from epidsl.report.charts.layout import Chart, Panel
 from epidsl.report.charts.marks import FAINT, MUTED, Band, Line, Mark, Points
 from epidsl.report.charts.scales import Axis
@@ -37,7 +38,12 @@ def table(result: GoalResult, rows: int) -> Listed:
         columns = {"row": texts(shown["row"]), "objective before": numbers(before), "after": numbers(after, before)}
         columns["change"] = numbers(after - before, before)
         feasible = {"constraints": ["met" if met else "not met" for met in shown["feasible"]]}
-        return Listed("Predicted outcome by row", columns | feasible, columns, left_out(solutions, "solutions.csv", rows))
+        # A constraint on no prediction holds or does not, which `constraints` already says.
+        doubtful = (solutions["chance"].fillna(0) % 1 > 0).any()
+        chance = {"chance": [percent(value) for value in shown["chance"]]} if doubtful else {}
+        return Listed(
+            "Predicted outcome by row", columns | feasible | chance, columns | chance, left_out(solutions, "solutions.csv", rows)
+        )
     moved, ranges = _moved(result, path), result.details["controls"].set_index("name")
     outcomes, controls = list(reversed(errors)), moved[:rows]
     columns = {
@@ -46,7 +52,7 @@ def table(result: GoalResult, rows: int) -> Listed:
         "test RMSE": [number(errors[name]) for name in outcomes] + [""] * len(controls),
         "allowed": [""] * len(outcomes) + [f"{number(ranges['low'][n])} to {number(ranges['high'][n])}" for n in controls],
     }
-    note = f"`solutions.csv` has {len(moved) - rows:,} more controls that moved." * (len(moved) > rows)
+    note = f"`solutions.csv` has {len(moved) - rows:,} more controls that moved." if len(moved) > rows else ""
     return Listed("Predicted outcome, and the controls that moved", {"": outcomes + controls} | columns, columns, note)
 
 
@@ -61,7 +67,7 @@ def figures(result: GoalResult) -> Iterator[Figure]:
     lines = [Line(own["step"], own["objective"], _COLOR, 1.1, opacity=0.5) for _, own in paths.groupby("row")]
     caption = sentences(
         "Each line is one row. Where the first few steps give most of the gain, a few controls are enough.",
-        f"{_MOST_PATHS} evenly spaced rows of {len(walked):,} are shown." * (len(walked) > _MOST_PATHS),
+        f"{_MOST_PATHS} evenly spaced rows of {len(walked):,} are shown." if len(walked) > _MOST_PATHS else "",
     )
     yield Figure("path", "The search, step by step", caption, Chart([Panel(lines, Axis("whole"))], "step", "objective"), paths)
 
@@ -73,14 +79,14 @@ def _path(result: GoalResult, path: pd.DataFrame) -> Figure:
         error, values, color = errors.get(name, np.nan), path[name], _COLOR if name in errors else MUTED
         start = np.full(len(path), values.iloc[0])
         marks: list[Mark] = [Band(step, start - error, start + error, color), Line(step, values, color)]
-        marks += [Points(step, values, color, 4)] * (len(path) <= 40)
-        marks += [Points(step[unmet], values[unmet], _INFEASIBLE, 7, hollow=True)] * (name in errors)
+        marks += [Points(step, values, color, 4)] if len(path) <= 40 else []
+        marks += [Points(step[unmet], values[unmet], _INFEASIBLE, 7, hollow=True)] if name in errors else []
         panels.append(Panel(marks, Axis("whole"), title=name))
     legend: dict[str, Mark] = {"predicted": Line((), (), _COLOR), "start ± test RMSE": Band((), (), (), _COLOR)}
     legend |= {"control": Line((), (), MUTED)}
     legend |= {"constraints not met": Points((), (), _INFEASIBLE, 7, hollow=True)} if unmet.any() else {}
     caption = "Step 0 is the row as it was. A change that stays within the band is smaller than the model's own error."
-    caption += " `path.csv` has the other controls." * (len(errors) + len(moved) > _MOST_PANELS)
+    caption += " `path.csv` has the other controls." if len(errors) + len(moved) > _MOST_PANELS else ""
     return Figure("path", "The search, step by step", caption, Chart(panels, "step", legend=legend, height=110), path)
 
 

@@ -66,8 +66,8 @@ def deciding(symbol: str) -> float:
 
 def connected(symbol: str, left: Array, right: Array) -> Array:
     """`and` or `or`."""
-    settled = deciding(symbol)
-    return namespace(left, right).where((left == settled) | (right == settled), settled, left * right)
+    xp, settled = namespace(left, right), deciding(symbol)
+    return xp.where((left == settled) | (right == settled), settled, xp.where(any_missing([left, right]), np.nan, 1 - settled))
 
 
 def extreme(name: str, *operands: Array) -> Array:

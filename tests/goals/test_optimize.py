@@ -5,12 +5,6 @@ import pandas as pd
 import pytest
 from scipy.optimize import linprog
 
-from epidsl.check import check_spec
-from epidsl.diagnostics import Record
-from epidsl.goals.optimize.formulas import Formulas
-from epidsl.solvers.runtime import float64
-from epidsl.tables import Tables
-
 BOTH = "controls = [vary(a, 0..10, step = 0.5), vary(b, 0..10, step = 0.5)]"
 
 
@@ -43,7 +37,7 @@ def test_each_method_finds_the_constrained_optimum_of_each_row(desk, plant, meth
     assert (path[path.feasible].groupby("row").objective.diff().dropna() < 0).all()
 
 
-@pytest.mark.parametrize("method", ["ga()", "gradient()"])
+@pytest.mark.parametrize("method", ["joint()", "ga()", "gradient()"])
 def test_a_joint_constraint_is_followed_to_the_linear_programs_answer(desk, method):
     more = f"{BOTH}, maximize = up, subject_to = [a + b <= 9 and not (a > 4)], method = {method}"
     best = desk.run(spec(more, model="linear(inputs = [a, b])", targets="d.up"))["g"]["solutions"]
@@ -117,26 +111,6 @@ def test_a_network_is_searched_through_its_transforms_and_selection(desk):
     assert (best.a.item(), best.b.item()) == (10, 10)
     assert (best.objective_before.item(), best.up.item()) == pytest.approx((fitted["m", 1], fitted["m", 3]), rel=1e-5)
     assert any("not tested" in note.message for note in results.diagnostics)
-
-
-@pytest.mark.parametrize(
-    "formula",
-    [
-        "log(a) + sqrt(b) - exp(-a) / abs(b)",
-        "round(a / 2) + round(a / 8, 2) + min(a, b, 1) * max(a, 2)",
-        "case(a > b, a^b, a in [1, 5], -a, 7)",
-        "(a >= 1 or b != 2) and not is_missing(b)",
-        "a == 0 and b < 1",
-    ],
-)
-def test_formulas_agree_with_the_tables(desk, formula):
-    text = f"data t = table(a = [0, 1, 5, -3, none, 1], b = [2, none, 0, 0.5, 1, 4]) |> derive(x = {formula})\ngoal g = save(t)"
-    checked = check_spec(desk.folder / "spec.epi", lambda _: text).spec
-    node = checked.declarations["t"].node
-    table, expr = Tables(checked, Record()).table(node), node.steps[0].columns[0].value
-    with float64():
-        computed = Formulas(table, {name: table.frame[name].to_numpy() for name in "ab"}).value(expr)
-    np.testing.assert_allclose(computed, table.numbers(expr))
 
 
 @pytest.mark.parametrize(

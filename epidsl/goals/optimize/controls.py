@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from epidsl.goals.fitted import Fitted
 
 _DEFAULT_STEPS = 100
-_FINE_STEPS = 1000
+_FINE_STEPS = 2000
 _MOST_STEPS = 1e15
 _ROUNDING = 1e-9
 

@@ -80,7 +80,7 @@ class Findings:
             message = "without test errors the constraints have no margin, so one at its edge fails half the time"
             self._warn(message, "give the model's goal a `test`")
         elif uncertain and self._feasible.any():
-            least, usual = (_percent(summary(chance[self._feasible])) for summary in (np.min, np.median))
+            least, usual = (percent(summary(chance[self._feasible])) for summary in (np.min, np.median))
             chances = f"at least {least} in each feasible row, with a median of {usual}" if least != usual else least
             self._say(f"by the model's test errors, the chance that the constraints hold is {chances}")
         if (failed := ~self._feasible & ~unknown & (standing.stray == 0)).any():
@@ -88,7 +88,7 @@ class Findings:
             at = f" at a confidence of {100 * goal.confidence:g}%" if margin else ""
             message = f"no feasible setting was found{at}{self._for(failed)}, and `solutions` shows the nearest miss"
             if margin and not self._many:
-                message += f", whose chance of holding is {_percent(chance[0])}"
+                message += f", whose chance of holding is {percent(chance[0])}"
             others = "lower `confidence`" if margin else "try another `method`"
             self._warn(message, f"widen the controls, relax `subject_to`, or {others}")
         if unknown.any():
@@ -108,8 +108,8 @@ class Findings:
         if walk.region.unfamiliar.any():
             message = f"inputs that cannot be set lie outside the training data{self._for(walk.region.unfamiliar)}"
             self._warn(f"{message}, so the test errors may not hold there", "train on rows like these, or confirm by a trial")
-        if walk.region.limits and (edge := self._feasible & walk.region.is_at_edge(walk.settings.values(walk.steps))).any():
-            self._note(f"the search stopped at the edge of the combinations seen in training{self._for(edge)}")
+        if (edge := self._feasible & walk.is_at_edge_of_data()).any():
+            self._note(f"the best setting lies at the edge of the combinations seen in training{self._for(edge)}")
 
     def on_controls(self, stated: Sequence[Control], used: Sequence[Control]) -> None:
         settings, settled = self._walk.settings, {control.name: control for control in used}
@@ -128,6 +128,8 @@ class Findings:
         self._say("the model learned from association, so it may not show what changing a control would cause")
 
 
-def _percent(chance: float) -> str:
-    """A finite test cannot show that a constraint is certain to hold."""
-    return "over 99%" if chance > 0.995 else f"{100 * chance:.0f}%"
+def percent(chance: float) -> str:
+    """A finite test cannot show that a constraint is certain to hold, or to fail."""
+    if np.isnan(chance):
+        return ""
+    return "over 99%" if chance > 0.995 else "under 1%" if chance < 0.005 else f"{100 * chance:.0f}%"

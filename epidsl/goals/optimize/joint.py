@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 
@@ -17,15 +18,16 @@ _WHOLE_GRID = 2048
 """Up to this many settings, all are tried."""
 _SAMPLED = 16
 """Each start is the best of this many settings."""
-_SCOUTING, _FINISHING = 8, 30
-"""Iterations from every start, and then from the best few."""
+_SCOUTING, _FINISHING, _RETREATING = 8, 30, 4
+"""Iterations from every start, then from the best few, and then away from the limits."""
 _FINALISTS = 2
 _PENALTY = 30
 """Between starts, the worth of an excess against the cost, each in its own standard deviations."""
 _COARSE = 100
 """A control with fewer steps than this loses too much by mere rounding."""
 _ROUNDS = 6
-_NEIGHBOURS = 200
+_CUBE, _SCATTERED = 750, 200
+"""The most moves to try around a setting: all short ones, or some of them."""
 _SWEPT = 16
 _NUDGE = 1e-6
 
@@ -34,7 +36,7 @@ class _Relaxed:
     """The rows as `sqp.Problems`: each control is any share of its range, and the training data are one more constraint."""
 
     def __init__(self, walk: Walk, sample: Array) -> None:
-        self._walk, self._scale = walk, np.ones(1)
+        self._walk, self._scale, self._room = walk, np.ones(1), np.zeros(1)
         found = self._scaled(sample, np.ones(sample.shape[:2], bool))
         self._scale = arrays.or_one(arrays.deviation(found, 0)[0])
 
@@ -50,13 +52,22 @@ class _Relaxed:
         return found
 
     def values(self, points: Array, wanted: Array) -> Array:
-        return np.concatenate([self._scaled(points, wanted), self._walk.region.excesses(self._settings(points), wanted)], axis=2)
+        of_data = self._walk.region.excesses(self._settings(points), wanted)
+        return np.concatenate([self._scaled(points, wanted), of_data], axis=2) + self._room
+
+    def with_room_to_round(self, points: Array, free: Array) -> _Relaxed:
+        """With each limit tightened by as much as half a step of every `free` control can move it near these points."""
+        settings, everywhere = self._walk.settings, np.ones(points.shape[:2], bool)
+        slopes = np.nan_to_num(self.slopes(points, self.values(points, everywhere), everywhere, free), posinf=0, neginf=0)
+        tightened = copy.copy(self)
+        tightened._room = (np.abs(slopes) / np.maximum(settings.most - settings.least, 1)[:, None, free]).sum(axis=3) / 2
+        return tightened
 
     def slopes(self, points: Array, values: Array, wanted: Array, free: Array) -> Array:
         """The model's are finite differences, which need no second compilation."""
         nudges = np.where(points < 0.5, _NUDGE, -_NUDGE) * np.eye(len(free))[free, None, None]
         nudged = self._scaled(np.concatenate(points + nudges), np.tile(wanted, (len(nudges), 1)))
-        changes = nudged.reshape(len(nudges), *wanted.shape, -1) - values[..., : nudged.shape[2]]
+        changes = nudged.reshape(len(nudges), *wanted.shape, -1) - (values - self._room)[..., : nudged.shape[2]]
         of_model = np.moveaxis(changes / nudges.sum(axis=3, keepdims=True), 0, 3)
         of_data = self._walk.region.slopes(self._settings(points), wanted) * self._walk.settings.reach[:, None]
         return np.concatenate([of_model, of_data[..., free]], axis=2)
@@ -79,10 +90,10 @@ def search_jointly(walk: Walk, method: Joint, random: np.random.Generator) -> No
     leaders = np.argsort(sqp.merit(values, _PENALTY), axis=0, kind="stable")[:_FINALISTS]
     optima = sqp.solved(relaxed, scouts[leaders, walk.rows], everyone, sizes > 2, _FINISHING)[0]
     shifts = random.uniform(-1, 1, (OFFERED, 1, len(sizes))) * np.linspace(0, 2, OFFERED)[:, None, None]
-    _round(walk, optima, shifts, everyone)
+    _round(walk, relaxed, optima, everyone, sizes > 2, shifts)
     if (coarse := sizes < _COARSE).any() and not coarse.all():
         _refit_around_coarse(walk, relaxed, optima, coarse, shifts)
-    _climb(walk, _neighbours(len(sizes), random))
+    _climb(walk, settings.snapped(settings.spanning(optima[0])), _neighbours(len(sizes), random))
     for control in [*walk.influence] * 2:
         walk.sweep(control, _SWEPT, frugal=True)
 
@@ -95,10 +106,11 @@ def _sample(walk: Walk, starts: int, random: np.random.Generator) -> Array:
     return settings.snapped(steps)
 
 
-def _round(walk: Walk, optima: Array, shifts: Array, rows: Array) -> None:
-    """An optimum on a constraint's edge may be outside it once rounded, so other settings near it are offered too."""
-    for steps in walk.settings.spanning(optima):
-        walk.offer(np.where(rows[:, None], walk.settings.snapped(steps + shifts), walk.steps))
+def _round(walk: Walk, relaxed: _Relaxed, optima: Array, rows: Array, free: Array, shifts: Array) -> None:
+    """Offers a mask of rows the settings around each optimum, and around one far enough inside the limits to be rounded."""
+    inner = sqp.solved(relaxed.with_room_to_round(optima, free), optima, rows, free, _RETREATING)[0] if free.any() else optima
+    for steps in walk.settings.spanning(np.concatenate([optima, inner])):
+        walk.offer(np.where(rows[:, None], walk.settings.snapped(steps + shifts * free), walk.steps))
 
 
 def _refit_around_coarse(walk: Walk, relaxed: _Relaxed, optima: Array, coarse: Array, shifts: Array) -> None:
@@ -108,7 +120,8 @@ def _refit_around_coarse(walk: Walk, relaxed: _Relaxed, optima: Array, coarse: A
     for turn in range(_ROUNDS):
         before = walk.steps
         solutions, values = sqp.solved(relaxed, settings.shares(settings.snapped(steps)), moving, ~coarse, 2 * _SCOUTING)
-        _round(walk, solutions[sqp.merit(values, _PENALTY).argmin(axis=0), walk.rows][None], shifts, moving)
+        best = solutions[sqp.merit(values, _PENALTY).argmin(axis=0), walk.rows]
+        _round(walk, relaxed, best[None], moving, ~coarse, shifts)
         if turn and not (moving := moving & (walk.steps != before)[:, coarse].any(axis=1)).any():
             break
         steps = walk.steps + np.concatenate([moves, -moves])
@@ -116,16 +129,17 @@ def _refit_around_coarse(walk: Walk, relaxed: _Relaxed, optima: Array, coarse: A
 
 def _neighbours(controls: int, random: np.random.Generator) -> Array:
     """[moves, controls]: every short move if the controls are few, and otherwise moves of two or three at a time."""
-    if reach := int((_NEIGHBOURS ** (1 / controls) - 1) / 2):
+    if reach := int((_CUBE ** (1 / controls) - 1) / 2):
         return np.array(list(itertools.product(range(-reach, reach + 1), repeat=controls)))
-    moving = random.random((_NEIGHBOURS, controls)).argsort(axis=1) < random.integers(2, 4, (_NEIGHBOURS, 1))
+    moving = random.random((_SCATTERED, controls)).argsort(axis=1) < random.integers(2, 4, (_SCATTERED, 1))
     return np.unique(moving * random.choice([-2, -1, -1, 1, 1, 2], moving.shape), axis=0)
 
 
-def _climb(walk: Walk, moves: Array) -> None:
+def _climb(walk: Walk, centre: Array, moves: Array) -> None:
+    """Tries the moves from `centre`, and then from the best setting so far, for as long as that changes."""
     for _ in range(_ROUNDS):
-        before = walk.steps
         for part in np.array_split(moves, len(moves) // OFFERED + 1):
-            walk.offer(walk.settings.snapped(walk.steps + part[:, None]))
-        if (walk.steps == before).all():
+            walk.offer(walk.settings.snapped(centre + part[:, None]))
+        if (walk.steps == centre).all():
             break
+        centre = walk.steps

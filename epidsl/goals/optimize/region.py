@@ -9,8 +9,6 @@ import numpy as np
 from epidsl.arrays import Array
 from epidsl.models.support import Support
 
-_NEAR = 0.03
-
 
 class Region:
     """Arrays of settings are [.., rows, controls]. Until it has learned something, every setting is inside."""
@@ -43,9 +41,6 @@ class Region:
     def stray(self, values: Array, wanted: Array = True) -> Array:
         """[.., rows]: 0 inside the data, and otherwise how far outside."""
         return np.maximum(self.excesses(values, wanted), 0).sum(axis=-1)
-
-    def is_at_edge(self, values: Array) -> Array:
-        return (self.excesses(values) > -_NEAR).any(axis=-1)
 
     def slopes(self, values: Array, wanted: Array = True) -> Array:
         """[.., rows, limits, controls]: the gradient of `excesses`."""

@@ -9,6 +9,8 @@ from epidsl.goals.optimize.walk import Point, Standing, Walk
 
 _SHARES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
 """Of a control's remaining way, the longest first."""
+_LEAST_MOVE = 0.01
+"""As a share of the range. Otherwise a way into a narrow corner would take ever shorter steps."""
 _SPARE_STEPS = 24
 """After this many more steps than controls, only whole moves are made, so that a path stays short enough to follow."""
 
@@ -33,7 +35,8 @@ class _Way:
         """
         walk, settings = self.walk, self.walk.settings
         steps = self.steps + np.trunc(share * (walk.steps - self.steps))
-        movable = rows[:, None] & self.left & ((steps != self.steps) | (share == 1))
+        worthwhile = np.abs(steps - self.steps) > _LEAST_MOVE * (settings.most - settings.least)
+        movable = rows[:, None] & self.left & (worthwhile | (share == 1))
         if not len(controls := np.flatnonzero(movable.any(axis=0))):
             return np.zeros(len(rows), bool)
         possible = movable.T[controls]

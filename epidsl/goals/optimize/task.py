@@ -103,7 +103,8 @@ class Task:
 
 def has_own_fits(fitted: Fitted) -> bool:
     """Whether it is fitted to each of several series by itself."""
-    return len(fitted.view.keys) > 1 and not all(model.pool for model in settled(fitted.node) if isinstance(model, Learner))
+    learners = [model for model in settled(fitted.node) if isinstance(model, Learner)]
+    return len(fitted.view.keys) > 1 and not all(model.pooled(fitted.view.task) for model in learners)
 
 
 def _series_of(table: Table, apart: bool) -> Array:

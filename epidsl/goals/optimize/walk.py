@@ -14,6 +14,8 @@ from epidsl.goals.optimize.surface import Outcome, Surface
 OFFERED = 32
 """Candidates at a time, which bounds the memory that many rows need."""
 _PROBES = 8
+_SHORT_MOVE = 0.005
+"""As a share of the range."""
 _NOISE = 1e-12
 
 
@@ -72,13 +74,27 @@ class Walk:
         self.weights = 1 / np.where(spans.any(axis=0), spans.max(axis=0, initial=0), 1)
         """[rows, 1 + limits]: what brings the cost and each shortfall to a common scale."""
 
-    def standing_of(self, values: Array, outcome: Outcome, rival: Standing | None = None) -> Standing:
-        """Distances from the data are slow to find, so settings that `rival` beats whatever theirs is are put last."""
+    def standing_of(self, values: Array, outcome: Outcome) -> Standing:
+        standing = self._if_inside(outcome)
+        return standing._replace(stray=standing.stray + self.region.stray(values, np.isfinite(standing.stray)))
+
+    def _if_inside(self, outcome: Outcome) -> Standing:
+        """The standing of settings that lie within the data. Those that cannot be predicted come last."""
         shortfall = (np.maximum(outcome.excesses, 0) * self.weights[:, 1:]).sum(axis=-1)
         known = np.isfinite(shortfall + outcome.cost) & np.isfinite(outcome.targets).all(axis=-1)
-        at_best = Standing(*(np.where(known, part, np.inf) for part in (0, shortfall, outcome.cost)))
-        hopeful = known if rival is None else known & ~rival.beats(at_best)
-        return at_best._replace(stray=np.where(hopeful, self.region.stray(values, hopeful), np.inf))
+        return Standing(*(np.where(known, part, np.inf) for part in (0, shortfall, outcome.cost)))
+
+    def _contenders(self, values: Array, outcome: Outcome, frugal: bool) -> Standing:
+        """As `standing_of`, but candidates that cannot win come last, since distances from the data are slow to find."""
+        standing = self._if_inside(outcome)
+        hopeful = ~self.standing.beats(standing) if frugal else standing.beats(self.standing)
+        hopeful &= np.isfinite(standing.stray)
+        favourite = hopeful & (np.arange(len(values))[:, None] == np.lexsort(standing[::-1], axis=0)[0])
+        stray = np.where(favourite, self.region.stray(values, favourite), np.inf)
+        # Once a row's favourite is found to be inside, only its equals are still of interest.
+        settled = (stray == 0).any(axis=0) & (standing.cost != standing.cost[favourite.argmax(axis=0), self.rows])
+        others = hopeful & ~favourite & ~settled
+        return standing._replace(stray=np.where(others, self.region.stray(values, others), stray))
 
     def meets(self, standing: Standing) -> Array:
         return (standing.stray == 0) & (standing.shortfall == 0) & self.settings.reachable
@@ -89,16 +105,17 @@ class Walk:
         With `frugal`, a row also moves to a setting that is as good and nearer to where it began.
         """
         for first in range(0, len(candidates), OFFERED):
-            self._take_best(candidates[first : first + OFFERED], self.standing, frugal)
+            values = self.settings.values(some := candidates[first : first + OFFERED])
+            outcome = self.surface.at(values)
+            self._take_best(some, outcome, self._contenders(values, outcome, frugal), frugal)
 
     def ranked(self, candidates: Array) -> Array:
         """Offers the candidates, and returns their order in each row, best first."""
-        return self._take_best(candidates, None, False)
+        outcome = self.surface.at(values := self.settings.values(candidates))
+        return self._take_best(candidates, outcome, self.standing_of(values, outcome), False)
 
-    def _take_best(self, candidates: Array, rival: Standing | None, frugal: bool) -> Array:
-        values = self.settings.values(candidates)
-        outcome = self.surface.at(values)
-        standing, travel = self.standing_of(values, outcome, rival), np.abs(candidates).sum(axis=2)
+    def _take_best(self, candidates: Array, outcome: Outcome, standing: Standing, frugal: bool) -> Array:
+        travel = np.abs(candidates).sum(axis=2)
         order = np.lexsort((travel, *reversed(standing)), axis=0)
         best = order[0], self.rows
         leader = Standing(*(part[best] for part in standing))
@@ -126,6 +143,14 @@ class Walk:
                 return
             low, high = np.maximum(low, self.steps[own] - stride + 1), np.minimum(high, self.steps[own] + stride - 1)
             points = min(points, OFFERED)
+
+    def is_at_edge_of_data(self) -> Array:
+        """[rows]: whether a short move of some control, within its range, would leave the training data."""
+        settings, edge = self.settings, np.zeros(len(self.rows), bool)
+        for control in np.eye(self.steps.shape[1]):
+            move = control * np.ceil(_SHORT_MOVE * (settings.most - settings.least))
+            edge |= self.region.stray(settings.values(settings.snapped(self.steps + np.array([move, -move])))).any(axis=0)
+        return edge
 
     def record(self) -> None:
         """Adds the rows that have moved to the path."""
