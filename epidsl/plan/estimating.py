@@ -27,7 +27,7 @@ _CALL_SECONDS, _CALL_BYTES = 3e-4, 2000
 _COMPILING_SECONDS = 2.0
 _ROWS_FOR_SEARCH, _ROWS_PREDICTED_AT_ONCE = 512, 2**15
 # A prediction, with its intervals, scores and line of a CSV file.
-_PREDICTION = Cost(seconds=1e-5, kept=400)
+_PREDICTION = Cost(seconds=3e-6, kept=400)
 
 
 def cost_of(node: Model, view: View, repeats: int, origins: int) -> Cost:
