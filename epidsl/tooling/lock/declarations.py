@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from epidsl.diagnostics import listing
 from epidsl.ir.base import Node
 from epidsl.ir.printing import Printer, to_text
 from epidsl.ir.spec import Spec
@@ -42,16 +43,18 @@ def first_defaults() -> Defaults:
 def compare(spec: Spec, locked: Mapping[str, str], defaults_then: Defaults) -> tuple[list[str], list[str]]:
     """The declarations that changed, and the defaults that moved under those that did not."""
     nodes = declared(spec)
-    changes, moved = [f"{name} is gone" for name in locked if name not in nodes], []
+    changes = [f"{name} is gone" for name in locked if name not in nodes]
+    moved: dict[str, list[str]] = {}
     for name, node in nodes.items():
         printer = _EarlierPrinter(defaults=True, defaults_then=defaults_then)
         if name not in locked:
             changes.append(f"{name} is new")
         elif locked[name] == printer.definition(node):
-            moved += [f"{name}: {line}" for line in dict.fromkeys(printer.moved)]
+            for line in dict.fromkeys(printer.moved):
+                moved.setdefault(line, []).append(name)
         elif locked[name] != to_text(node, defaults=True):
             changes.append(f"{name} changed")
-    return changes, moved
+    return changes, [f"{line} (in {listing(names)})" for line, names in moved.items()]
 
 
 @dataclass(frozen=True)
