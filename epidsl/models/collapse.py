@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from epidsl import arrays
@@ -18,6 +20,7 @@ _MISSED = 0.1
 _CHANCE = 12
 """Over n rows, chance alone very seldom takes off more than this many nths."""
 _MOST_FEATURES = 32
+_MOST_KNOTS = 10
 
 
 def live_share(architecture: Architecture, weights: Array, x: Array) -> Array:
@@ -30,10 +33,11 @@ def live_share(architecture: Architecture, weights: Array, x: Array) -> Array:
     return np.min(shares, axis=0)
 
 
-def collapsed(x: Array, y: Array, predicted: Array, live: Array, squared: bool) -> Array:
+def collapsed(x: Array, y: Array, predicted: Array, live: Array, squared: bool, surely: bool = False) -> Array:
     """[R]: whether a repeat is a constant, or has few live units, although the data hold a pattern that it misses.
 
     `y` is [N, outputs] and `predicted` [R, N, outputs]. The loss is `squared` error, or else absolute.
+    `surely` asks for twice the evidence, as is fit for failing a network rather than restarting it.
     """
     verdict = np.zeros(len(predicted), bool)
     for output, rows in enumerate(np.isfinite(y).T):
@@ -41,19 +45,31 @@ def collapsed(x: Array, y: Array, predicted: Array, live: Array, squared: bool) 
             target, own = y[rows, output], predicted[:, rows, output]
             suspect = (own.std(axis=1) < _CONSTANT * target.std()) | (live <= _FEW_UNITS)
             if suspect.any():
-                verdict[suspect] |= _misses_a_pattern(x[rows], target, target - own[suspect], 2 if squared else 1)
+                verdict[suspect] |= _misses_a_pattern(x[rows], target, target - own[suspect], 2 if squared else 1, surely)
     return verdict
 
 
-def _misses_a_pattern(x: Array, y: Array, errors: Array, power: int) -> Array:
+def _misses_a_pattern(x: Array, y: Array, errors: Array, power: int, surely: bool) -> Array:
     """[R]: whether a regression on the inputs, straight or curved, predicts the errors of rows that it has not seen."""
-    x = (x - arrays.mean(x, 0)) / arrays.or_one(arrays.deviation(x, 0))
-    random, width = np.random.default_rng(0), min(len(x) // 4, _MOST_FEATURES)
-    curved = np.tanh(x @ random.normal(size=(x.shape[1], width)) * 1.5 / np.sqrt(x.shape[1]) + random.normal(size=width))
-    least = np.min([np.mean(np.abs(_left_out(design, errors)) ** power, axis=1) for design in (x, curved)], axis=0)
+    least = np.min([np.mean(np.abs(_left_out(design, errors)) ** power, axis=1) for design in _designs(x)], axis=0)
     of_constant = np.mean(np.abs(y - y.mean()) ** power)
     gain = np.mean(np.abs(errors) ** power, axis=1) - least
-    return (gain > max(_MISSED, _CHANCE / len(x)) * of_constant) & (of_constant > 0)
+    needed = max(_MISSED, _CHANCE / len(x))
+    if surely:
+        # Over few rows, twice the share would be more than the whole loss.
+        needed = min(2 * needed, (1 + needed) / 2)
+    return (gain > needed * of_constant) & (of_constant > 0)
+
+
+def _designs(x: Array) -> Iterator[Array]:
+    """The inputs as they are, random curves of them all, and, if they are few, a broken line in each by itself."""
+    x = (x - arrays.mean(x, 0)) / arrays.or_one(arrays.deviation(x, 0))
+    yield x
+    random, width = np.random.default_rng(0), min(len(x) // 4, _MOST_FEATURES)
+    yield np.tanh(x @ random.normal(size=(x.shape[1], width)) * 1.5 / np.sqrt(x.shape[1]) + random.normal(size=width))
+    for column in x.T if x.shape[1] <= _MOST_FEATURES else ():
+        knots = np.unique(np.quantile(column, np.linspace(0, 1, min(width, _MOST_KNOTS))))
+        yield np.column_stack([np.interp(column, knots, at_knots) for at_knots in np.eye(len(knots))])
 
 
 def _left_out(design: Array, targets: Array) -> Array:

@@ -60,8 +60,9 @@ class Network:
         for attempt in range(_RESTARTS + 1):
             outputs = self.outputs(state, examples.x[rows])[:, :, : y.shape[1]]
             live = live_share(recipe.architecture, state["weights"], scaled.x[rows])
-            dead = collapsed(scaled.x[rows], y, outputs[..., outputs.shape[-1] // 2], live, recipe.loss in ("mse", "binary"))
-            if not dead.any() or attempt == _RESTARTS:
+            squared, last_attempt = recipe.loss in ("mse", "binary"), attempt == _RESTARTS
+            dead = collapsed(scaled.x[rows], y, outputs[..., outputs.shape[-1] // 2], live, squared, surely=last_attempt)
+            if not dead.any() or last_attempt:
                 break
             fresh = np.array([np.random.SeedSequence([seed, attempt]).generate_state(1)[0] for seed in seeds[dead].tolist()])
             again, restarts = self._trained(recipe, scaled, fresh), restarts + len(fresh)

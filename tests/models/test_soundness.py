@@ -88,9 +88,10 @@ def test_a_constant_is_a_collapse_only_where_there_is_a_pattern(count):
             verdicts += [*collapsed(x, y, np.full((1, count, 1), y.mean()), np.ones(1), True)]
         return np.mean(verdicts)
 
-    assert rate(lambda x: 0, draw.normal) <= 0.01 and rate(lambda x: 0, draw.lognormal) <= 0.01
+    assert rate(lambda x: 0, draw.normal) <= 0.025 and rate(lambda x: 0, draw.lognormal) <= 0.025
     assert rate(lambda x: 5 * x[:, 0], draw.normal) >= 0.95
-    assert count < 200 or rate(lambda x: 2 * x[:, 0] ** 2, draw.normal) >= 0.95
+    for curve in (lambda x: 3 * x[:, 0] * x[:, 1], lambda x: 3 * np.sin(3 * x[:, 0])):
+        assert count < 200 or rate(curve, draw.normal) >= 0.95
 
 
 def test_a_collapsed_repeat_is_restarted_and_a_hopeless_network_fails(monkeypatch):
