@@ -82,10 +82,11 @@ def rounded(values: Array, digits: Array) -> Array:
     2.675 is stored just below itself, yet must round up. So it is compared with 267.5 / 100, which is stored the same way.
     """
     xp = namespace(values, digits)
-    # With digits that vary by row, XLA cannot turn the divisions below into less exact multiplications.
+    # XLA would turn a division by a constant, or by a power, into a less exact multiplication. This and `rint` prevent it.
     digits = xp.where(xp.isnan(values), np.nan, digits)
     with np.errstate(all="ignore"):
-        up, down, size = 10.0 ** xp.maximum(digits, 0), 10.0 ** xp.maximum(-digits, 0), xp.abs(values)
+        up, down = (xp.rint(10.0 ** xp.maximum(places, 0)) for places in (digits, -digits))
+        size = xp.abs(values)
         below = xp.floor(size * up / down)
         nearest = xp.where(size >= (below + 0.5) / up * down, below + 1, below) / up * down
         return xp.where(below >= 2**52, values, xp.where((values < 0) & (nearest > 0), -nearest, nearest))

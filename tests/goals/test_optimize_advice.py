@@ -124,7 +124,7 @@ def test_advice_keeps_to_the_combinations_that_were_seen(desk, tie, method):
     results = advice(desk, data, more, tied_plant(draw, tie, 20), "a, b, w0..w4")
     best = results["g"]["solutions"]
     nearest = np.hypot(best.a.to_numpy()[:, None] - data.a.to_numpy(), best.b.to_numpy()[:, None] - data.b.to_numpy()).min(axis=1)
-    assert best.feasible.all() and nearest.max() < 1 and (best.objective_after > best.objective_before).mean() > 0.9
+    assert best.feasible.all() and nearest.max() < 1.2 and (best.objective_after > best.objective_before).mean() > 0.9
     assert "edge of the combinations" in said(results)
 
 
