@@ -140,6 +140,9 @@ LEAKS = {
     "a second time column": forecast(
         f"raw |> join(raw |> derive(t = before, x = y) |> keep([place, t, x]), on = [place, t]) |> {PANEL}"
     ),
+    "a second time column, renamed": forecast(
+        f"raw |> join(raw |> keep([place, before, rain]) |> rename(t = before, x = rain), on = [place, t]) |> {PANEL}"
+    ),
     "a year and a month": forecast(in_parts("13 - mo"), test="last(9)"),
     "an inline table": forecast(f"{INLINE} |> join({INLINE} |> derive(t = 13 - t, x = y) |> keep([t, x]), on = [t]) |> {SERIES}"),
     "next month's weather": forecast(f"raw |> {beside(WEATHER, -1, 'temp', 't')} |> {PANEL}"),
@@ -255,11 +258,19 @@ def test_a_run_follows_a_leak_through_a_saved_table(desk, folder):
 def test_no_file_is_read_twice(folder, monkeypatch):
     paths, read = [], Reader.read
     monkeypatch.setattr(Reader, "read", lambda self, node: paths.append(node.path.text) or read(self, node))
-    errors(folder, HONEST["known weather"])
+    errors(folder, LEAKS["next month's weather"])
     assert sorted(paths) == ["raw.csv", "weather.csv"]
 
 
-def test_steps_that_move_no_value_are_not_rebuilt(folder, monkeypatch):
+@pytest.mark.parametrize(
+    "step",
+    [
+        'join(table(place = ["a", "b", "c"], x = 1..3), on = [place])',
+        f"join({WEATHER} |> rename(x = temp), on = [t])",
+        "join(raw |> summarize(by = [t], x = sum(y)), on = [t])",
+    ],
+)
+def test_steps_that_move_no_value_are_not_rebuilt(folder, monkeypatch, step):
     monkeypatch.delattr(rebuilding.Rebuilt, "stepped")
-    spec = f'raw |> join(table(place = ["a", "b", "c"], n = 1..3), on = [place]) |> {PANEL} |> derive(x = n * lag(y))'
+    spec = f"raw |> {step} |> {PANEL} |> derive(x = x * lag(y))"
     assert errors(folder, forecast(spec)) == []

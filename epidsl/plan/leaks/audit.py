@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from epidsl.check.lineage.values import Copy, Value, reachable
 from epidsl.diagnostics import Code, SpecError, fault, listing
 from epidsl.ir import tables as ir
 from epidsl.ir.base import Node
-from epidsl.ir.expressions import Apply, Duration
-from epidsl.ir.kinds import Step
+from epidsl.ir.expressions import Duration
 from epidsl.ir.kinds import Table as TableNode
-from epidsl.plan.leaks.rebuilding import ROW, Ends, Rebuilt, Way, disturbed, sources_of
+from epidsl.plan.leaks.exemption import moves_no_value, steps_of
+from epidsl.plan.leaks.rebuilding import ROW, Ends, Rebuilt, Way, disturbed
 from epidsl.plan.leaks.sights import Change, Fit, Sight, changes, own_row_changes
 from epidsl.plan.leaks.sources import Chosen, Source, Sources
 from epidsl.plan.leaks.usage import Usage, behind
@@ -22,7 +23,7 @@ from epidsl.tables import Table
 from epidsl.view import Array
 
 # Each trial rebuilds the tables, so large ones get few. A leak that comes from a step shows at nearly every origin.
-_ROWS_IN_ALL_TRIALS = 2_000_000
+_ROWS_IN_ALL_TRIALS = 500_000
 _FEWEST_TRIALS, _MOST_TRIALS = 2, 12
 
 
@@ -38,7 +39,7 @@ class Leak:
 
 def require_unmoved(usage: Usage, fits: Sequence[Fit]) -> None:
     sources = Sources(usage)
-    if _stays_in_place(usage, sources):
+    if moves_no_value(usage, sources):
         return
     audit = _Audit(usage, sources.all)
     rows = max(len(usage.grid.table), sum(len(source.table) for source in sources.all))
@@ -53,29 +54,6 @@ def require_unmoved(usage: Usage, fits: Sequence[Fit]) -> None:
     if audit.failure and not audit.rebuilds:
         message = f"the tables could not be rebuilt from disturbed data, so only their lineage was checked: {audit.failure}"
         usage.grid.table.warn(message, usage.goal.place_of("target"))
-
-
-def _stays_in_place(usage: Usage, sources: Sources) -> bool:
-    """Whether no step can bring a value to an earlier row, or from a held-out row to another."""
-    steps = [step for node in usage.nodes for step in _steps(node)]
-    if sum(isinstance(step, ir.Series) for step in steps) > 1:
-        return False
-    parts = (part for step in steps for part in step.walk(Apply, TableNode))
-    if usage.grid.layout is None and any(part.role == "lookback" for part in parts):
-        return False
-    # What is left are steps within a row, summaries that merge rows into one, and tables that are brought in.
-    main = sources_of(usage.goal.table)[0]
-    brought = [*usage.nodes[1:], *(step.table for step in steps if isinstance(step, ir.Join | ir.Update | ir.Stack))]
-    others = {source for node in brought for source in sources_of(node) if source in usage.sources}
-    if main not in usage.sources:
-        return not others
-    return main not in others and all(sources.is_lookup(source, main) for source in others)
-
-
-def _steps(node: TableNode) -> Iterator[Step]:
-    """The steps of a table, and of those that it brings in, as often as they are taken."""
-    for pipeline in node.walk(ir.Pipeline, ir.InlineTable):
-        yield from ir.flattened(pipeline.steps)
 
 
 def _spread_out(fits: Sequence[Fit]) -> list[Fit]:
@@ -99,12 +77,18 @@ class _Audit:
         regular = all(step.step is not None for node in usage.nodes for step in node.walk(ir.Series, ir.InlineTable))
         return regular and self.grid.layout is not None and any(map(usage.feels_rows, usage.used))
 
+    @cached_property
+    def _inputs_reach_answers(self) -> bool:
+        usage = self.usage
+        inputs = [usage.frame.value(entry) for entry in usage.inputs.values()]
+        return usage.counts_rows or bool(_touched(usage, inputs, self._outcomes(np.isfinite)))
+
     def leaks(self, fit: Fit, way: Way) -> Iterator[Leak]:
         if fit.hidden is not None or self.grid.layout is None:
             yield from self._held_out(fit, way)
         else:
             yield from self._future(fit, way)
-        if fit.tested is not None and len(fit.tested) and way is not Way.REMOVED:
+        if fit.tested is not None and len(fit.tested) and way is not Way.REMOVED and self._inputs_reach_answers:
             yield from self._own_answer(fit, way)
 
     def _future(self, fit: Fit, way: Way) -> Iterator[Leak]:
@@ -248,5 +232,5 @@ def _route(usage: Usage, values: Sequence[Value], touched: Mapping[TableNode, li
     for value in reachable(values, lambda value: value.parts):
         if isinstance(value, Copy) and value.match and (not moved or moved & behind(value.parts)):
             return value.match.step
-    steps = [step for step in _steps(usage.goal.table) if step != usage.frame.series]
+    steps = [step for step in steps_of(usage.goal.table) if step != usage.frame.series]
     return next((step for step in steps if isinstance(step, ir.Stack | ir.Series)), None)

@@ -50,13 +50,16 @@ def _moved(values: pd.Series, rows: Array, up: bool) -> pd.Series:
         options = values.dropna().drop_duplicates()
         order = pd.to_numeric(options, errors="coerce") if cells.mostly_numbers(values) else options.rank()
         return values.mask(rows, options[order.idxmax() if up else order.idxmin()])
-    if values.dropna().isin((0, 1)).all():
-        return values.mask(rows, float(up))
-    low, high = values.min(), values.max()
+    numbers = values.to_numpy(float)
+    low, high = np.nanmin(numbers), np.nanmax(numbers)
     leap = 2 * np.ceil(high - low) + 1
-    if up:
-        return values.mask(rows, values.fillna(high) + leap)
-    return values.mask(rows, values.fillna(low) - leap if low < 0 else low // 2 if low > 1 else 0.0)
+    if (np.isnan(numbers) | (numbers == 0) | (numbers == 1)).all():
+        moved = float(up)
+    elif up:
+        moved = np.fmax(numbers, low) + leap
+    else:
+        moved = np.fmin(numbers, high) - leap if low < 0 else low // 2
+    return pd.Series(np.where(rows, moved, numbers))
 
 
 def sources_of(node: Node) -> list[TableNode]:

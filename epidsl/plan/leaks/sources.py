@@ -60,10 +60,12 @@ class Sources:
                     found[node] = source
         return list(found.values())
 
-    def is_lookup(self, node: TableNode, main: TableNode) -> bool:
-        """Whether a source has no time, none of the target, and is no copy of the `main` one."""
-        usage = self.usage
-        return not (usage.columns(node, usage.outcomes) or self._clock_beside(node, main) or self._same_rows(node, main))
+    def holds_target(self, node: TableNode, main: TableNode) -> bool:
+        """Whether the target is made of a source, or the source is a copy of the `main` one."""
+        return bool(self.usage.columns(node, self.usage.outcomes) or self._same_rows(node, main))
+
+    def is_dated(self, node: TableNode, main: TableNode) -> bool:
+        return bool(self._clock_beside(node, main))
 
     def _landed(self) -> dict[TableNode, tuple[Landing, Landing]]:
         """For each source behind the goal's rows, where its rows land, and where they land as the target."""
@@ -181,7 +183,7 @@ class Sources:
         # A census that is not lined up step by step stands for all the years about it.
         in_step = usage.columns(node, usage.time_keys) and not dating.is_coarser(steps)
         drift = 0.0 if in_step else dating.slow_drift(steps, self.grid)
-        measured = [name for name in self._measured(node) if name not in clock and _varies(table.frame[name], units, drift)]
+        measured = _varying(table.frame[[name for name in self._measured(node) if name not in clock]], units, drift)
         return Source(node, table, Landing(steps), measured) if measured else None
 
 
@@ -201,9 +203,10 @@ def _telling(values: pd.DataFrame) -> Array:
     return (values.notna() & ~values.isin([0])).any(axis=1).to_numpy()
 
 
-def _varies(values: pd.Series, units: Array, drift: float) -> bool:
-    """Whether a column changes within a unit, by more than this share of its size."""
-    if cells.kind_of(values) != "numbers":
-        return bool(values.groupby(units).nunique().max() > 1)
-    low, high = values.groupby(units).min(), values.groupby(units).max()
-    return bool((high - low > drift * low.abs()).any())
+def _varying(frame: pd.DataFrame, units: Array, drift: float) -> list[str]:
+    """The columns that change within a unit, by more than this share of their size."""
+    numbers = frame.select_dtypes(float)
+    by_unit = pd.DataFrame(numbers.to_numpy(), columns=numbers.columns).groupby(units)
+    low, high = by_unit.min(), by_unit.max()
+    others = (name for name in frame.columns.difference(numbers.columns) if frame[name].groupby(units).nunique().max() > 1)
+    return [*numbers.columns[(high - low > drift * low.abs()).any()], *others]
