@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from epidsl.evidence.findings import METRIC_NAMES
 from epidsl.report.charts.layout import Chart, Panel
 from epidsl.report.charts.marks import FAINT, MUTED, Band, Line, Mark, Points, Rule, Segments
 from epidsl.report.charts.scales import Axis
 from epidsl.report.content import Figure, evenly, sentences, stated_p
 from epidsl.report.digest import Digest
-from epidsl.report.standings import METRIC_NAMES
 
 _MOST_MODELS = 9
 _MOST_NAMED_SERIES = 30
