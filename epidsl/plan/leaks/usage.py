@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import cast
 
 from epidsl.check.lineage.frames import Frame, Tracer
 from epidsl.check.lineage.trails import Calendar
@@ -42,7 +43,7 @@ def in_its_row(value: Value) -> set[Value]:
 class Usage:
     def __init__(self, goal: ModelGoal, tables: Tables, grid: Grid) -> None:
         self.original, self.tables, self.grid = tables, Rebuilt(tables), grid
-        self.goal = goal = self._without_saves(goal)
+        self.goal = goal = cast(ModelGoal, self._without_saves(goal))
         self._tracer = Tracer(self.tables.goals, lambda node: list(self.tables.table(node).frame.columns))
         self.frame = self._tracer.frame(goal.table)
         models = [entrant.model for entrant in goal.entrants()]
