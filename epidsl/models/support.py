@@ -83,7 +83,7 @@ class Support:
         kept = rows[np.random.default_rng(0).permutation(len(rows))[:_KEPT_ROWS], :_JOINT_INPUTS]
         varied = np.flatnonzero(arrays.deviation(kept, 0)[0] > 0)
         pairs = varied[_dependent_pairs(kept[:, varied])]
-        wanted = dict.fromkeys(tuple(np.intersect1d(group, varied)) for group in (varied, *together, *pairs))
+        wanted = dict.fromkeys(tuple(np.intersect1d(list(group), varied)) for group in (varied, *together, *pairs))
         distances = {group: found for group in wanted if (found := _held_out_distances(kept[:, list(group)])) is not None}
         groups = np.array([np.isin(np.arange(kept.shape[1]), group) for group in distances], bool)
         groups = groups.reshape(len(distances), kept.shape[1])

@@ -47,7 +47,8 @@ class Doubt:
             observed, predicted = tested.loc[tested["target"] == target, ["observed", "predicted"]].to_numpy(float).T
             lines.append(line := _size_line(predicted, observed - predicted))
             draws.append(_draws((observed - predicted) / _size(predicted, *line), count))
-        return cls(targets, np.column_stack(draws), *np.transpose(lines), floor, confidence)
+        at_zero, slope = np.transpose(lines)
+        return cls(targets, np.column_stack(draws), at_zero, slope, floor, confidence)
 
     def named_in(self, expr: Expr) -> list[int]:
         """The places of the targets that an expression names."""

@@ -62,11 +62,10 @@ class Findings:
             self._warn(message, "confirm it by a trial before changing the process")
 
     def on_moves(self, names: Sequence[str], path: pd.DataFrame) -> None:
-        if not self._many:
+        if not self._many and self._feasible.all():
             ends = zip(names, path[list(names)].iloc[0], path[list(names)].iloc[-1], strict=True)
             moves = listing([f"`{name}` from {old:.6g} to {new:.6g}" for name, old, new in ends if old != new], 12)
-            opening = "set" if self._feasible.all() else "the nearest miss sets"
-            self._say(f"{opening} {moves}" if moves else "no setting is changed")
+            self._say(f"set {moves}" if moves else "no setting is changed")
         lapses = path.loc[path.groupby("row")["feasible"].cummax() & ~path["feasible"], "row"]
         if isinstance(self._goal.method, Joint) and (rows := np.isin(self._numbers, lapses)).any():
             message = f"no way of one control at a time was found that stays feasible{self._for(rows)}"
