@@ -24,7 +24,7 @@ _SINGLE, _DOUBLE = 4, 8
 _PRODUCT, _ELEMENT = 3e-11, 1e-9
 # Python's part in each fit, and the objects that hold its result.
 _CALL_SECONDS, _CALL_BYTES = 3e-4, 2000
-_COMPILING_SECONDS = 2.0
+_COMPILING_SECONDS = 4.0
 _ROWS_FOR_SEARCH, _ROWS_PREDICTED_AT_ONCE = 512, 2**15
 # A prediction, with its intervals, scores and line of a CSV file.
 _PREDICTION = Cost(seconds=3e-6, kept=400)
@@ -114,7 +114,7 @@ def _search(start: Genetic | MindEvolution, shape: Architecture, rows: int) -> C
         history = start.rounds * (start.superior + start.temporary)
     # Without gradients to take, an LSTM needs only each step's output.
     outputs = sum(shape.hidden) * (shape.window[0] + 6) if shape.window else _units(shape)
-    seconds = scorings * start.population * (rows * _forward_seconds(shape) + 2 * _ELEMENT * shape.size)
+    seconds = scorings * start.population * (rows * _forward_seconds(shape) + 8 * _ELEMENT * shape.size)
     return Cost(seconds, _SINGLE * start.population * (copies * shape.size + rows * outputs), 2 * _SINGLE * history)
 
 
@@ -123,9 +123,8 @@ def _second_order(trainer: SecondOrder, shape: Architecture, rows: int) -> Cost:
     jacobian = rows * shape.outputs * shape.size
     side = min(rows * shape.outputs, shape.size)
     factorings = 2 if isinstance(trainer, Bayesian) else 1
-    epoch = 2 * _ELEMENT * jacobian * (shape.window[0] if shape.window else 1) + _PRODUCT * (
-        jacobian * side + factorings * side**3
-    )
+    derivatives = 2 * _ELEMENT * jacobian * (shape.window[0] if shape.window else 1)
+    epoch = derivatives + _DOUBLE / _SINGLE * _PRODUCT * (jacobian * side + factorings * side**3)
     working = _DOUBLE * (2 * jacobian + 3 * side**2 + rows * shape.outputs * _units(shape))
     return Cost(trainer.epochs * (epoch + 1e-5), working, 4 * _DOUBLE * trainer.epochs)
 

@@ -71,7 +71,7 @@ goal g = save(d)"""
     spec, other = desk.write("a.epi", text), desk.write("b.epi", text.replace("+ c7 ", "- c7 "))
     desk.epidsl("fmt", spec)
     np.testing.assert_allclose(desk.run(spec)["g"]["table"]["x"], 1000 + 10 * table.sum(axis=1))
-    assert "c38 + c39 + c0" in " ".join(desk.epidsl("explain", spec).out.split())
+    assert "n = 1 + 1 + 1" in desk.epidsl("explain", spec).out
     assert "- c7" in desk.epidsl("diff", spec, other, status=3).out
     desk.epidsl("lock", spec)
 
