@@ -12,10 +12,10 @@ import pandas as pd
 
 from benchmarks import arima, large_csv, networks, panels, sequences, warps
 from benchmarks.measuring import result
-from epidsl.diagnostics import Record
-from epidsl.load import load
-from epidsl.plan.forecast import ForecastPlan
-from epidsl.tables import Tables
+from epidsl.common.diagnostics import DiagnosticLog
+from epidsl.data import Tables
+from epidsl.language.load import load
+from epidsl.lowering.forecast import ForecastData
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def workloads(provinces: Path | None) -> list[Workload]:
 
 def _one_origin(folder: Path) -> float:
     spec = load(folder / "spec.epi").spec
-    plan = ForecastPlan(spec.goals["outlook"], Tables(spec, Record()))
+    plan = ForecastData(spec.goals["outlook"], Tables(spec, DiagnosticLog()))
     return 1 / (len(plan.test.origins) + 1 + len(plan.calibration(costly=True)))
 
 

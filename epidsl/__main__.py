@@ -1,3 +1,3 @@
-from epidsl.cli import script
+from epidsl.cli.process import script
 
 script()

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from epidsl.access import Paths
-from epidsl.device import Device
-from epidsl.diagnostics import Code, fault, suggest
+from epidsl.common.device import Device
+from epidsl.common.diagnostics import Code, fault, suggest
+from epidsl.language.access import Paths
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from epidsl.driver import Run
-    from epidsl.ir.spec import Spec
+    from epidsl.language.ir.spec import Spec
 
 
 class Results(Mapping[str, Mapping[str, "pd.DataFrame"]]):
@@ -73,8 +73,9 @@ def run(
 
     `allow` names folders that the spec may read besides its project.
     """
-    from epidsl import driver, outputs, store
-    from epidsl.load import load
+    from epidsl import driver
+    from epidsl.language.load import load
+    from epidsl.storage import outputs, run_folder
 
     overrides, names = (
         {name: _literal(value) for name, value in (set or {}).items()},
@@ -88,5 +89,5 @@ def run(
         checked.spec, driver.Options(names, seed, jobs, cache, cluster, device, overrides), checked.diagnostics
     )
     if out is not None:
-        store.write_run(finished, Path(out))
+        run_folder.write_run(finished, Path(out))
     return Results(finished)

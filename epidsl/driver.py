@@ -11,20 +11,20 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from epidsl.device import Device, device
-from epidsl.diagnostics import Code, Diagnostic, Record, SpecError
+from epidsl.common.device import Device, device
+from epidsl.common.diagnostics import Code, Diagnostic, DiagnosticLog, SpecError
+from epidsl.common.threads import cores, threads
+from epidsl.common.versions import versions
+from epidsl.data import NeedsResults, Table, Tables
 from epidsl.goals import check_goal, reuse_goal, run_goal
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.modelling import Saved
-from epidsl.ir.goals import ModelGoal
-from epidsl.ir.kinds import Goal
-from epidsl.ir.spec import Spec
-from epidsl.jobs import Progress, Runner
-from epidsl.plan.cost import Cost
-from epidsl.renewal import renewed, target_columns
-from epidsl.tables import NeedsResults, Table, Tables
-from epidsl.threads import cores, threads
-from epidsl.versions import versions
+from epidsl.goals.modelling.renewal import renewed, target_columns
+from epidsl.language.ir.goals import ModelGoal
+from epidsl.language.ir.kinds import Goal
+from epidsl.language.ir.spec import Spec
+from epidsl.lowering.cost import Cost
+from epidsl.runtime.jobs import Progress, Runner
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _check(goals: Mapping[str, Goal], context: Context) -> DataCheck:
 
 def check_data(spec: Spec) -> DataCheck:
     """Everything that the data shows without fitting."""
-    record = Record()
+    record = DiagnosticLog()
     context = Context(spec, Tables(spec, record), record, {}, Runner())
     checked = _check(spec.goals_to_run(), context)
     if spec.goals:
@@ -142,7 +142,7 @@ def _runner(options: Options, progress: Progress | None) -> Iterator[Runner]:
             if options.cluster is None:
                 yield Runner(options.cache, options.device, progress)
             else:
-                from epidsl.cluster import cluster_runner
+                from epidsl.runtime.cluster import cluster_runner
 
                 with cluster_runner(options.cluster, options.cache, options.device, progress) as runner:
                     yield runner
@@ -152,7 +152,7 @@ def _runner(options: Options, progress: Progress | None) -> Iterator[Runner]:
 
 def execute(spec: Spec, options: Options, warnings: Sequence[Diagnostic] = (), progress: Progress | None = None) -> Run:
     """`warnings` are the checker's, to be kept with the run's own."""
-    record, goals = Record(), _goals(spec, options)
+    record, goals = DiagnosticLog(), _goals(spec, options)
     with _runner(options, progress) as runner:
         context = Context(spec, Tables(spec, record), record, {}, runner)
         # A fault in the last goal should not wait for the first one's fits.
@@ -173,7 +173,7 @@ def execute(spec: Spec, options: Options, warnings: Sequence[Diagnostic] = (), p
 
 def predict(trained: Trained, data: Mapping[str, Path], progress: Progress | None = None) -> Run:
     """The saved models of each goal, on new files for some `data` declarations."""
-    spec, record, options = trained.spec, Record(), Options(cache=False)
+    spec, record, options = trained.spec, DiagnosticLog(), Options(cache=False)
     goals = spec.goals_to_run(list(trained.saved))
     for name in (name for name in trained.other_goals if name not in goals):
         message = f"the `{trained.other_goals[name]}` goal `{name}` is left out, since `predict` only applies saved models"

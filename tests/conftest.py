@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import epidsl
-from epidsl import cli
+from epidsl.cli import process
 
 # Compiled code is shared between tests, but never with the user's own cache.
 _CACHE = tempfile.TemporaryDirectory(prefix="epidsl-tests-")
@@ -51,7 +51,7 @@ class Desk:
     def epidsl(self, *arguments, status=0):
         """The command line."""
         self._capsys.readouterr()
-        done = Done(cli.main([str(argument) for argument in arguments]), *self._capsys.readouterr())
+        done = Done(process.main([str(argument) for argument in arguments]), *self._capsys.readouterr())
         assert done.status == status, done.out + done.err
         return done
 

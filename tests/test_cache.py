@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
 
-from epidsl import cache
-from epidsl.cache import Memory
+from epidsl.common.folders import CacheFiles
 from epidsl.driver import Options, execute
-from epidsl.folders import CacheFiles
-from epidsl.load import load
+from epidsl.language.load import load
+from epidsl.models import cache
+from epidsl.models.cache import FitCache
 from tests.conftest import series
 
 STATE = {"weights": np.arange(6.0).reshape(2, 3), "steps": np.array([1, 2]), "name": "é", "low": -np.inf, "none": None}
@@ -27,7 +27,7 @@ def own_cache(tmp_path, monkeypatch):
 
 
 def recalled(fit=lambda: STATE):
-    memory = Memory(on_disk=True)
+    memory = FitCache(on_disk=True)
     np.testing.assert_equal(memory.recall("meaning", fit), STATE)
     return memory.recalled
 

@@ -13,8 +13,8 @@ from distributed import Client
 from pandas.testing import assert_frame_equal
 
 from epidsl.driver import Options, execute
-from epidsl.jobs import Progress
-from epidsl.load import load
+from epidsl.language.load import load
+from epidsl.runtime.jobs import Progress
 
 SPEC = """data d = read("d.csv") |> series(time = t, by = [place])
 model net = bp(lags = 2, hidden = [2], pool = true, train = bayesian(10))
@@ -65,7 +65,7 @@ def test_a_cluster_gives_the_local_tables_though_a_worker_is_killed(desk):
 
 
 def test_an_unreachable_scheduler_is_named(desk, monkeypatch):
-    monkeypatch.setattr("epidsl.cluster._SECONDS_TO_CONNECT", 0.5)
+    monkeypatch.setattr("epidsl.runtime.cluster._SECONDS_TO_CONNECT", 0.5)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"

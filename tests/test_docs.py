@@ -7,10 +7,10 @@ import re
 import pandas as pd
 import pytest
 
-from epidsl.check import check_spec
-from epidsl.load import check_file, read_spec
-from epidsl.syntax import tree
-from epidsl.syntax.formatter import formatted
+from epidsl.language.check import check_spec
+from epidsl.language.load import check_file, read_spec
+from epidsl.language.syntax import tree
+from epidsl.language.syntax.formatter import formatted
 from epidsl.tooling.blocks import as_markdown
 from epidsl.tooling.code_pages import all_pages
 from epidsl.tooling.rendering import as_text
@@ -18,7 +18,7 @@ from epidsl.tooling.vocabulary import reference
 from tests.conftest import ROOT, rows
 
 BANNER = "<!-- Generated from {}. To update: EPIDSL_UPDATE=1 pytest tests/test_docs.py -->\n\n"
-GENERATED = {"reference.md": (reference, "epidsl/ir/"), "errors.md": (all_pages, "epidsl/tooling/codes/")}
+GENERATED = {"reference.md": (reference, "epidsl/language/ir/"), "errors.md": (all_pages, "epidsl/tooling/codes/")}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SPECS = sorted([*ROOT.glob("specs/**/*.epi"), *ROOT.glob("examples/**/*.epi")])
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from epidsl import outputs
+from epidsl.storage import outputs
 from tests.conftest import series
 from tests.test_runs import contents
 
@@ -64,9 +64,8 @@ def test_a_swapped_model_is_a_damaged_run(desk):
 
 @posix_only
 def test_what_a_killed_run_left_is_removed_but_not_what_a_live_one_is_writing(desk, out):
-    program = (
-        "import sys, pathlib, epidsl.outputs as o\nwith o.staged(pathlib.Path('other')): print(flush=True); sys.stdin.read()"
-    )
+    program = "import sys, pathlib, epidsl.storage.outputs as o\n"
+    program += "with o.staged(pathlib.Path('other')): print(flush=True); sys.stdin.read()"
     with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         desk.epidsl("run", "s.epi", "--out", "out")

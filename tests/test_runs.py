@@ -95,7 +95,7 @@ def test_a_false_claim_exits_with_3_and_still_writes_the_run(desk, spec):
 
 def test_check_counts_fits_and_never_imports_jax(desk, spec):
     desk.write("s.epi", SPEC.replace("linear(lags = 1)", "ensemble([bp(), lstm(), arima()])"))
-    code = "import sys; from epidsl.cli import main; sys.exit(main(['check', 's.epi']) or 'jax' in sys.modules)"
+    code = "import sys; from epidsl.cli.process import main; sys.exit(main(['check', 's.epi']) or 'jax' in sys.modules)"
     assert " fits" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
 
 

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from epidsl.threads import spread, threads
+from epidsl.common.threads import parallel_map, threads
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])
@@ -14,7 +14,7 @@ def test_nested_work_keeps_its_order_and_its_threads(count):
         return number * number
 
     with threads(count):
-        table = spread(lambda row: spread(leaf, range(row)), range(30))
+        table = parallel_map(lambda row: parallel_map(leaf, range(row)), range(30))
     assert table == [[n * n for n in range(row)] for row in range(30)] and len(used) <= count
     assert used & {thread.ident for thread in threading.enumerate()} <= {threading.get_ident()}, "a thread outlived the run"
 
@@ -22,9 +22,9 @@ def test_nested_work_keeps_its_order_and_its_threads(count):
 def test_a_thread_that_has_finished_its_own_work_joins_the_other_s():
     both = threading.Barrier(2, timeout=30)
     with threads(2):
-        assert sorted(spread(lambda size: spread(lambda _: both.wait(), range(size)), [0, 2])[1]) == [0, 1]
+        assert sorted(parallel_map(lambda size: parallel_map(lambda _: both.wait(), range(size)), [0, 2])[1]) == [0, 1]
 
 
 def test_the_earliest_error_is_the_one_raised():
     with threads(3), pytest.raises(KeyError, match="4"):
-        spread(lambda number: dict.fromkeys(range(4))[number], range(50))
+        parallel_map(lambda number: dict.fromkeys(range(4))[number], range(50))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from epidsl.goals.base import Context, GoalResult
     from epidsl.goals.modelling import Saved
-    from epidsl.ir.kinds import Goal
+    from epidsl.language.ir.kinds import Goal
 
 
 def check_goal(goal: Goal, context: Context) -> int:

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-    from epidsl.diagnostics import Record
-    from epidsl.goals.fitted import Fitted
-    from epidsl.ir.kinds import Goal
-    from epidsl.ir.spec import Spec
-    from epidsl.jobs import Runner
-    from epidsl.plan.cost import Cost
-    from epidsl.tables import Tables
+    from epidsl.common.diagnostics import DiagnosticLog
+    from epidsl.data import Tables
+    from epidsl.goals.modelling.fitted import Fitted
+    from epidsl.language.ir.kinds import Goal
+    from epidsl.language.ir.spec import Spec
+    from epidsl.lowering.cost import Cost
+    from epidsl.runtime.jobs import Runner
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckedClaim:
     """One of a goal's `expect` claims."""
 
     claim: str
@@ -41,7 +41,7 @@ class GoalResult:
     """The columns that tell one series, or area, from another."""
     fitted: dict[str, Fitted] = field(default_factory=dict)
     """Each model's final fit."""
-    verdicts: list[Verdict] = field(default_factory=list)
+    verdicts: list[CheckedClaim] = field(default_factory=list)
     ranking: list[str] = field(default_factory=list)
     """The models and baselines by their test score for the first target, the best first."""
     rank_metric: str = ""
@@ -51,7 +51,7 @@ class GoalResult:
 class Context:
     spec: Spec
     tables: Tables
-    record: Record
+    record: DiagnosticLog
     results: dict[str, GoalResult]
     """Of the goals run so far."""
     runner: Runner

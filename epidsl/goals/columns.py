@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, Span, fault, listing
-from epidsl.ir.expressions import Column, Expr
-from epidsl.ir.printing import label
-from epidsl.tables import Table
-from epidsl.tables.cells import key_texts
-from epidsl.view import Array
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, Span, fault, listing
+from epidsl.data import Table
+from epidsl.data.cells import key_texts
+from epidsl.language.ir.expressions import Column, Expr
+from epidsl.language.ir.printing import label
 
 
 def numbers(table: Table, expr: Expr, low: float = -np.inf, high: float = np.inf, whole: bool = False) -> Array:

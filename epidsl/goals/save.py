@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from epidsl.diagnostics import counted
+from epidsl.common.diagnostics import counted
 from epidsl.goals.base import Context, GoalResult
-from epidsl.ir.goals import Save
+from epidsl.language.ir.goals import Save
 
 
 def check(goal: Save, context: Context) -> int:

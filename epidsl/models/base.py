@@ -8,7 +8,8 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from epidsl.view import Array, View
+from epidsl.common.arrays import Array
+from epidsl.views.base import View
 
 State = Any
 """Dicts and lists of NumPy arrays and JSON values, so that a saved model needs no pickle."""
@@ -23,7 +24,7 @@ class FailedFit(Exception):
 
 
 @dataclass(frozen=True)
-class Draws:
+class Seeds:
     seed: int = 0
     repeats: int = 1
 
@@ -38,8 +39,8 @@ class Draws:
         """The seed for what is done once for all repeats."""
         return int(self.at_most(1).seeds(view)[0])
 
-    def at_most(self, repeats: int) -> Draws:
-        return Draws(self.seed, min(self.repeats, repeats))
+    def at_most(self, repeats: int) -> Seeds:
+        return Seeds(self.seed, min(self.repeats, repeats))
 
 
 Role = Literal["", "input", "choice", "score", "tuned", "grey", "headline"]
@@ -90,7 +91,7 @@ class Autocorrelation:
 
 
 @dataclass
-class Description:
+class Summary:
     parameters: list[Parameter] = field(default_factory=list)
     failures: dict[int, str] = field(default_factory=dict)
     """Why each series that has no fit has none."""
@@ -103,7 +104,7 @@ class Description:
     autocorrelation: dict[str, Autocorrelation] = field(default_factory=dict)
     """For each target of a final fit over time."""
 
-    def add(self, other: Description, prefix: str = "") -> Description:
+    def add(self, other: Summary, prefix: str = "") -> Summary:
         """Takes in a part's description, with `prefix` before its names."""
         self.parameters += [replace(one, name=prefix + one.name, member=prefix + one.member) for one in other.parameters]
         self.failures = other.failures | self.failures
@@ -126,7 +127,7 @@ def for_each_series(view: View, role: Role = "", **values: Array) -> list[Parame
 class Model(Protocol):
     """R is the number of repeats, or 1 for a model that is not random. NaN marks what cannot be predicted."""
 
-    def fit(self, view: View, draws: Draws) -> State: ...
+    def fit(self, view: View, draws: Seeds) -> State: ...
 
     def predict(self, state: State, view: View) -> Array:
         """[R, S, T, K]: fitted values in `forecast`; elsewhere each row from its inputs, traceable by JAX in `regress`."""
@@ -134,5 +135,5 @@ class Model(Protocol):
     def forecast(self, state: State, view: View) -> Array:
         """[R, S, horizon, Q] after the view's origin, which may be later than the fit's. Q is 1, or `LEVELS`."""
 
-    def describe(self, state: State, view: View, curves: bool) -> Description:
+    def describe(self, state: State, view: View, curves: bool) -> Summary:
         """What was fitted to `view`. Curves are asked for only when the report will show them."""

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from epidsl.arrays import namespace
+from epidsl.common.arrays import Array, namespace
 from epidsl.models.base import MEDIAN, Model, State
-from epidsl.view import Array, View
+from epidsl.views.base import View
 
 
-def consensus(predicted: Array) -> Array:
+def median_over_seeds(predicted: Array) -> Array:
     """The median over repeats, without that axis."""
     return predicted[0] if len(predicted) == 1 else namespace(predicted).median(predicted, axis=0)
 
@@ -30,7 +30,11 @@ def weighted_sum(parts: Sequence[Array], weights: Sequence[Array | float]) -> Ar
     total = sum(weight * part for weight, part in zip(weights, parts, strict=True))
     if sum(len(part) > 1 for part in parts) < 2:
         return total
-    return total - consensus(total) + sum(weight * consensus(part) for weight, part in zip(weights, parts, strict=True))
+    return (
+        total
+        - median_over_seeds(total)
+        + sum(weight * median_over_seeds(part) for weight, part in zip(weights, parts, strict=True))
+    )
 
 
 def forecast_all(model: Model, state: State, view: View, beyond_end: Array = None) -> Array:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.models.base import LEVELS, Draws, FailedFit, Model
-from epidsl.models.combining import consensus, forecast_all
-from epidsl.view import Array, View
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
+from epidsl.models.base import LEVELS, FailedFit, Model, Seeds
+from epidsl.models.combining import forecast_all, median_over_seeds
+from epidsl.views.base import View
 
 REPEATS = 3
 ORIGINS = 8
@@ -17,7 +18,7 @@ FOLDS = 5
 _ROWS_FOR_ONE_FOLD = 500
 
 
-def held_out_losses(model: Model, view: View, draws: Draws, refit: bool) -> Array:
+def held_out_losses(model: Model, view: View, draws: Seeds, refit: bool) -> Array:
     """[S, rows]: the loss on each held-out row, NaN where there is none. The rows depend on the view and the seed alone.
 
     A costly model is fitted once and forecasts from each later origin; a cheap one is `refit` at each.
@@ -38,7 +39,7 @@ def comparable(losses: list[Array]) -> Array:
     return arrays.mean(np.where(shared, table, np.nan), 2)[..., 0]
 
 
-def _backtest(model: Model, view: View, draws: Draws, refit: bool) -> Array:
+def _backtest(model: Model, view: View, draws: Seeds, refit: bool) -> Array:
     horizon = max(1, min(view.horizon, view.steps // 4))
     held = max(horizon, min(view.steps // 4, max(ORIGINS + horizon - 1, view.period or 0)))
     if held >= view.steps:
@@ -47,24 +48,24 @@ def _backtest(model: Model, view: View, draws: Draws, refit: bool) -> Array:
     for steps in np.unique(np.linspace(view.steps - held, view.steps - horizon, ORIGINS).round().astype(int)).tolist():
         earlier = view.until(steps, horizon)
         state = model.fit(earlier, draws) if refit or state is None else state
-        error = view.target[:, steps : steps + horizon] - consensus(forecast_all(model, state, earlier))
+        error = view.target[:, steps : steps + horizon] - median_over_seeds(forecast_all(model, state, earlier))
         level = LEVELS if error.shape[-1] > 1 else 0.5
         losses.append(2 * np.maximum(level * error, (level - 1) * error).mean(axis=-1))
     return np.concatenate(losses, axis=1)
 
 
-def _cross_validate(model: Model, view: View, draws: Draws) -> Array:
+def _cross_validate(model: Model, view: View, draws: Seeds) -> Array:
     spread = arrays.or_one(arrays.deviation(view.target, (0, 1)))
     losses = np.full(view.target.shape[:2], np.nan)
     for held in _folds(view, draws):
         state = model.fit(view if held is view.validation else view.hiding(held), draws)
-        error = consensus(model.predict(state, view.blind())) - view.target
+        error = median_over_seeds(model.predict(state, view.blind())) - view.target
         loss = error**2 if view.task == "classify" else np.abs(error) / spread
         losses = np.where(held, arrays.mean(loss, 2)[..., 0], losses)
     return losses
 
 
-def _folds(view: View, draws: Draws) -> Iterator[Array]:
+def _folds(view: View, draws: Seeds) -> Iterator[Array]:
     rows = np.isfinite(view.target).any(axis=2)
     if view.validation is not None and view.validation.any():
         yield view.validation

@@ -4,33 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from epidsl.diagnostics import Code, Record, fault, listing
-from epidsl.ir.expressions import Input
-from epidsl.ir.inputs import Season, Transformed, Trend
-from epidsl.ir.kinds import Model, Table
-from epidsl.ir.models import Grey, Piped
-from epidsl.ir.printing import label
-from epidsl.ir.transforms import Ago, Within
+from epidsl.common.diagnostics import Code, DiagnosticLog, fault, listing
+from epidsl.language.ir.expressions import Input
+from epidsl.language.ir.inputs import Season, Transformed, Trend
+from epidsl.language.ir.kinds import ModelNode, TableNode
+from epidsl.language.ir.models import Grey, Piped
+from epidsl.language.ir.printing import label
+from epidsl.language.ir.transforms import Ago, Within
 from epidsl.models.traits import settled
 from epidsl.transforms.cleaning import unused_ranges
-from epidsl.view import View
+from epidsl.views.base import View
 
 
-def require_sound(node: Model, view: View, record: Record) -> None:
+def require_sound(node: ModelNode, view: View, record: DiagnosticLog) -> None:
     for model in dict.fromkeys(settled(node)):
         _require_one_accumulation(model)
-        for piped in (piped for entry in getattr(model, "inputs", ()) for piped in entry.walk(Transformed, Table)):
-            for within in piped.transform.walk(Within, Table):
+        for piped in (piped for entry in getattr(model, "inputs", ()) for piped in entry.walk(Transformed, TableNode)):
+            for within in piped.transform.walk(Within, TableNode):
                 if unused := unused_ranges(within, view.ranges[within.digest], list(_names(piped.inputs))):
                     message = f"`within` does not use the ranges of {listing(unused)}, which are not among its inputs"
                     record.add(Code.DATA_WARNING, message, within.place, "correct those names, or filter them out of the ranges")
 
 
-def _require_one_accumulation(model: Model) -> None:
+def _require_one_accumulation(model: ModelNode) -> None:
     if isinstance(model, Grey):
-        sums = [ago for entry in model.inputs for ago in entry.walk(Ago, Table)]
-    elif isinstance(model, Piped) and any(model.model.walk(Grey, Table)):
-        sums = list(model.transform.walk(Ago, Table))
+        sums = [ago for entry in model.inputs for ago in entry.walk(Ago, TableNode)]
+    elif isinstance(model, Piped) and any(model.model.walk(Grey, TableNode)):
+        sums = list(model.transform.walk(Ago, TableNode))
     else:
         return
     if sums:

@@ -15,8 +15,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from epidsl import arrays
-from epidsl.arrays import Array
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
 
 _KEPT_ROWS = 1000
 _JOINT_INPUTS = 500

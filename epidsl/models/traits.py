@@ -7,43 +7,43 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from epidsl import limits
-from epidsl.check.tuning import variants
-from epidsl.ir import models as ir
-from epidsl.ir.base import Node, Tune, options
-from epidsl.ir.inputs import PanelMean
-from epidsl.ir.kinds import Model, Table
-from epidsl.ir.printing import Printer
-from epidsl.ir.transforms import Pearson, Select
-from epidsl.ir.warp import Warp
+from epidsl.common import limits
+from epidsl.language.check.tuning import variants
+from epidsl.language.ir import models as ir
+from epidsl.language.ir.base import Node, Tune, options
+from epidsl.language.ir.inputs import PanelMean
+from epidsl.language.ir.kinds import ModelNode, TableNode
+from epidsl.language.ir.printing import Printer
+from epidsl.language.ir.transforms import Pearson, Select
+from epidsl.language.ir.warp import Warp
 
 
-def is_costly(node: Model) -> bool:
+def is_costly(node: ModelNode) -> bool:
     """Whether a fit is worth remembering, and worth avoiding."""
-    return any(not isinstance(select.by, Pearson) for select in node.walk(Select, Table)) or any(
+    return any(not isinstance(select.by, Pearson) for select in node.walk(Select, TableNode)) or any(
         isinstance(model, ir.Network | ir.Arima | ir.Ets | Warp) for model in node.family()
     )
 
 
-def backtests_itself(node: Model) -> bool:
+def backtests_itself(node: ModelNode) -> bool:
     """Whether each fit is many, on held-out rows."""
-    return any(node.walk(Tune, Table)) or any(getattr(model, "weights", "") == "inverse_error" for model in node.family())
+    return any(node.walk(Tune, TableNode)) or any(getattr(model, "weights", "") == "inverse_error" for model in node.family())
 
 
-def is_separable(node: Model) -> bool:
+def is_separable(node: ModelNode) -> bool:
     """Whether each series' fit needs no other series of the panel."""
     pooled = any(True in options(getattr(model, "pool", False)) or isinstance(model, Warp) for model in node.family())
-    return not pooled and not any(node.walk(PanelMean, Table))
+    return not pooled and not any(node.walk(PanelMean, TableNode))
 
 
-def candidates(node: Model) -> list[tuple[dict[str, str], Model]]:
+def candidates(node: ModelNode) -> list[tuple[dict[str, str], ModelNode]]:
     """Each distinct way to settle the model's own `tune`s, with the values chosen by setting."""
     tunes = node.own_tunes()
     limits.require_within(
         math.prod(len(tune.options) for tune in tunes), limits.TUNE_COMBINATIONS, "`tune` combinations", node.place
     )
-    places = {id(value): (owner, name) for owner in node.walk(Node, Table) for name, value in owner.settings().items()}
-    found: dict[Model, dict[str, str]] = {}
+    places = {id(value): (owner, name) for owner in node.walk(Node, TableNode) for name, value in owner.settings().items()}
+    found: dict[ModelNode, dict[str, str]] = {}
     for values, variant in zip(itertools.product(*(tune.options for tune in tunes)), variants(node), strict=True):
         settings: dict[str, str] = {}
         for tune, value in zip(tunes, values, strict=True):
@@ -53,7 +53,7 @@ def candidates(node: Model) -> list[tuple[dict[str, str], Model]]:
     return [(settings, variant) for variant, settings in found.items()]
 
 
-def settled(node: Model) -> Iterator[Model]:
+def settled(node: ModelNode) -> Iterator[ModelNode]:
     """Every model without `tune` that this one may fit, its members included."""
     for _, variant in candidates(node):
         yield variant

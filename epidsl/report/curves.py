@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from epidsl.report.charts.layout import Chart, Panel
-from epidsl.report.charts.marks import FAINT, INK, MUTED, Line, Mark, Points, Segments
-from epidsl.report.charts.scales import Axis
-from epidsl.report.content import Figure, evenly
-from epidsl.report.digest import MOST_SERIES, Digest, positions, time_axis
+from epidsl.figures.charts.layout import Chart, Panel
+from epidsl.figures.charts.marks import FAINT, INK, MUTED, Line, Mark, Points, Segments
+from epidsl.figures.charts.scales import Axis
+from epidsl.figures.content import Figure, evenly
+from epidsl.report.data import MOST_SERIES, ReportData, positions, time_axis
 
 _MOST_PANELS = 9
 _MOST_POINTS = 200
@@ -127,7 +127,7 @@ _KINDS = {
 }
 
 
-def _own(digest: Digest, kind: str) -> pd.DataFrame:
+def _own(digest: ReportData, kind: str) -> pd.DataFrame:
     """Without the members of an ensemble that are also among the goal's models, which would be drawn twice."""
     rows = digest.result.details[kind]
     return rows[~rows["member"].isin(digest.models)]
@@ -137,7 +137,7 @@ def _title(model: str, member: str, series: str) -> str:
     return model + f": {member}" * bool(member) + f" in {series}" * bool(series)
 
 
-def histories(digest: Digest) -> Iterator[Figure]:
+def histories(digest: ReportData) -> Iterator[Figure]:
     """Of a model that is fitted to each series, the first series."""
     for name, kind in ((name, kind) for name, kind in _KINDS.items() if name in digest.result.details):
         firsts: dict[tuple[str, str], tuple[str, pd.DataFrame]] = {}
@@ -154,7 +154,7 @@ def _name(kind: str, model: str, member: str) -> str:
     return "-".join(filter(None, (kind, model, member)))
 
 
-def _history(digest: Digest, name: str, kind: _Kind, shown: list[tuple[str, str, str, pd.DataFrame]]) -> Figure:
+def _history(digest: ReportData, name: str, kind: _Kind, shown: list[tuple[str, str, str, pd.DataFrame]]) -> Figure:
     panels = [
         replace(kind.panel(rows, digest.colors[model]), title=_title(model, member, series * (len(digest.shown) > 1)))
         for model, member, series, rows in shown
@@ -165,7 +165,7 @@ def _history(digest: Digest, name: str, kind: _Kind, shown: list[tuple[str, str,
     return Figure(name, kind.title, kind.caption, chart, data)
 
 
-def warps(digest: Digest) -> Iterator[Figure]:
+def warps(digest: ReportData) -> Iterator[Figure]:
     if "warp" not in digest.result.details:
         return
     parameters = digest.result.details["parameters"]

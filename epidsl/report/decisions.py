@@ -10,15 +10,11 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 
-from epidsl.goals.base import GoalResult
-from epidsl.goals.columns import digits_apart, percent
-from epidsl.ir.expressions import Column
-from epidsl.ir.route import LatLon, Route
-from epidsl.ir.survey import Prevalence, Sample
-from epidsl.report.charts.layout import Chart, Panel
-from epidsl.report.charts.marks import INK, MUTED, Labels, Mark, Points, Segments
-from epidsl.report.charts.scales import Axis
-from epidsl.report.content import (
+from epidsl.common.arrays import Array
+from epidsl.figures.charts.layout import Chart, Panel
+from epidsl.figures.charts.marks import INK, MUTED, Labels, Mark, Points, Segments
+from epidsl.figures.charts.scales import Axis
+from epidsl.figures.content import (
     PALETTE,
     Figure,
     Listed,
@@ -32,7 +28,11 @@ from epidsl.report.content import (
     sentences,
     texts,
 )
-from epidsl.view import Array
+from epidsl.goals.base import GoalResult
+from epidsl.goals.columns import digits_apart, percent
+from epidsl.language.ir.expressions import Column
+from epidsl.language.ir.route import LatLon, Route
+from epidsl.language.ir.survey import Prevalence, Sample
 
 _MOST_AREAS = 50
 _MOST_LABELS = 60

@@ -7,23 +7,23 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from epidsl.evidence.findings import METRIC_NAMES
-from epidsl.report.charts.layout import Chart, Panel
-from epidsl.report.charts.marks import FAINT, MUTED, Band, Line, Mark, Points, Rule, Segments
-from epidsl.report.charts.scales import Axis
-from epidsl.report.content import Figure, evenly, sentences, stated_p
-from epidsl.report.digest import Digest
+from epidsl.evaluation.findings import METRIC_NAMES
+from epidsl.figures.charts.layout import Chart, Panel
+from epidsl.figures.charts.marks import FAINT, MUTED, Band, Line, Mark, Points, Rule, Segments
+from epidsl.figures.charts.scales import Axis
+from epidsl.figures.content import Figure, evenly, sentences, stated_p
+from epidsl.report.data import ReportData
 
 _MOST_MODELS = 9
 _MOST_NAMED_SERIES = 30
 _MOST_POINTS = 1500
 
 
-def _lines(digest: Digest, models: list[str]) -> dict[str, Mark]:
+def _lines(digest: ReportData, models: list[str]) -> dict[str, Mark]:
     return {model: Line((), (), digest.colors[model], dashed=model == digest.yardstick) for model in models}
 
 
-def seeds(digest: Digest, target: str) -> Iterator[Figure]:
+def seeds(digest: ReportData, target: str) -> Iterator[Figure]:
     repeats = digest.result.tables["seeds"]
     if (repeats := repeats[repeats["target"] == target]).empty:
         return
@@ -43,7 +43,7 @@ def seeds(digest: Digest, target: str) -> Iterator[Figure]:
     yield Figure(digest.of_target("seeds", target, "-"), digest.of_target("Spread over seeds", target), caption, chart, data)
 
 
-def _test_errors(digest: Digest, target: str) -> pd.DataFrame:
+def _test_errors(digest: ReportData, target: str) -> pd.DataFrame:
     """`model`, `series`, `horizon` and the size of the `error`, on the rows that the scores count: those that all predict."""
     predictions = digest.predictions
     tested = np.flatnonzero(((predictions["part"] == "test") & (predictions["target"] == target)).to_numpy())
@@ -54,7 +54,7 @@ def _test_errors(digest: Digest, target: str) -> pd.DataFrame:
     return rows[["model", "horizon"]].assign(series=digest.series[tested], error=errors.ravel())[shared].dropna(subset="error")
 
 
-def breakdowns(digest: Digest, target: str) -> Iterator[Figure]:
+def breakdowns(digest: ReportData, target: str) -> Iterator[Figure]:
     errors, models = _test_errors(digest, target), digest.ranked(target)[:_MOST_MODELS]
     if digest.goal.task == "forecast" and errors["horizon"].nunique() > 1:
         yield _by_horizon(digest, errors, models)
@@ -62,7 +62,7 @@ def breakdowns(digest: Digest, target: str) -> Iterator[Figure]:
         yield from _by_series(digest, target, errors, [model for model in models if model != digest.yardstick])
 
 
-def _by_horizon(digest: Digest, errors: pd.DataFrame, models: list[str]) -> Figure:
+def _by_horizon(digest: ReportData, errors: pd.DataFrame, models: list[str]) -> Figure:
     means = errors.groupby(["model", "horizon"], as_index=False)["error"].agg(mae="mean", n="size")
     marks: list[Mark] = []
     for model in reversed(models):
@@ -77,7 +77,7 @@ def _by_horizon(digest: Digest, errors: pd.DataFrame, models: list[str]) -> Figu
     return Figure("error_by_horizon", "Error by horizon", caption, chart, means)
 
 
-def _by_series(digest: Digest, target: str, errors: pd.DataFrame, models: list[str]) -> Iterator[Figure]:
+def _by_series(digest: ReportData, target: str, errors: pd.DataFrame, models: list[str]) -> Iterator[Figure]:
     means = errors.groupby(["series", "model"])["error"].mean().unstack()
     models = [model for model in models if model in means]
     if digest.yardstick not in means or not models or not (usable := means[digest.yardstick] > 0).any():
@@ -112,7 +112,7 @@ def _by_series(digest: Digest, target: str, errors: pd.DataFrame, models: list[s
     )
 
 
-def agreement(digest: Digest, target: str) -> Iterator[Figure]:
+def agreement(digest: ReportData, target: str) -> Iterator[Figure]:
     """Predicted against observed: a scatter, or for probabilities, their calibration."""
     part, predictions = "test" if digest.scored("test", target) else "train", digest.predictions
     rows = predictions.loc[(predictions["part"] == part) & (predictions["target"] == target), ["model", "observed", "predicted"]]
@@ -141,7 +141,7 @@ def agreement(digest: Digest, target: str) -> Iterator[Figure]:
     yield Figure(digest.of_target("agreement", target, "-"), title, caption, chart, pd.concat(shown))
 
 
-def _calibration(digest: Digest, rows: pd.DataFrame, models: list[str]) -> Figure:
+def _calibration(digest: ReportData, rows: pd.DataFrame, models: list[str]) -> Figure:
     bins = rows.groupby([rows["model"].to_numpy(), np.minimum(rows["predicted"].to_numpy() // 0.2, 4)])
     means = bins.agg(
         model=("model", "first"), predicted=("predicted", "mean"), observed=("observed", "mean"), n=("model", "size")
@@ -158,7 +158,7 @@ def _calibration(digest: Digest, rows: pd.DataFrame, models: list[str]) -> Figur
     return Figure("calibration", "Calibration on the test rows", caption, chart, means)
 
 
-def residuals(digest: Digest, target: str) -> Iterator[Figure]:
+def residuals(digest: ReportData, target: str) -> Iterator[Figure]:
     """Of the final fit to the largest series."""
     if (tests := digest.result.tables.get("residuals")) is None:
         return

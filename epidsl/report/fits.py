@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import listing
-from epidsl.ir.kinds import Model, Table
-from epidsl.ir.models import Grey
-from epidsl.report.content import EMPTY, Facts, Listed, number
-from epidsl.report.digest import Digest
+from epidsl.common.diagnostics import listing
+from epidsl.figures.content import EMPTY, Facts, Listed, number
+from epidsl.language.ir.kinds import ModelNode, TableNode
+from epidsl.language.ir.models import Grey
+from epidsl.report.data import ReportData
 
 _MOST_VALUES = 40
 _GREY_CHECKS = "C = {C} and P = {P} grade the fit, not the forecast, as {grade}. Level-ratio check: {level_ratios}."
@@ -78,10 +78,10 @@ def _grey_equation(values: Mapping[str, Any], verhulst: bool) -> str:
     return f"dX/dt = {_sum((-values['a'], 'X'), *drivers)}"
 
 
-def _grey_equations(model: Model, values: Mapping[_Name, Any], series: str) -> dict[str, str]:
+def _grey_equations(model: ModelNode, values: Mapping[_Name, Any], series: str) -> dict[str, str]:
     """The grey models' parameters come in the order in which the models are written."""
     members, equations = dict.fromkeys(name.member for name in values if name.role == "grey"), {}
-    variants = [node.variant for node in model.walk(Grey, Table)]
+    variants = [node.variant for node in model.walk(Grey, TableNode)]
     for place, member in enumerate(members):
         own = {name.bare: value for name, value in values.items() if name.member == member and name.role == "grey"}
         variant = values.get(_Name(f"{member}variant", "tuned", member), variants[min(place, len(variants) - 1)])
@@ -92,7 +92,7 @@ def _grey_equations(model: Model, values: Mapping[_Name, Any], series: str) -> d
     return equations
 
 
-def facts(digest: Digest) -> Iterator[Facts | Listed]:
+def facts(digest: ReportData) -> Iterator[Facts | Listed]:
     parameters = digest.result.details["parameters"]
     values, members = parameters["value"].to_numpy(), tuple(f"{model}." for model in digest.models)
     called = np.array(digest.called(parameters), object)

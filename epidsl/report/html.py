@@ -13,17 +13,17 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from epidsl.diagnostics import Code
+from epidsl.common.diagnostics import Code
+from epidsl.data import write_csv
 from epidsl.driver import Run
-from epidsl.ir.spec import Spec
+from epidsl.figures.content import Figure, Piece, condensed
+from epidsl.language.ir.spec import Spec
 from epidsl.report import provenance
-from epidsl.report.content import Figure, Piece, condensed
 from epidsl.report.sections import Section, section
-from epidsl.store import file_name
-from epidsl.tables import write_csv
+from epidsl.storage.run_folder import file_name
 from epidsl.tooling.blocks import pieces
 from epidsl.tooling.explain import explain
-from epidsl.tooling.rendering import harmless
+from epidsl.tooling.rendering import printable
 
 _LONGEST_SPEC = 100_000
 
@@ -85,7 +85,7 @@ def _visible(value: object) -> object:
     """Autoescape deals with markup, but not with control characters or those that reorder a line."""
     if type(value) is not str or value.isprintable():
         return value
-    return "\n".join(map(harmless, re.split(r"\r?\n", value.expandtabs(2))))
+    return "\n".join(map(printable, re.split(r"\r?\n", value.expandtabs(2))))
 
 
 @cache

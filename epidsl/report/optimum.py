@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from epidsl.figures.charts.layout import Chart, Panel
+from epidsl.figures.charts.marks import FAINT, MUTED, Band, Line, Mark, Points
+from epidsl.figures.charts.scales import Axis
+from epidsl.figures.content import PALETTE, Figure, Listed, evenly, left_out, number, numbers, sentences, texts
 from epidsl.goals.base import GoalResult
 from epidsl.goals.optimize.findings import percent
-from epidsl.report.charts.layout import Chart, Panel
-from epidsl.report.charts.marks import FAINT, MUTED, Band, Line, Mark, Points
-from epidsl.report.charts.scales import Axis
-from epidsl.report.content import PALETTE, Figure, Listed, evenly, left_out, number, numbers, sentences, texts
 
 _MOST_PANELS = 12
 _MOST_PATHS = 40

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from epidsl.diagnostics import Diagnostic
+from epidsl.common.diagnostics import Diagnostic
+from epidsl.data import Table
 from epidsl.driver import Run
-from epidsl.report.content import Listed
-from epidsl.tables import Table
+from epidsl.figures.content import Listed
 
 _MOST_ROWS = 60
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from epidsl.driver import Run
+from epidsl.figures.content import Listed, Piece, Subheading, listed
 from epidsl.goals.base import GoalResult
-from epidsl.ir.goals import ModelGoal
-from epidsl.report import curves, decisions, errors, fits, optimum, standings, timelines
-from epidsl.report.content import Listed, Piece, Subheading, listed
-from epidsl.report.digest import Digest
+from epidsl.language.ir.goals import ModelGoal
+from epidsl.report import curves, decisions, errors, fits, optimum, score_tables, timelines
+from epidsl.report.data import ReportData
 
 _MOST_TARGETS_DRAWN = 4
 _ROWS, _BRIEF_ROWS = 50, 10
@@ -32,7 +32,7 @@ def section(run: Run, name: str, brief: bool = False) -> Section:
     result = run.results[name]
     if not isinstance(result.goal, ModelGoal):
         return Section(name, result, [], _decision(result, brief))
-    digest = Digest(run, name)
+    digest = ReportData(run, name)
     return Section(name, result, digest.fallbacks, _headlines(digest, brief=True) if brief else _modelling(digest))
 
 
@@ -54,26 +54,26 @@ def _decision(result: GoalResult, brief: bool) -> Iterator[Piece]:
             yield listed("", result.tables["table"], rows, letters, "table.csv")
 
 
-def _rankings(digest: Digest, brief: bool) -> Iterator[Listed]:
-    return (standings.ranking(digest, target, brief) for target in digest.targets if digest.scored("test", target))
+def _rankings(digest: ReportData, brief: bool) -> Iterator[Listed]:
+    return (score_tables.ranking(digest, target, brief) for target in digest.targets if digest.scored("test", target))
 
 
-def _outlook(digest: Digest, brief: bool) -> Iterator[Listed]:
+def _outlook(digest: ReportData, brief: bool) -> Iterator[Listed]:
     models, rows = (2, _BRIEF_ROWS) if brief else (3 if digest.keys else 4, 20)
     if digest.goal.task == "forecast":
-        yield from standings.forecast(digest, models, 3 if brief else 5, 12 if brief else 26)
+        yield from score_tables.forecast(digest, models, 3 if brief else 5, 12 if brief else 26)
     elif "onsets" in digest.result.tables:
-        yield from standings.onsets(digest, models + 1, rows, letters=0 if brief else _LINE)
+        yield from score_tables.onsets(digest, models + 1, rows, letters=0 if brief else _LINE)
     else:
-        yield from standings.applied(digest, models, _BRIEF_ROWS)
+        yield from score_tables.applied(digest, models, _BRIEF_ROWS)
 
 
-def _headlines(digest: Digest, brief: bool) -> Iterator[Listed]:
+def _headlines(digest: ReportData, brief: bool) -> Iterator[Listed]:
     yield from _rankings(digest, brief)
     yield from _outlook(digest, brief)
 
 
-def _modelling(digest: Digest) -> Iterator[Piece]:
+def _modelling(digest: ReportData) -> Iterator[Piece]:
     task, drawn = digest.goal.task, digest.targets[:_MOST_TARGETS_DRAWN]
     over_time = drawn if digest.over_time and task != "classify" and len(digest.predictions) else []
     yield from _rankings(digest, brief=False)
@@ -93,14 +93,14 @@ def _modelling(digest: Digest) -> Iterator[Piece]:
         )
 
 
-def _judgement(digest: Digest, drawn: list[str], over_time: list[str]) -> Iterator[Piece]:
+def _judgement(digest: ReportData, drawn: list[str], over_time: list[str]) -> Iterator[Piece]:
     for target in drawn:
         yield from errors.agreement(digest, target) if digest.goal.task != "forecast" else ()
         yield from errors.seeds(digest, target)
         yield from errors.breakdowns(digest, target) if digest.scored("test", target) and digest.goal.task != "classify" else ()
         yield from errors.residuals(digest, target) if target in over_time else ()
     for target in digest.targets:
-        yield from standings.all_scores(digest, target)
+        yield from score_tables.all_scores(digest, target)
 
 
 def _headed(heading: Subheading, pieces: Iterable[Piece]) -> list[Piece]:

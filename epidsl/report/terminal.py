@@ -14,12 +14,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from epidsl.diagnostics import counted
+from epidsl.common.diagnostics import counted
 from epidsl.driver import Run
-from epidsl.jobs import Progress
-from epidsl.report.content import Listed, condensed
+from epidsl.figures.content import Listed, condensed
 from epidsl.report.sections import Section, section
-from epidsl.tooling.rendering import harmless
+from epidsl.runtime.jobs import Progress
+from epidsl.tooling.rendering import printable
 
 _WIDEST = 110
 
@@ -32,7 +32,7 @@ class _Bar(Progress):
     def goal(self, name: str) -> None:
         with self._lock:
             self._display.remove_task(self._task)
-            self._task, self._expected = self._display.add_task(harmless(name), total=None), 0
+            self._task, self._expected = self._display.add_task(printable(name), total=None), 0
 
     def expect(self, steps: int) -> None:
         with self._lock:
@@ -71,7 +71,7 @@ def print_summary(run: Run, out: Path) -> None:
 
 def _text(words: str, style: str = "") -> Text:
     """Never a plain string, which rich would read as markup."""
-    return Text(harmless(words), style, overflow="fold")
+    return Text(printable(words), style, overflow="fold")
 
 
 def _print_goal(console: Console, shown: Section) -> None:

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from epidsl.report.charts.layout import Chart, Panel
-from epidsl.report.charts.marks import INK, MUTED, Band, Line, Mark, Points, Rule, Shade
-from epidsl.report.charts.scales import Axis
-from epidsl.report.content import Figure, evenly, names, sentences
-from epidsl.report.digest import MOST_SERIES, Digest, positions, time_axis
-from epidsl.report.standings import onset_rows
-from epidsl.view import Array
+from epidsl.common.arrays import Array
+from epidsl.figures.charts.layout import Chart, Panel
+from epidsl.figures.charts.marks import INK, MUTED, Band, Line, Mark, Points, Rule, Shade
+from epidsl.figures.charts.scales import Axis
+from epidsl.figures.content import Figure, evenly, names, sentences
+from epidsl.report.data import MOST_SERIES, ReportData, positions, time_axis
+from epidsl.report.score_tables import onset_rows
 
 _MOST_STEPS = 800
 _LEAST_PAST = 30
@@ -40,7 +40,7 @@ def _outline(values: Array) -> Array:
     return np.unique([rows[np.argmin(np.nan_to_num(sign * values[rows], nan=np.inf))] for rows in stretches for sign in (1, -1)])
 
 
-def _largest(digest: Digest, shown: int) -> str:
+def _largest(digest: ReportData, shown: int) -> str:
     return f"These are the {shown} largest of {len(digest.largest):,} series." * (shown < len(digest.largest))
 
 
@@ -61,7 +61,7 @@ def _observations(seen: Columns, small: bool) -> list[Mark]:
     return [*marks, Points(at[seen["filled"]], seen["value"][seen["filled"]], MUTED, 5.5, hollow=True)]
 
 
-def data(digest: Digest, target: str) -> Iterator[Figure]:
+def data(digest: ReportData, target: str) -> Iterator[Figure]:
     """Only when the other figures cannot show all of it."""
     history = digest.history[digest.history["target"] == target]
     columns, own = _columns(history), _columns(digest.rows[digest.rows["target"] == target])
@@ -96,7 +96,7 @@ def _start(times: Array, own: Columns) -> float:
     return float(steps[-_MOST_STEPS:][0]) if len(steps) else -np.inf
 
 
-def _paths(digest: Digest, own: Columns) -> list[Columns]:
+def _paths(digest: ReportData, own: Columns) -> list[Columns]:
     """The rows of each line. A test has one for each origin, if they do not overlap, or else one line through all."""
     test, future = _where(own, own["part"] == "test"), _where(own, np.isin(own["part"], ["future", "apply"]))
     # The last origins of a test may reach past the data, where the final forecast takes over.
@@ -110,7 +110,7 @@ def _paths(digest: Digest, own: Columns) -> list[Columns]:
     return [*(_where(test, rows) for rows in paths), future]
 
 
-def _marks(digest: Digest, seen: Columns, own: Columns, model: str, small: bool) -> list[Mark]:
+def _marks(digest: ReportData, seen: Columns, own: Columns, model: str, small: bool) -> list[Mark]:
     color, bands = digest.colors[model], list(digest.intervals.values())
     train, test = _where(own, np.isin(own["part"], ["train", "validate"])), _where(own, own["part"] == "test")
     under: list[Mark] = []
@@ -130,7 +130,7 @@ def _strokes(paths: list[Columns], color: str, thickness: float) -> list[Mark]:
     return [Line(path["at"], path["predicted"], color, thickness if len(path["at"]) > 1 else 2.5 * thickness) for path in paths]
 
 
-def _drawn(digest: Digest, target: str, pairs: Sequence[tuple[str, str]], rival: str = "") -> tuple[Chart, pd.DataFrame]:
+def _drawn(digest: ReportData, target: str, pairs: Sequence[tuple[str, str]], rival: str = "") -> tuple[Chart, pd.DataFrame]:
     """A panel for each model and series, and the rows behind them. A `rival` adds its predictions to each."""
     by_model = len({model for model, _ in pairs}) > 1
     rows = digest.rows[(digest.rows["target"] == target) & digest.rows["time"].notna()]
@@ -166,7 +166,7 @@ def _cut(chart: Chart) -> str:
     return "What lies far from the data is cut off at the edge." * any(values.any() for values in beyond)
 
 
-def predictions(digest: Digest, target: str) -> Iterator[Figure]:
+def predictions(digest: ReportData, target: str) -> Iterator[Figure]:
     forecast, tested = digest.goal.task == "forecast", digest.scored("test", target)
     models, first = digest.ranked(target)[:_MOST_MODELS], digest.shown[0]
     name, noun = ("forecast", "Forecasts") if forecast else ("predictions", "Predictions")
@@ -194,7 +194,7 @@ def predictions(digest: Digest, target: str) -> Iterator[Figure]:
         yield Figure(digest.of_target(f"{name}_by_series", target, "-"), f"{noun} of {target} by {best}", caption, chart, rows)
 
 
-def probabilities(digest: Digest) -> Iterator[Figure]:
+def probabilities(digest: ReportData) -> Iterator[Figure]:
     """The first training series, and a range of the others from the earliest onset to the latest."""
     models, threshold = digest.listed(digest.targets[0])[:4], getattr(digest.goal, "threshold", 0.5)
     onsets = onset_rows(digest)

@@ -13,7 +13,7 @@ import jax
 from jax._src import compilation_cache
 from jax._src.compilation_cache_interface import CacheInterface
 
-from epidsl.folders import CacheFiles, cache_folder
+from epidsl.common.folders import CacheFiles, cache_folder
 
 _MOST_BYTES = 250 * 10**6
 

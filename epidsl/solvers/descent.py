@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from epidsl.arrays import Array
+from epidsl.common.arrays import Array
 from epidsl.solvers.stopping import Stop, Trained, last_reason
 
 _WARM_UP = 0.05

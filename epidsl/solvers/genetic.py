@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from epidsl.arrays import Array
+from epidsl.common.arrays import Array
 from epidsl.solvers import noise
 
 _TOURNAMENT = 3

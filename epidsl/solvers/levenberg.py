@@ -22,7 +22,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 
-from epidsl.arrays import Array
+from epidsl.common.arrays import Array
 from epidsl.solvers.stopping import Stop, Trained, last_reason
 
 MOST_DAMPING = 1e10

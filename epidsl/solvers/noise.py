@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from epidsl.arrays import Array
+from epidsl.common.arrays import Array
 
 
 def _mixed(value: Array) -> Array:

@@ -10,11 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from epidsl.arrays import Array
-from epidsl.device import device
-from epidsl.diagnostics import Code, fault
+from epidsl.common.arrays import Array
+from epidsl.common.device import device
+from epidsl.common.diagnostics import Code, fault
+from epidsl.common.threads import parallel_map
 from epidsl.solvers.compiled import keep_compiled_programs
-from epidsl.threads import spread
 
 # Fits are spread over threads, so each one runs where it is called.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
@@ -39,7 +39,7 @@ def float64() -> Iterator[None]:
         yield
 
 
-def program(function: Callable[..., Any], static: Sequence[str] = ()) -> Callable[..., Any]:
+def jit_to_numpy(function: Callable[..., Any], static: Sequence[str] = ()) -> Callable[..., Any]:
     """`function` compiled, with float64 allowed, returning NumPy arrays."""
     compiled = jax.jit(function, static_argnames=static, compiler_options=_OPTIONS)
 
@@ -72,7 +72,7 @@ def repeated(function: Callable[[Any, Any, Any], Any], tiny: bool = False) -> Ca
         if device.get() == "gpu":
             batches = [part(slice(first, first + _GPU_BATCH)) for first in range(0, count, _GPU_BATCH)]
             return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
-        return jax.tree.map(lambda *parts: np.stack(parts), *spread(part, range(count)))
+        return jax.tree.map(lambda *parts: np.stack(parts), *parallel_map(part, range(count)))
 
     return run
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from epidsl.arrays import Array
+from epidsl.common.arrays import Array
 
 
 class Stop(IntEnum):

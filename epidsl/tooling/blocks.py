@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from epidsl.tooling.rendering import harmless
+from epidsl.tooling.rendering import printable
 
 _WIDTH = 100
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?!\w)|^[#+=-]|#$")
@@ -69,7 +69,7 @@ def quoted(texts: Iterable[str]) -> str:
 
 
 def as_terminal(blocks: Sequence[Block]) -> str:
-    return "\n\n".join("\n".join(map(harmless, _terminal_lines(block))) for block in blocks)
+    return "\n\n".join("\n".join(map(printable, _terminal_lines(block))) for block in blocks)
 
 
 def _terminal_lines(block: Block) -> list[str]:
@@ -107,7 +107,7 @@ def _markdown(block: Block) -> str:
             return "\n".join(f"- {_inline(item)}" for item in items)
         case Listing(text=text, language=language):
             fence = _fence(text, 3)
-            return "\n".join([fence + language, *map(harmless, text.split("\n")), fence])
+            return "\n".join([fence + language, *map(printable, text.split("\n")), fence])
     rows = (
         (_code(row.name), _code(row.value) + " (default)" * row.default, _inline(row.meaning).replace("\\|", "|"))
         for row in block.rows
@@ -123,12 +123,12 @@ def _inline(prose: str) -> str:
 
 def _escaped(text: str) -> str:
     parts = enumerate(_LINK_LIKE.split(text))
-    return "".join(_code(part) if position % 2 else _MARKDOWN_SIGNS.sub(r"\\\g<0>", harmless(part)) for position, part in parts)
+    return "".join(_code(part) if position % 2 else _MARKDOWN_SIGNS.sub(r"\\\g<0>", printable(part)) for position, part in parts)
 
 
 def _code(text: str) -> str:
     fence, padding = _fence(text, 1), " " * ("`" in text)
-    return f"{fence}{padding}{harmless(text)}{padding}{fence}"
+    return f"{fence}{padding}{printable(text)}{padding}{fence}"
 
 
 def _fence(text: str, least: int) -> str:

@@ -7,11 +7,11 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from typing import Any
 
-from epidsl.ir.base import Node, Tune
-from epidsl.ir.goals import ModelGoal
-from epidsl.ir.printing import Printer
-from epidsl.ir.spec import PIPES, stages
-from epidsl.ir.tables import Cells, Steps
+from epidsl.language.ir.base import Node, Tune
+from epidsl.language.ir.goals import ModelGoal
+from epidsl.language.ir.printing import Printer
+from epidsl.language.ir.spec import PIPES, stages
+from epidsl.language.ir.tables import Cells, Steps
 
 _UNORDERED = ("models", "expect", "known", "quantiles")
 _SHORT_LIST = 12

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from epidsl.diagnostics import Code
+from epidsl.common.diagnostics import Code
 from epidsl.tooling.blocks import Block, Heading, Listing, Paragraph
 
 _CHECK = "epidsl check spec.epi"

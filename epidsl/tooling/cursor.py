@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from epidsl.check import Checked
-from epidsl.check.expectation import Expectation, expectation, setting_expectation
-from epidsl.check.mismatches import candidates
-from epidsl.ir.base import Node, operations
-from epidsl.ir.expressions import FUNCTIONS, Assignment, Column, Expr, Input
-from epidsl.ir.goals import METRICS, ModelGoal
-from epidsl.ir.kinds import DECLARED, Goal, Model, Step, Table, Transform
-from epidsl.ir.printing import name_text
-from epidsl.ir.tables import Cells, Renaming, TableColumn
-from epidsl.syntax import tree
+from epidsl.language.check import Checked
+from epidsl.language.check.expectation import Expectation, expectation, setting_expectation
+from epidsl.language.check.mismatches import candidates
+from epidsl.language.ir.base import Node, operations
+from epidsl.language.ir.expressions import FUNCTIONS, Assignment, Column, Expr, Input
+from epidsl.language.ir.goals import METRICS, ModelGoal
+from epidsl.language.ir.kinds import DECLARED, Goal, ModelNode, Step, TableNode, Transform
+from epidsl.language.ir.printing import name_text
+from epidsl.language.ir.tables import Cells, Renaming, TableColumn
+from epidsl.language.syntax import tree
 from epidsl.tooling.blocks import Block, Listing, Paragraph
 from epidsl.tooling.vocabulary import operation_reference, setting_reference, signature
 
@@ -51,10 +51,10 @@ class _Bracket:
             fallback = expectation(Expr) if name and kind.open_setting else Expectation()
             expected = setting_expectation(kind, known[name]) if name in known else fallback
         nodes = set(expected.kinds())
-        if any(node.noun == Model.noun for node in nodes):
-            return Expectation(nodes=(Model, Transform))
+        if any(node.noun == ModelNode.noun for node in nodes):
+            return Expectation(nodes=(ModelNode, Transform))
         if self.piped:
-            return expectation(Step if nodes & {Table, Step} else Transform)
+            return expectation(Step if nodes & {TableNode, Step} else Transform)
         return expected
 
 
@@ -138,7 +138,7 @@ class Cursor:
         names: list[str] = []
         if isinstance(node, Goal):
             names = [*node.results, *(entrant.name for entrant in (node.models if isinstance(node, ModelGoal) else ()))]
-        elif isinstance(node, Table):
+        elif isinstance(node, TableNode):
             names = [part.name for part in node.walk(Node) if isinstance(part, Column | Assignment | Cells | Renaming)]
         elif any(bracket.setting == "expect" for bracket in self._brackets):
             names = [metric for metrics in METRICS.values() for metric in metrics]

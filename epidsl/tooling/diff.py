@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from epidsl.ir.goals import Forecast, ModelGoal
-from epidsl.ir.kinds import Goal
-from epidsl.ir.printing import to_text
-from epidsl.ir.spec import Declaration, Spec, goals_needed
+from epidsl.language.ir.goals import ForecastGoal, ModelGoal
+from epidsl.language.ir.kinds import Goal
+from epidsl.language.ir.printing import to_text
+from epidsl.language.ir.spec import Declaration, Spec, goals_needed
 from epidsl.tooling.blocks import Block, Bullets, Heading, Listing, Paragraph, quoted
 from epidsl.tooling.changes import Comparer, setting_text
 
@@ -125,8 +125,8 @@ def _alerts(old: Goal, new: Goal, comparer: Comparer) -> Iterator[str]:
     yield from _baseline_alerts(old, new, comparer)
     if claims := [to_text(claim) for claim in old.expect if claim not in new.expect]:
         yield f"`expect` no longer claims {quoted(claims)}"
-    was_known = old.known if isinstance(old, Forecast) else ()
-    if isinstance(new, Forecast) and (known := [to_text(column) for column in new.known if column not in was_known]):
+    was_known = old.known if isinstance(old, ForecastGoal) else ()
+    if isinstance(new, ForecastGoal) and (known := [to_text(column) for column in new.known if column not in was_known]):
         yield f"`known` now holds {quoted(known)}, so fits see more of the future"
 
 

@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
-from epidsl.ir.base import Node, Tune
-from epidsl.ir.goals import Entrant, ModelGoal
-from epidsl.ir.kinds import Goal, Model
-from epidsl.ir.models import Piped
-from epidsl.ir.printing import Printer, to_text
-from epidsl.ir.spec import Declaration, Spec, goals_needed, stages
-from epidsl.ir.tables import GoalTable, Read
+from epidsl.language.ir.base import Node, Tune
+from epidsl.language.ir.goals import ModelGoal, NamedModel
+from epidsl.language.ir.kinds import Goal, ModelNode
+from epidsl.language.ir.models import Piped
+from epidsl.language.ir.printing import Printer, to_text
+from epidsl.language.ir.spec import Declaration, Spec, goals_needed, stages
+from epidsl.language.ir.tables import GoalTable, Read
 from epidsl.tooling.blocks import Block, Bullets, Heading, Listing, Paragraph, Setting, Settings, quoted
-from epidsl.tooling.protocol import protocol
+from epidsl.tooling.methods_text import protocol
 from epidsl.tooling.vocabulary import setting_meaning, summary
 
 _SECTIONS = {"data": "Data", "steps": "Steps", "transform": "Transforms", "model": "Models", "goal": "Goals"}
@@ -72,7 +72,7 @@ def _stages(node: Node) -> Iterator[Block]:
 
 def _operation(node: Node, lead: str = "") -> Iterator[Block]:
     yield Paragraph(f"{lead}`{node.op}`. {summary(type(node))}")
-    if isinstance(node, Model):
+    if isinstance(node, ModelNode):
         yield Listing(node.equation)
     if rows := tuple(_settings(node)):
         yield Settings(rows)
@@ -136,7 +136,7 @@ def _nested(value: Any, prefix: str) -> Iterator[Setting]:
     elif _is_operation(value):
         yield Setting(prefix + value.op, _cut(to_text(value)), False, _meaning(value))
         yield from _settings(value, f"{prefix}{value.op}.")
-    elif isinstance(value, Node) and not value.source.name and not isinstance(value, Entrant):
+    elif isinstance(value, Node) and not value.source.name and not isinstance(value, NamedModel):
         yield from _nested(tuple(value.children()), prefix)
 
 
@@ -145,7 +145,7 @@ def _is_operation(value: Any) -> bool:
 
 
 def _meaning(operation: Node) -> str:
-    return summary(type(operation)) + (f" `{operation.equation}`" if isinstance(operation, Model) else "")
+    return summary(type(operation)) + (f" `{operation.equation}`" if isinstance(operation, ModelNode) else "")
 
 
 def _cut(text: str) -> str:

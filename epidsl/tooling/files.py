@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from epidsl.diagnostics import Code, fault
+from epidsl.common.diagnostics import Code, fault
 
 _ABANDONED_AFTER = 3600
 """In seconds. Writing takes a moment, so a partial file this old was left by a killed process."""

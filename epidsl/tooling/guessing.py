@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from epidsl.ir.printing import name_text
-from epidsl.tables import cells
-from epidsl.tables.dates import from_digits, parse_dates
+from epidsl.calendars.dates import from_digits, parse_dates
+from epidsl.data import cells
+from epidsl.language.ir.printing import name_text
 
 _YEAR = r"(.*[ _.-]|epi|iso|mmwr)?(year|yr|ann[ée]e|a[nñ]o|anno|jaar|rok|år)|\w*jahr|.{0,4}年[份度]?|연도"
 _MONTH = r"(.*[ _.-]|year)?(month|mon|mois|m[eê]s|mese|maand)|\w*monat|.{0,4}月份?|월"

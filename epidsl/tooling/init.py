@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from epidsl.access import Access
-from epidsl.check import check_spec
-from epidsl.diagnostics import Code, Record, SpecError, fault
+from epidsl.common.diagnostics import Code, DiagnosticLog, SpecError, fault
+from epidsl.data import Table, Tables, cells
+from epidsl.data.steps.totals import SURE, totals_in
 from epidsl.driver import check_data
-from epidsl.ir.kinds import Table as TableNode
-from epidsl.ir.printing import name_text
-from epidsl.ir.spec import Spec
-from epidsl.syntax.formatter import formatted
-from epidsl.tables import Table, Tables, cells
-from epidsl.tables.totals import SURE, totals_in
+from epidsl.language.access import Access
+from epidsl.language.check import check_spec
+from epidsl.language.ir.kinds import TableNode
+from epidsl.language.ir.printing import name_text
+from epidsl.language.ir.spec import Spec
+from epidsl.language.syntax.formatter import formatted
 from epidsl.tooling import guessing
 
 _SPEC = Path("spec.epi")
@@ -86,7 +86,7 @@ class _Draft:
             spec = _spec(text, self._path)
             node = spec.declarations["records"].node
             assert isinstance(node, TableNode)
-            self._tables[text] = Tables(spec, Record()).table(node)
+            self._tables[text] = Tables(spec, DiagnosticLog()).table(node)
         return self._tables[text]
 
     def _read(self) -> pd.DataFrame:

@@ -12,12 +12,12 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from epidsl import __version__
-from epidsl.check import Checked, check_spec
-from epidsl.diagnostics import Diagnostic, Span, SpecError
-from epidsl.load import read_spec, require_spec_size
-from epidsl.syntax import tree
-from epidsl.syntax.formatter import formatted
-from epidsl.syntax.parser import split_lines
+from epidsl.common.diagnostics import Diagnostic, Span, SpecError
+from epidsl.language.check import Checked, check_spec
+from epidsl.language.load import read_spec, require_spec_size
+from epidsl.language.syntax import tree
+from epidsl.language.syntax.formatter import formatted
+from epidsl.language.syntax.parser import split_lines
 from epidsl.tooling.blocks import Block, as_markdown
 from epidsl.tooling.cursor import WORD, Cursor
 from epidsl.tooling.rendering import with_hint

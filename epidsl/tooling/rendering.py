@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from epidsl import __version__
-from epidsl.diagnostics import Diagnostic, Span
+from epidsl.common.diagnostics import Diagnostic, Span
 
 _COLORS = {"error": "1;31", "warning": "1;33", "note": "1;36", "margin": "34", "message": "1"}
 # Controls, invisible formatting (which can reorder a line), lone surrogates, and line and paragraph separators.
@@ -20,7 +20,7 @@ _JOINERS = "\u200c\u200d"
 _CONTEXT = 100
 
 
-def harmless(text: str) -> str:
+def printable(text: str) -> str:
     """Users' text with whatever a terminal would act on written as an escape."""
     if text.isprintable():
         return text
@@ -34,14 +34,14 @@ def as_text(diagnostics: Sequence[Diagnostic], color: bool = False) -> str:
     entries = []
     for diagnostic in diagnostics:
         span, severity = diagnostic.span, diagnostic.severity
-        place = f"{harmless(str(span))}: " if span else ""
-        lines = [f"{place}{paint(f'{severity}[{diagnostic.code}]', severity)}: {paint(harmless(diagnostic.message), 'message')}"]
+        place = f"{printable(str(span))}: " if span else ""
+        lines = [f"{place}{paint(f'{severity}[{diagnostic.code}]', severity)}: {paint(printable(diagnostic.message), 'message')}"]
         if span and span.source_line:
             source, carets = _excerpt(span)
             lines.append(f"{paint(f'{span.line:>5} |', 'margin')} {source}")
             lines.append(f"{paint(' ' * len(f'{span.line:>5}') + ' |', 'margin')} {paint(carets, severity)}")
         if diagnostic.hint:
-            lines.append(f"{paint('  hint:', 'margin')} {harmless(diagnostic.hint)}")
+            lines.append(f"{paint('  hint:', 'margin')} {printable(diagnostic.hint)}")
         entries.append("\n".join(lines))
     return "\n\n".join(entries)
 
@@ -51,9 +51,9 @@ def _excerpt(span: Span) -> tuple[str, str]:
     line = span.source_line.replace("\t", " ").rstrip()
     start = span.column - 1
     end = min(span.end_column - 1 if span.end_line == span.line else len(line), start + 2 * _CONTEXT)
-    before = "…" * (start > _CONTEXT) + harmless(line[max(start - _CONTEXT, 0) : start])
-    marked = harmless(line[start:end])
-    after = harmless(line[end : end + _CONTEXT]) + "…" * (len(line) > end + _CONTEXT)
+    before = "…" * (start > _CONTEXT) + printable(line[max(start - _CONTEXT, 0) : start])
+    marked = printable(line[start:end])
+    after = printable(line[end : end + _CONTEXT]) + "…" * (len(line) > end + _CONTEXT)
     return before + marked + after, " " * width(before) + "^" * max(width(marked), 1)
 
 
@@ -121,7 +121,7 @@ def as_github(diagnostics: Sequence[Diagnostic]) -> str:
 
 
 def _escaped(text: str, special: str) -> str:
-    lines = (harmless(line).translate({ord(c): f"%{ord(c):02X}" for c in special}) for line in text.split("\n"))
+    lines = (printable(line).translate({ord(c): f"%{ord(c):02X}" for c in special}) for line in text.split("\n"))
     return "%0A".join(lines)
 
 

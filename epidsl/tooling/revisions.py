@@ -7,11 +7,11 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-from epidsl.access import Paths
-from epidsl.check import check_spec
-from epidsl.diagnostics import Code, SpecError, fault
-from epidsl.ir.spec import Spec
-from epidsl.load import decode_spec, load, require_spec_size
+from epidsl.common.diagnostics import Code, SpecError, fault
+from epidsl.language.access import Paths
+from epidsl.language.check import check_spec
+from epidsl.language.ir.spec import Spec
+from epidsl.language.load import decode_spec, load, require_spec_size
 
 
 def spec_at(place: str, allow: Paths = ()) -> Spec:

@@ -9,15 +9,15 @@ import sys
 from collections.abc import Iterator
 from functools import cache
 
-from epidsl.check.expectation import setting_expectation
-from epidsl.ir.base import Node, Tune, operations
-from epidsl.ir.expressions import FUNCTIONS, Input
-from epidsl.ir.kinds import Goal, Model, Step, Table, Transform
-from epidsl.ir.printing import Printer
+from epidsl.language.check.expectation import setting_expectation
+from epidsl.language.ir.base import Node, Tune, operations
+from epidsl.language.ir.expressions import FUNCTIONS, Input
+from epidsl.language.ir.kinds import Goal, ModelNode, Step, TableNode, Transform
+from epidsl.language.ir.printing import Printer
 from epidsl.tooling.blocks import Block, Bullets, Heading, Listing, Paragraph, Setting, Settings, quoted
 
 _SECTIONS: dict[str, type[Node]] = {
-    "Tables": Table, "Table steps": Step, "Transforms": Transform, "Inputs": Input, "Models": Model, "Goals": Goal,
+    "Tables": TableNode, "Table steps": Step, "Transforms": Transform, "Inputs": Input, "Models": ModelNode, "Goals": Goal,
 }  # fmt: skip
 _MAIN = tuple(_SECTIONS.values())
 
@@ -58,7 +58,7 @@ def setting_reference(kind: type[Node], field: str) -> Setting:
 
 def operation_reference(kind: type[Node]) -> Iterator[Block]:
     yield Paragraph(summary(kind))
-    if issubclass(kind, Model):
+    if issubclass(kind, ModelNode):
         yield Listing(kind.equation)
         yield Paragraph(f"Works in {quoted(kind.tasks)}.")
     if issubclass(kind, Transform):

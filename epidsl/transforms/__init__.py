@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from epidsl.ir.kinds import Transform
+from epidsl.language.ir.kinds import Transform
 from epidsl.transforms import cleaning, pointwise, selection, temporal
 from epidsl.transforms.base import RULES, Block, Rule, State
 

@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from epidsl.arrays import Array, Axes
-from epidsl.ir.kinds import Transform
-from epidsl.view import View
+from epidsl.common.arrays import Array, Axes
+from epidsl.language.ir.kinds import Transform
+from epidsl.views.base import View
 
 State = dict[str, Any]
 T = TypeVar("T", bound=Transform)

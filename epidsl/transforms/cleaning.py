@@ -8,15 +8,15 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.arrays import Array, namespace
-from epidsl.diagnostics import Code, fault, listing
-from epidsl.ir import transforms as ir
-from epidsl.ir.expressions import Duration
-from epidsl.ir.kinds import Transform
+from epidsl.common import arrays
+from epidsl.common.arrays import Array, namespace
+from epidsl.common.diagnostics import Code, fault, listing
+from epidsl.language.ir import transforms as ir
+from epidsl.language.ir.expressions import Duration
+from epidsl.language.ir.kinds import Transform
 from epidsl.transforms.base import RULES, Block, Rule, State, implements
 from epidsl.transforms.fences import fences
-from epidsl.view import View
+from epidsl.views.base import View
 
 
 def _blanked(block: Block, low: Array, high: Array) -> Block:
@@ -34,7 +34,7 @@ class Impute(Rule[ir.Impute]):
     def apply(self, state: State, block: Block) -> Block:
         values = block.values
         if self.node.by == "carry":
-            return block.holding(arrays.carried(values))
+            return block.holding(arrays.forward_fill(values))
         return block.holding(namespace(values).where(values == values, values, state["fill"]))
 
 

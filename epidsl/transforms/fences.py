@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.arrays import Array
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
 
 _TAIL = NormalDist().cdf(-3.5)
 """The limit of Iglewicz and Hoaglin (How to Detect and Handle Outliers, 1993) for a score by the median deviation."""

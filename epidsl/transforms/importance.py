@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.arrays import Array
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
 
 _SHARE_AT_A_SPLIT = 1 / 3
 """Of the inputs, as Breiman advises for regression."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.arrays import Array
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
 from epidsl.transforms.base import Block
 
 _MOST_COUNTED = 1e7

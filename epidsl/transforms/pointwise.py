@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.arrays import Array, namespace
-from epidsl.ir import transforms as ir
-from epidsl.ir.printing import label
+from epidsl.common import arrays
+from epidsl.common.arrays import Array, namespace
+from epidsl.language.ir import transforms as ir
+from epidsl.language.ir.printing import label
 from epidsl.transforms.base import Block, Rule, State, T, implements
 from epidsl.transforms.offsets import automatic_offset
 
@@ -182,7 +182,7 @@ class Per(Rule[ir.Per]):
         if block.view.borrowed:
             return np.ones((1, 1, 1))
         column = block.view.inputs[label(self.node.column)]
-        column = (arrays.carried(column) if block.view.ordered else column)[:, first : first + steps, None]
+        column = (arrays.forward_fill(column) if block.view.ordered else column)[:, first : first + steps, None]
         return namespace(column).where(column > 0, column / self.node.unit, np.nan)
 
     def apply(self, state: State, block: Block) -> Block:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.arrays import Array
-from epidsl.diagnostics import Code, fault, suggest
-from epidsl.ir import transforms as ir
-from epidsl.ir.printing import label
-from epidsl.threads import spread
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, fault, suggest
+from epidsl.common.threads import parallel_map
+from epidsl.language.ir import transforms as ir
+from epidsl.language.ir.printing import label
 from epidsl.transforms.base import Block, Rule, State, implements
 from epidsl.transforms.importance import impurity_importance, permutation_importance
 
@@ -46,7 +46,7 @@ class Select(Rule[ir.Select]):
                 return impurity_importance(values, target, trees, seed)
             case ir.ArDistance(order=order):
                 own = _autoregression(target, order)
-                others = spread(lambda column: _autoregression(column, order), np.moveaxis(values, 2, 0))
+                others = parallel_map(lambda column: _autoregression(column, order), np.moveaxis(values, 2, 0))
                 return np.linalg.norm(np.array(others) - own, axis=1)
         return np.abs(_correlation(values, target))
 

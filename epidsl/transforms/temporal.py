@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.arrays import Array, namespace
-from epidsl.diagnostics import Code, fault
-from epidsl.ir import transforms as ir
+from epidsl.common import arrays
+from epidsl.common.arrays import Array, namespace
+from epidsl.common.diagnostics import Code, fault
+from epidsl.language.ir import transforms as ir
 from epidsl.transforms.base import Block, Rule, State, implements
 
 
 def _running_sum(values: Array) -> Array:
     """A gap counts as the value before it, so that the sum keeps its slope."""
     xp = namespace(values)
-    return xp.cumsum(xp.nan_to_num(arrays.carried(values)), axis=1)
+    return xp.cumsum(xp.nan_to_num(arrays.forward_fill(values)), axis=1)
 
 
 def _first_values(block: Block) -> Array:
@@ -46,7 +46,7 @@ class Diff(Rule[ir.Diff]):
         return block.holding(block.values - self._earlier(block.values)[:, : block.values.shape[1]])
 
     def _earlier(self, values: Array) -> Array:
-        return arrays.shifted(arrays.carried(values), self.node.lag)
+        return arrays.shifted(arrays.forward_fill(values), self.node.lag)
 
     def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
         lag, steps = self.node.lag, predicted.shape[2]
@@ -93,4 +93,4 @@ def _centred_mean(values: Array, period: int) -> Array:
     total = np.concatenate([np.zeros_like(total[:, :1]), total], axis=1)
     trailing = ((total - arrays.shifted(total, period)) / period)[:, 1:]
     centred = arrays.shifted(trailing if period % 2 else (trailing + arrays.shifted(trailing, 1)) / 2, -half)
-    return centred + 0 * arrays.shifted(arrays.carried(values), half) + 0 * arrays.shifted(values, -half)
+    return centred + 0 * arrays.shifted(arrays.forward_fill(values), half) + 0 * arrays.shifted(values, -half)

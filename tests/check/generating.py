@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from epidsl.check import check_spec
-from epidsl.check.expectation import expectation, setting_expectation
-from epidsl.diagnostics import Code, fault
-from epidsl.ir.base import Node, operations, subclasses
-from epidsl.ir.expressions import FUNCTIONS
-from epidsl.ir.kinds import DECLARED
+from epidsl.common.diagnostics import Code, fault
+from epidsl.language.check import check_spec
+from epidsl.language.check.expectation import expectation, setting_expectation
+from epidsl.language.ir.base import Node, operations, subclasses
+from epidsl.language.ir.expressions import FUNCTIONS
+from epidsl.language.ir.kinds import DECLARED
 
 PRELUDE = """param p = 3
 param columns = [x, z]

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from epidsl.ir.expressions import Assignment
-from epidsl.ir.printing import to_text
-from epidsl.syntax.formatter import WIDTH, formatted
+from epidsl.language.ir.expressions import Assignment
+from epidsl.language.ir.printing import to_text
+from epidsl.language.syntax.formatter import WIDTH, formatted
 from tests.check.generating import checked
 
 NAMES = [f"c{number % 40}" for number in range(400)]

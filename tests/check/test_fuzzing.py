@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from epidsl.ir.printing import to_text
+from epidsl.language.ir.printing import to_text
 from epidsl.tooling.blocks import as_markdown
 from epidsl.tooling.diff import diff
 from epidsl.tooling.explain import explain

@@ -1,8 +1,8 @@
 import pytest
 
-from epidsl import limits
-from epidsl.diagnostics import Code
-from epidsl.load import check_file
+from epidsl.common import limits
+from epidsl.common.diagnostics import Code
+from epidsl.language.load import check_file
 from tests.check.generating import checked
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from epidsl.check import check_spec
-from epidsl.check.lineage import leaks
-from epidsl.ir.tables import Read
+from epidsl.language.check import check_spec
+from epidsl.language.check.lineage import leaks
+from epidsl.language.ir.tables import Read
 
 RAW = 'data raw = read("raw.csv")\ndata peaks = raw |> summarize(by = [place], x = max(y))\n'
 PANEL = "series(time = t, by = [place])"

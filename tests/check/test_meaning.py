@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from epidsl.check import check_spec
-from epidsl.check.scope import UnknownParam
-from epidsl.ir.printing import to_text
-from epidsl.load import check_file
+from epidsl.language.check import check_spec
+from epidsl.language.check.scope import UnknownParam
+from epidsl.language.ir.printing import to_text
+from epidsl.language.load import check_file
 from tests.check.generating import checked
 from tests.conftest import rows, series
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from epidsl.load import check_file
+from epidsl.language.load import check_file
 from epidsl.tooling.rendering import as_text
 
 BAD = Path(__file__).parent / "bad"

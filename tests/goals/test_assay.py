@@ -9,8 +9,8 @@ from scipy import stats
 from epidsl.goals.columns import percent
 from epidsl.goals.prevalence.assay import Assay
 from epidsl.goals.prevalence.statistics import Survey
-from epidsl.ir.expressions import Interval
-from epidsl.ir.survey import Validated
+from epidsl.language.ir.expressions import Interval
+from epidsl.language.ir.survey import Validated
 from tests.goals.surveys import share_positive, simulated
 from tests.goals.test_prevalence import areas, spec
 

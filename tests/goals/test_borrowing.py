@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from epidsl.tables.calendars import Even
+from epidsl.calendars.base import Even
 from tests.conftest import rows
 from tests.models.views import view_of
 

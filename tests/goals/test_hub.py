@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from epidsl.ir.goals import HUB_LEVELS
+from epidsl.language.ir.goals import HUB_LEVELS
 from tests.conftest import rows
 
 WEEKS = pd.date_range("2023-09-02", periods=24, freq="7D")

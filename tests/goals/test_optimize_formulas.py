@@ -4,11 +4,11 @@ import jax
 import numpy as np
 import pytest
 
-from epidsl.check import check_spec
-from epidsl.diagnostics import Record
+from epidsl.common.diagnostics import DiagnosticLog
+from epidsl.data import Tables
 from epidsl.goals.optimize.formulas import Formulas
-from epidsl.solvers.runtime import program
-from epidsl.tables import Tables
+from epidsl.language.check import check_spec
+from epidsl.solvers.runtime import jit_to_numpy
 
 VALUES = ["0", "1", "-3", "0.1", "0.2", "0.3", "2.675", "-0.5", "none"]
 
@@ -20,7 +20,7 @@ def parsed(desk, formulas):
     text = f"data t = table(a = [{a}], b = [{b}]) |> derive({derived})\ngoal g = save(t)"
     checked = check_spec(desk.folder / "spec.epi", lambda _: text).spec
     node = checked.declarations["t"].node
-    return Tables(checked, Record()).table(node), [column.value for column in node.steps[0].columns]
+    return Tables(checked, DiagnosticLog()).table(node), [column.value for column in node.steps[0].columns]
 
 
 def number(draw, depth):
@@ -65,7 +65,7 @@ def test_random_expressions_have_the_tables_values(desk):
         return [formulas.value(expr) for expr in exprs], [formulas.excess(expr) for expr in exprs[: len(conditions)]]
 
     variables = {name: table.frame[name].to_numpy() for name in "ab"}
-    for values, excesses in (computed(variables), program(computed)(variables)):
+    for values, excesses in (computed(variables), jit_to_numpy(computed)(variables)):
         for text, expr, value in zip(conditions + numbers, exprs, values, strict=True):
             np.testing.assert_allclose(value, table.numbers(expr), rtol=1e-12, atol=1e-15, err_msg=text)
         for text, expr, excess in zip(conditions, exprs, excesses, strict=False):
@@ -83,5 +83,5 @@ def test_random_expressions_have_the_tables_values(desk):
 )
 def test_a_branch_that_is_not_taken_does_not_spoil_the_slope(desk, formula, slopes):
     table, (expr,) = parsed(desk, [formula])
-    slope = program(jax.grad(lambda a: Formulas(table.only(np.arange(3)), {"a": a}).value(expr).sum()))
+    slope = jit_to_numpy(jax.grad(lambda a: Formulas(table.only(np.arange(3)), {"a": a}).value(expr).sum()))
     assert slope(np.array([-1.0, 0, 4])).tolist() == pytest.approx(slopes)

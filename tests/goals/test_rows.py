@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from epidsl.goals.onsets import episode_starts
+from epidsl.goals.classify.onsets import episode_starts
 from tests.conftest import rows
 
 PLAIN, PANEL = 'data d = read("d.csv")\n', 'data d = read("d.csv") |> series(time = t, by = [place])\n'

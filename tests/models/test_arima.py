@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 
-from epidsl.ir.models import Arima
-from epidsl.models.arima import ArimaModel
-from epidsl.models.arima.orders import polynomial, stable
-from epidsl.models.base import Draws, FailedFit
-from epidsl.view import View
+from epidsl.language.ir.models import Arima
+from epidsl.models.base import FailedFit, Seeds
+from epidsl.models.classical.arima import ArimaModel
+from epidsl.models.classical.arima.orders import polynomial, stable
+from epidsl.views.base import View
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.InterpolationWarning")
 
@@ -32,7 +32,7 @@ def view_of(y, horizon=6, period=None, **inputs):
 
 def fitted(view, **settings):
     model = ArimaModel(Arima(**settings))
-    state = model.fit(view, Draws())
+    state = model.fit(view, Seeds())
     found = {parameter.name: parameter.values[0] for parameter in model.describe(state, view, False).parameters}
     return found, model.forecast(state, view).ravel(), model.predict(state, view).ravel()
 
@@ -94,7 +94,7 @@ def test_a_drift_is_found():
 def test_a_saved_fit_forecasts_from_a_later_origin():
     y = lfilter([1], [1, -0.7], noise(100)) + 5
     model = ArimaModel(Arima(order=(1, 0, 0)))
-    state = model.fit(view_of(y[:80]), Draws())
+    state = model.fit(view_of(y[:80]), Seeds())
     mean, ar = state["constant"], -state["factors"][0][0]
     assert model.forecast(state, view_of(y)).ravel() == pytest.approx(mean + (y[-1] - mean) * ar ** np.arange(1, 7))
 

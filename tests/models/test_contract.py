@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-import epidsl.ir  # noqa: F401 - defines the operations
-from epidsl.ir.base import operations
-from epidsl.ir.kinds import Model
+import epidsl.language.ir  # noqa: F401 - defines the operations
+from epidsl.language.ir.base import operations
+from epidsl.language.ir.kinds import ModelNode
 from tests.conftest import rows
 
 # What a model cannot do without, and small sizes for those that are slow.
@@ -21,7 +21,7 @@ SETTINGS = {
     "ensemble": "[mean(), linear(lags = 1, inputs = [x])], weights = inverse_error",
     "warp": "reference = d.y, starts = 2",
 }
-MODELS = {op: f"{op}({SETTINGS.get(op, '')})" for op in operations(Model)}
+MODELS = {op: f"{op}({SETTINGS.get(op, '')})" for op in operations(ModelNode)}
 COMBINED = {
     "piped": "per(size) |> boxcox() |> deseason() |> diff() |> zscore() |> linear(lags = 2)",
     "tuned": "linear(lags = tune(1..3))",
@@ -29,7 +29,7 @@ COMBINED = {
     "pooled": "linear(lags = 2, inputs = [season(1), trend(), panel_mean()], pool = true, learn_from = [d.x])",
     "grey_inputs": "gm(inputs = [x])",
 }
-IN_REGRESS = [op for op, kind in operations(Model).items() if "regress" in kind.tasks and op != "warp"]
+IN_REGRESS = [op for op, kind in operations(ModelNode).items() if "regress" in kind.tasks and op != "warp"]
 STEPS, HELD = 20, 2
 
 
@@ -75,7 +75,7 @@ def test_a_regression_cannot_see_its_test_targets(desk, op):
     assert_frame_equal(predictions(desk, clean, text, jobs=2), predictions(desk, corrupt, text, jobs=1), check_exact=True)
 
 
-@pytest.mark.parametrize("op", [op for op, kind in operations(Model).items() if kind.random])
+@pytest.mark.parametrize("op", [op for op, kind in operations(ModelNode).items() if kind.random])
 def test_a_random_model_depends_on_the_seed_but_not_on_its_neighbours(desk, op):
     text = spec(MODELS[op], "regress")
     crowded = text.replace("[m]", "[other, m]") + "\nmodel other = linear(inputs = [size])"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from epidsl.arrays import is_nonnegative
+from epidsl.common.arrays import is_nonnegative
 from tests.conftest import rows, series
 
 STEPS = np.arange(120)

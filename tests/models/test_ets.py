@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from statsmodels.datasets import nile
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
-from epidsl.ir.models import Ets
-from epidsl.models.base import Draws, FailedFit
-from epidsl.models.ets import EtsModel, Form
-from epidsl.view import View
+from epidsl.language.ir.models import Ets
+from epidsl.models.base import FailedFit, Seeds
+from epidsl.models.classical.ets import EtsModel, Form
+from epidsl.views.base import View
 
 # Saudi Arabia's oil production, 1996-2013: the worked example in Hyndman and Athanasopoulos, 2nd edition, section 7.1.
 OIL = [445.36, 453.20, 454.41, 422.38, 456.04, 440.39, 425.19, 486.21, 500.43]
@@ -21,7 +21,7 @@ def one_series(y, horizon=6, period=None):
 
 def smoothed(view, **settings):
     model = EtsModel(Ets(**settings))
-    state = model.fit(view, Draws())
+    state = model.fit(view, Seeds())
     parameters = model.describe(state, view, False).parameters
     return {p.name: p.values[0] for p in parameters}, model.forecast(state, view).ravel(), model.predict(state, view).ravel()
 
@@ -71,7 +71,7 @@ def test_gaps_do_not_bend_the_season():
 def test_a_saved_fit_follows_newer_values_from_another_start():
     y = simulated(120, 4)
     model = EtsModel(Ets(trend=None, seasonal=None))
-    state = model.fit(one_series(y[:80]), Draws())
+    state = model.fit(one_series(y[:80]), Seeds())
     alpha = state["weights"]["alpha"]
     level = alpha * (1 - alpha) ** np.arange(120) @ y[::-1]
     assert model.forecast(state, one_series(y[7:])).ravel() == pytest.approx(level)

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from epidsl.ir import models as ir
-from epidsl.models.base import Draws
-from epidsl.models.grey import Grey
+from epidsl.language.ir import models as ir
+from epidsl.models.base import Seeds
+from epidsl.models.classical.grey import Grey
 from tests.models.views import view_of
 
 LIU = [27260, 29547, 32411, 35388]
@@ -13,7 +13,7 @@ LIU = [27260, 29547, 32411, 35388]
 
 def fitted(values, horizon=1, inputs=None, **chosen):
     model, view = Grey(ir.Grey(**chosen)), view_of(values, horizon, inputs)
-    state = model.fit(view, Draws())
+    state = model.fit(view, Seeds())
     description = model.describe(state, view, False)
     parameters = {parameter.name: parameter.values[0] for parameter in description.parameters}
     return model.predict(state, view)[0, 0, :, 0], model.forecast(state, view)[0, 0, :, 0], parameters, description.failures

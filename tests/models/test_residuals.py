@@ -5,19 +5,19 @@ from statsmodels.stats.diagnostic import acorr_ljungbox
 from statsmodels.tsa.arima.model import ARIMA
 from statsmodels.tsa.stattools import acf
 
-from epidsl.cache import Memory
-from epidsl.compile import compile_model
-from epidsl.evidence.residuals import ljung_box
-from epidsl.ir import models as ir
-from epidsl.ir.transforms import Log
-from epidsl.models.base import Draws
-from epidsl.models.residuals import autocorrelation, autocorrelations
+from epidsl.evaluation.residuals import ljung_box
+from epidsl.language.ir import models as ir
+from epidsl.language.ir.transforms import Log
+from epidsl.models.autocorrelation import autocorrelation, autocorrelations
+from epidsl.models.base import Seeds
+from epidsl.models.build import compile_model
+from epidsl.models.cache import FitCache
 from tests.models.views import view_of
 
 
 def of_fit(node, values):
-    model, view = compile_model(node, "forecast", Memory()), view_of(values)
-    return autocorrelations(model, model.fit(view, Draws()), view)["y"]
+    model, view = compile_model(node, "forecast", FitCache()), view_of(values)
+    return autocorrelations(model, model.fit(view, Seeds()), view)["y"]
 
 
 def test_the_test_agrees_with_statsmodels():

@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from epidsl.cache import Memory
-from epidsl.compile import compile_model
-from epidsl.ir import models as ir
-from epidsl.ir.expressions import Column
-from epidsl.ir.training import Adam, Levenberg
-from epidsl.ir.transforms import Log
-from epidsl.jobs import Job
-from epidsl.models import training
-from epidsl.models.base import Draws, FailedFit
-from epidsl.models.collapse import collapsed
-from epidsl.models.examples import Examples
-from epidsl.models.network import Network
-from epidsl.view import View
+from epidsl.language.ir import models as ir
+from epidsl.language.ir.expressions import Column
+from epidsl.language.ir.training import Adam, Levenberg
+from epidsl.language.ir.transforms import Log
+from epidsl.models.base import FailedFit, Seeds
+from epidsl.models.build import compile_model
+from epidsl.models.cache import FitCache
+from epidsl.models.learners.examples import Examples
+from epidsl.models.networks import training
+from epidsl.models.networks.collapse import collapsed
+from epidsl.models.networks.estimator import Network
+from epidsl.runtime.jobs import Job
+from epidsl.views.base import View
 from tests.conftest import rows, series
 from tests.models.views import view_of
 
@@ -28,7 +28,7 @@ INPUTS = (Column(name="x"),)
 
 def outcome_of(node, y, validation):
     view = View("regress", ("y",), y[None, :, None], ("",), {"x": X[None]}, ordered=False, validation=validation[None])
-    return Job({"m": (node, Draws())}, view, "final").run(False, "cpu")["m"]
+    return Job({"m": (node, Seeds())}, view, "final").run(False, "cpu")["m"]
 
 
 def test_validation_rows_are_scored_unseen_and_then_trained_on():
@@ -96,7 +96,7 @@ def test_a_constant_is_a_collapse_only_where_there_is_a_pattern(count):
 
 def test_a_collapsed_repeat_is_restarted_and_a_hopeless_network_fails(monkeypatch):
     network, examples = Network(ir.Bp(hidden=(3,), train=Levenberg(epochs=30))), Examples(X[:, None], BENT[:, None])
-    started, dead_starts = training.started, [1]
+    started, dead_starts = training.initial_weights, [1]
 
     def start(*arguments):
         weights, search = started(*arguments)
@@ -122,6 +122,6 @@ def test_a_learner_pools_by_default_in_classify_alone():
 
 def test_a_coefficient_is_not_taken_for_what_its_input_is_called():
     node = ir.Piped(transform=Log(), model=ir.Linear(lags=None, inputs=(Column(name="peaked"),)))
-    model, view = compile_model(node, "forecast", Memory()), view_of(BENT, inputs={"peaked": np.zeros(41)})
-    description = model.describe(model.fit(view, Draws()), view, False)
+    model, view = compile_model(node, "forecast", FitCache()), view_of(BENT, inputs={"peaked": np.zeros(41)})
+    description = model.describe(model.fit(view, Seeds()), view, False)
     assert not description.before_peak and [one.role for one in description.parameters if one.name == "peaked"] == ["input"]

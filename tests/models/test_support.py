@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from epidsl import states
+from epidsl.models import states
 from epidsl.models.support import Support
 
 

@@ -9,19 +9,19 @@ from hypothesis import strategies as st
 from scipy.interpolate import make_smoothing_spline
 from scipy.optimize import least_squares
 
-from epidsl import states
-from epidsl.ir.expressions import Column
-from epidsl.ir.models import Bp
-from epidsl.ir.tables import TableColumn
-from epidsl.ir.warp import Affine, ByInputs, Monotone, Spline, Warp
-from epidsl.models.base import Draws
+from epidsl.common.threads import threads
+from epidsl.language.ir.expressions import Column
+from epidsl.language.ir.models import Bp
+from epidsl.language.ir.tables import TableColumn
+from epidsl.language.ir.warp import Affine, ByInputs, Monotone, Spline, Warp
+from epidsl.models import states
+from epidsl.models.base import Seeds
 from epidsl.models.warp import WarpModel, library
 from epidsl.models.warp.maps import Maps
 from epidsl.models.warp.shapes import Shapes, grid
 from epidsl.models.warp.smoothing import smoothed
 from epidsl.solvers.runtime import float64
-from epidsl.threads import threads
-from epidsl.view import View
+from epidsl.views.base import View
 from tests.conftest import ROOT, rows
 
 REFERENCE = TableColumn.model_construct(table=None, column=Column(name="y"))
@@ -51,7 +51,7 @@ def with_library(y, references=None, horizon=20, **more):
 class Fit:
     def __init__(self, view, repeats=1, **settings):
         self.model = WarpModel(Warp.model_construct(reference=REFERENCE, **settings))
-        self.state = self.model.fit(view, Draws(repeats=repeats))
+        self.state = self.model.fit(view, Seeds(repeats=repeats))
         self.description = self.model.describe(self.state, view, True)
         self.values = {parameter.name: list(parameter.values) for parameter in self.description.parameters}
         self.repeats = (self.model.forecast if view.task == "forecast" else self.model.predict)(self.state, view)[..., 0]

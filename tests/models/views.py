@@ -1,6 +1,6 @@
 import numpy as np
 
-from epidsl.view import View
+from epidsl.views.base import View
 
 
 def view_of(values, horizon=1, inputs=None, period=None):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from epidsl.report.charts.layout import Chart, Panel
-from epidsl.report.charts.marks import Area, Band, Labels, Line, Points, Rule, Segments, Shade, shortened
-from epidsl.report.charts.scales import Axis, Scale
+from epidsl.figures.charts.layout import Chart, Panel
+from epidsl.figures.charts.marks import Area, Band, Labels, Line, Points, Rule, Segments, Shade, shortened
+from epidsl.figures.charts.scales import Axis, Scale
 
 seeded = settings(derandomize=True, max_examples=80, deadline=None, database=None)
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from statsmodels.stats.diagnostic import acorr_ljungbox
 
-from epidsl.report.content import condensed, numbers
+from epidsl.figures.content import condensed, numbers
 from tests.conftest import rows, series
 from tests.report.reading import Report, reported
 

@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 from sklearn.linear_model import BayesianRidge
 
 from epidsl.solvers.levenberg import Problem, Settings, levenberg
-from epidsl.solvers.runtime import program
+from epidsl.solvers.runtime import jit_to_numpy
 from epidsl.solvers.stopping import Stop
 
 T = np.linspace(0, 4, 25)
@@ -35,7 +35,7 @@ def solve(errors, start, **settings):
     def run(start):
         return levenberg(Problem(errors, jax.jacfwd(errors), len(errors(start))), start, Settings(**settings))
 
-    return program(run)(np.array(start, float))
+    return jit_to_numpy(run)(np.array(start, float))
 
 
 @pytest.mark.parametrize("name", PROBLEMS)

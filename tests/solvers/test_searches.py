@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from epidsl.device import device
+from epidsl.common.device import device
 from epidsl.solvers import descent, genetic, mind, noise
-from epidsl.solvers.runtime import padded_size, program, repeated
+from epidsl.solvers.runtime import jit_to_numpy, padded_size, repeated
 from epidsl.solvers.stopping import Stop
 
 BEST = np.linspace(-0.6, 0.6, 6, dtype=np.float32)
@@ -17,13 +17,13 @@ def distance(genomes):
 
 
 def test_the_genetic_algorithm_converges_and_never_loses_its_best():
-    best, history = program(lambda seed: genetic.genetic(distance, 6, seed, genetic.Settings()))(np.uint32(0))
+    best, history = jit_to_numpy(lambda seed: genetic.genetic(distance, 6, seed, genetic.Settings()))(np.uint32(0))
     assert best == pytest.approx(BEST, abs=0.02) and distance(best) == pytest.approx(history[-1, 0])
     assert (np.diff(history[:, 0]) <= 0).all() and (history[:, 1] >= history[:, 0]).all()
 
 
 def test_mind_evolution_converges_and_dissimilates():
-    best, history = program(lambda seed: mind.mind_evolution(distance, 6, seed, mind.Settings(spread=0.1)))(np.uint32(0))
+    best, history = jit_to_numpy(lambda seed: mind.mind_evolution(distance, 6, seed, mind.Settings(spread=0.1)))(np.uint32(0))
     assert distance(best) == pytest.approx(history.min(), rel=1e-5) and history.min() < history[0].min() / 10
     superior, temporary = np.diff(history[:, :5], axis=0), np.diff(history[:, 5:], axis=0)
     # A superior group only improves. A temporary one gets worse only by starting again after a promotion.
@@ -33,7 +33,7 @@ def test_mind_evolution_converges_and_dissimilates():
 def descended(rate, held_out=None, momentum=None):
     budget = descent.Budget(np.float32(rate), np.float32(0), np.int32(50), np.int32(403))
     settings = descent.Settings(momentum, patience=3)
-    return program(lambda start: descent.descend(lambda w, _: distance(w), held_out, start, settings, budget))(
+    return jit_to_numpy(lambda start: descent.descend(lambda w, _: distance(w), held_out, start, settings, budget))(
         np.zeros(6, np.float32)
     )
 
@@ -52,7 +52,7 @@ def test_descent_returns_the_weights_that_did_best_on_held_out_rows():
 
 
 def test_noise_is_uniform_and_its_streams_are_unrelated():
-    first, second, normal = program(
+    first, second, normal = jit_to_numpy(
         lambda seed: (*(noise.uniform(noise.stream(seed, n), (20000,)) for n in (0, 1)), noise.normal(seed, (20000,)))
     )(np.uint32(7))
     assert stats.kstest(first, "uniform").pvalue > 0.01 and stats.kstest(normal, "norm").statistic < 0.02

@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from epidsl.check import stored_declarations
-from epidsl.ir.base import Node, operations
-from epidsl.ir.printing import resolved_text, to_text
-from epidsl.load import load
-from epidsl.tooling.lock.declarations import defaults_of, first_defaults
+from epidsl.language.check import stored_declarations
+from epidsl.language.ir.base import Node, operations
+from epidsl.language.ir.printing import resolved_text, to_text
+from epidsl.language.load import load
+from epidsl.storage.lock.declarations import defaults_of, first_defaults
 from tests.conftest import ROOT, rows
 
 HERE = Path(__file__).parent

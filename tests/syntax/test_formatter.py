@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from epidsl.diagnostics import SpecError
-from epidsl.syntax import formatter, tree
-from epidsl.syntax.formatter import formatted
+from epidsl.common.diagnostics import SpecError
+from epidsl.language.syntax import formatter, tree
+from epidsl.language.syntax.formatter import formatted
 from tests.check.generating import Generator, scattered
 
 LONG = "a_rather_long_name_" * 2

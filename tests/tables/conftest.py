@@ -1,8 +1,8 @@
 import pytest
 
-from epidsl.diagnostics import Record, SpecError
-from epidsl.load import load
-from epidsl.tables import Tables, write_csv
+from epidsl.common.diagnostics import DiagnosticLog, SpecError
+from epidsl.data import Tables, write_csv
+from epidsl.language.load import load
 
 
 class Bench:
@@ -17,7 +17,7 @@ class Bench:
 
     def open(self, expression, before="", replaced=None):
         self.write(f"{before}\ndata d = {expression}\n", "spec.epi")
-        self.spec, self.record = load(self.folder / "spec.epi").spec, Record()
+        self.spec, self.record = load(self.folder / "spec.epi").spec, DiagnosticLog()
         self.tables, self.node = Tables(self.spec, self.record, replaced or {}), self.spec.declarations["d"].node
         return self.tables
 

@@ -6,7 +6,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from epidsl.tables.dates import full_years
+from epidsl.calendars.dates import full_years
 
 TABLE = "town,cases,rate\nAby,4,0.5\nBro,9,1.5\nCel,2,2.5\n"
 

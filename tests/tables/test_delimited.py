@@ -1,6 +1,6 @@
 import pytest
 
-from epidsl.text import decode
+from epidsl.common.text import decode
 
 CLEAN = "year,place,cases / 2001,North,12 / 2002,South,7.5 / 2003,North,1204"
 BODY = "2001,North,12\n2002,South,7.5\n2003,North,1204\n"
@@ -256,12 +256,12 @@ def test_a_late_cell_counts_as_much_as_an_early_one(bench):
 def test_short_cuts_change_nothing(bench, monkeypatch, cell, last):
     bench.write("k;v\n" + "".join(f"a;{cell.format(row)}\n" for row in range(1, 300)) + f"a;{last}\n")
     quickly = bench.table().frame
-    monkeypatch.setattr("epidsl.tables.reading.columns._Typing._quickly", lambda *_: None)
+    monkeypatch.setattr("epidsl.data.reading.columns._Typing._quickly", lambda *_: None)
     assert quickly.equals(bench.table().frame)
 
 
 def test_a_file_parsed_in_pieces_keeps_its_order_and_lines(bench, monkeypatch):
-    monkeypatch.setattr("epidsl.tables.reading.delimited._BLOCK_BYTES", 40)
+    monkeypatch.setattr("epidsl.data.reading.delimited._BLOCK_BYTES", 40)
     rows = [f"{row},{row}" if row % 9 else f"{row}" for row in range(1, 60)]
     assert bench.write("a,b\n" + "\n".join(rows)).table().frame.a.tolist() == list(range(1, 60))
     assert 'line 37 ("36")' in bench.said("warning")

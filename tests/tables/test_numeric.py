@@ -4,7 +4,7 @@ from decimal import ROUND_HALF_UP, Decimal
 
 import numpy as np
 
-from epidsl.tables import numeric
+from epidsl.data.expressions import numeric
 
 
 def test_sums_of_decimals_compare_as_they_are_written():

@@ -7,9 +7,9 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from epidsl.diagnostics import SpecError
-from epidsl.tables import write_csv
-from epidsl.tables.calendars import Even, Irregular, Monthly
+from epidsl.calendars.base import Even, Irregular, Monthly
+from epidsl.common.diagnostics import SpecError
+from epidsl.data import write_csv
 
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 amounts = st.none() | st.integers(-999, 999).map(lambda number: number / 4)

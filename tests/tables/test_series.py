@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from epidsl.ir.expressions import Date
-from epidsl.tables.calendars import MONDAY, SATURDAY, WEEK, Even, Monthly
+from epidsl.calendars.base import MONDAY, SATURDAY, WEEK, Even, Monthly
+from epidsl.language.ir.expressions import Date
 
 
 def series(times, settings=""):

@@ -3,8 +3,8 @@ import hashlib
 import pandas as pd
 import pytest
 
-from epidsl.diagnostics import SpecError
-from epidsl.tables import NeedsResults
+from epidsl.common.diagnostics import SpecError
+from epidsl.data import NeedsResults
 
 A = 'table(k = ["b", "a", "b", none], x = [1, 2, none, 8])'
 
@@ -123,7 +123,7 @@ def test_a_table_past_the_limit_is_refused_before_it_is_made(bench, table):
 
 @pytest.mark.parametrize("cells_at_once", [1, 20, 10**6])
 def test_summaries_do_not_depend_on_how_many_are_taken_at_once(desk, monkeypatch, cells_at_once):
-    monkeypatch.setattr("epidsl.tables.summaries._CELLS_AT_ONCE", cells_at_once)
+    monkeypatch.setattr("epidsl.data.steps.summaries._CELLS_AT_ONCE", cells_at_once)
     rows = "table(k = [1, 1, 2, 2], a = [1, none, 3, 4], b = [5, 6, none, none], d = [2020-01-01, 2020-01-05, none, 2020-01-02])"
     summaries = "n = count(), some = count(b), last = max(d), top = max(a), columns = [a, b], stat = sum"
     found = desk.run(f"goal g = save({rows} |> summarize(by = [k], {summaries}))")["g"]["table"]

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from epidsl.tables.totals import SURE, totals_in
+from epidsl.data.steps.totals import SURE, totals_in
 
 AREAS = "North,418,11\nSouth,957,23\nEast,266,7\n"
 SUM = " |> summarize(n = sum(cases))"

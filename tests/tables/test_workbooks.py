@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import xlwt
 
-from epidsl import limits
+from epidsl.common import limits
 
 
 def save(bench, merged=(), **sheets):

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from epidsl.tables import write_csv
+from epidsl.data import write_csv
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@ import shlex
 
 import pytest
 
-from epidsl import cli
-from epidsl.diagnostics import Code
+from epidsl.cli import process
+from epidsl.common.diagnostics import Code
 from epidsl.driver import check_data
-from epidsl.load import check_file
+from epidsl.language.load import check_file
 from epidsl.tooling.code_pages import page
 
 
@@ -19,7 +19,7 @@ def outcome(desk, capsys, entry, fixed):
     os.chdir(path.parent)
     arguments = shlex.split(change(entry.command))[1:]
     # Examples without a goal name files that are not there.
-    status = cli.main([*arguments, *["--no-data"] * ("goal" not in spec)])
+    status = process.main([*arguments, *["--no-data"] * ("goal" not in spec)])
     said = capsys.readouterr().err
     if arguments[0] == "check" and "goal" in spec and not status:
         said += " ".join(f"[{note.code}] {note.message}" for note in check_data(check_file(path).spec).diagnostics)

@@ -61,7 +61,7 @@ def test_shell_completion(desk, shell):
 
 def test_checking_without_data_loads_no_heavy_library(desk):
     desk.write("a.epi", series(range(9)) + "goal g = forecast(target = d.y, models = [bp()])")
-    program = "import sys; from epidsl.cli import main; main(['check', '--no-data', 'a.epi']); print(*sys.modules)"
+    program = "import sys; from epidsl.cli.process import main; main(['check', '--no-data', 'a.epi']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "lark" in loaded and not {"numpy", "pandas", "jax", "pyarrow", "pygls"} & set(loaded)
 

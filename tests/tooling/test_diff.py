@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from epidsl.diagnostics import SpecError
+from epidsl.common.diagnostics import SpecError
 from epidsl.tooling.blocks import as_markdown
 from epidsl.tooling.diff import diff
 from epidsl.tooling.revisions import spec_at

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from epidsl.ir.base import Node, operations
-from epidsl.ir.kinds import Model
+from epidsl.language.ir.base import Node, operations
+from epidsl.language.ir.kinds import ModelNode
 from epidsl.tooling.blocks import Heading, Listing, Settings, as_markdown
 from epidsl.tooling.explain import explain
 from epidsl.tooling.vocabulary import setting_meaning, summary
@@ -24,7 +24,7 @@ def test_the_methods_section():
     assert (rows["init.population"], rows["init.generations"], rows["offset"]) == (("20", False), ("100", True), ("auto", True))
     headings = [block.text for block in blocks if isinstance(block, Heading)]
     assert {"d", "gm, a model in g", "naive, a baseline in g"} <= set(headings) and "spare" not in headings
-    assert all(Listing(operations(Model)[name].equation) in blocks for name in ("bp", "gm", "naive"))
+    assert all(Listing(operations(ModelNode)[name].equation) in blocks for name in ("bp", "gm", "naive"))
     text = as_markdown(blocks)
     for words in (
         "- `d.csv`",
@@ -41,4 +41,4 @@ def test_the_methods_section():
 @pytest.mark.parametrize("kind", operations(Node).values(), ids=operations(Node))
 def test_every_operation_and_setting_is_documented(kind):
     assert summary(kind) and all(setting_meaning(kind, field) for field in kind.setting_names())
-    assert not issubclass(kind, Model) or kind.equation
+    assert not issubclass(kind, ModelNode) or kind.equation

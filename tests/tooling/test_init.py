@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from epidsl.syntax.formatter import formatted
+from epidsl.language.syntax.formatter import formatted
 
 STEPS = range(30)
 CASES = [40 + 3 * step + step * step % 7 for step in STEPS]

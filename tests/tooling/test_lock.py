@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from epidsl.ir.models import Grey
+from epidsl.language.ir.models import Grey
 
 SPEC = """data d = read("d.csv") |> series(time = t)
 goal g = forecast(target = d.y, models = [gm()], test = last(2), horizon = 2)

@@ -3,7 +3,7 @@ import json
 import pytest
 from markdown_it import MarkdownIt
 
-from epidsl.diagnostics import Code, Diagnostic, Span
+from epidsl.common.diagnostics import Code, Diagnostic, Span
 from epidsl.tooling.blocks import Heading, Paragraph, Setting, Settings, as_markdown, as_terminal
 from epidsl.tooling.rendering import FORMATS, as_text
 

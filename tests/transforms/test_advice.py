@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from epidsl.diagnostics import SpecError
-from epidsl.ir import transforms as ir
+from epidsl.common.diagnostics import SpecError
+from epidsl.language.ir import transforms as ir
 from epidsl.transforms.cleaning import clean, unused_ranges
 from epidsl.transforms.fences import fences
 from epidsl.transforms.importance import permutation_importance

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from epidsl.ir import transforms as ir
+from epidsl.language.ir import transforms as ir
 from epidsl.transforms import Block, rules
 from tests.conftest import rows
 from tests.models.views import view_of

@@ -7,8 +7,8 @@ from scipy import stats
 from scipy.signal import lfilter
 from statsmodels.tsa.seasonal import seasonal_decompose
 
-from epidsl.ir import transforms as ir
-from epidsl.ir.expressions import Column, Duration
+from epidsl.language.ir import transforms as ir
+from epidsl.language.ir.expressions import Column, Duration
 from epidsl.transforms import Block, rules
 from epidsl.transforms.cleaning import clean
 from tests.conftest import rows, series

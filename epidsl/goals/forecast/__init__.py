@@ -7,30 +7,30 @@ from functools import partial
 
 import numpy as np
 
-from epidsl.diagnostics import Code, fault, listing
-from epidsl.evidence.frames import Described
+from epidsl.common.diagnostics import Code, fault, listing
+from epidsl.evaluation.frames import Described
 from epidsl.goals import modelling
 from epidsl.goals.base import Context, GoalResult
-from epidsl.goals.fitted import Fitted
 from epidsl.goals.forecast.finishing import Finisher, Origin
 from epidsl.goals.forecast.hub import Submission
-from epidsl.goals.forecast.sheets import ahead_sheet, train_sheet
-from epidsl.ir.goals import Forecast
-from epidsl.ir.kinds import Model, Table
-from epidsl.ir.models import Lstm
-from epidsl.jobs import Job, Role
-from epidsl.models.base import Draws
-from epidsl.plan.forecast import ForecastPlan
-from epidsl.plan.grid import key_names
-from epidsl.plan.sizing import fits_of
-from epidsl.view import shown_key
+from epidsl.goals.forecast.rows import ahead_sheet, train_sheet
+from epidsl.goals.modelling.fitted import Fitted
+from epidsl.language.ir.goals import ForecastGoal
+from epidsl.language.ir.kinds import ModelNode, TableNode
+from epidsl.language.ir.models import Lstm
+from epidsl.lowering.forecast import ForecastData
+from epidsl.lowering.grid import key_names
+from epidsl.lowering.sizing import fits_of
+from epidsl.models.base import Seeds
+from epidsl.runtime.jobs import Job, Role
+from epidsl.views.base import shown_key
 
 
-def check(goal: Forecast, context: Context) -> int:
-    return _inspect(ForecastPlan(goal, context.tables), context)
+def check(goal: ForecastGoal, context: Context) -> int:
+    return _inspect(ForecastData(goal, context.tables), context)
 
 
-def _inspect(plan: ForecastPlan, context: Context) -> int:
+def _inspect(plan: ForecastData, context: Context) -> int:
     goal, series = plan.goal, len(plan.grid.keys)
     if goal.export:
         Submission(plan, goal.export).check(context.record)
@@ -46,7 +46,7 @@ def _inspect(plan: ForecastPlan, context: Context) -> int:
     return fits
 
 
-def _note_unforecast(plan: ForecastPlan, context: Context) -> None:
+def _note_unforecast(plan: ForecastData, context: Context) -> None:
     goal = plan.goal
     if problem := plan.unknown_future():
         hint = "add rows for those dates, with the known values and no target"
@@ -64,21 +64,21 @@ def _note_unforecast(plan: ForecastPlan, context: Context) -> None:
             context.record.add(code, message, goal.place_of("target"))
 
 
-def _draws(goal: Forecast, model: Model, role: Role) -> Draws:
+def _draws(goal: ForecastGoal, model: ModelNode, role: Role) -> Seeds:
     """Calibration takes fewer repeats, which can only make its errors larger."""
-    draws = Draws(goal.seed, goal.repeats)
-    return draws.at_most(1 if any(model.walk(Lstm, Table)) else 3) if role == "calibration" else draws
+    draws = Seeds(goal.seed, goal.repeats)
+    return draws.at_most(1 if any(model.walk(Lstm, TableNode)) else 3) if role == "calibration" else draws
 
 
-def _job(plan: ForecastPlan, steps: int, role: Role, names: list[str], saved: modelling.Saved | None = None) -> Job:
+def _job(plan: ForecastData, steps: int, role: Role, names: list[str], saved: modelling.Saved | None = None) -> Job:
     horizon = {"calibration": plan.reach, "test": plan.test.horizon, "final": plan.goal.horizon}[role]
     models = {e.name: (e.model, _draws(plan.goal, e.model, role)) for e in plan.entrants if e.name in names}
     states = saved and {name: entry["state"] for name, entry in saved.items()}
     return Job(models, plan.view(steps, horizon), role, plan.ended if role == "final" else None, states=states)
 
 
-def run(goal: Forecast, context: Context) -> GoalResult:
-    plan = ForecastPlan(goal, context.tables)
+def run(goal: ForecastGoal, context: Context) -> GoalResult:
+    plan = ForecastData(goal, context.tables)
     _inspect(plan, context)
     everyone = [entrant.name for entrant in plan.entrants]
     schedule: list[tuple[int, Role, list[str]]] = [(plan.end, "final", everyone)]
@@ -110,10 +110,10 @@ def run(goal: Forecast, context: Context) -> GoalResult:
     return result
 
 
-def reuse(goal: Forecast, context: Context, saved: modelling.Saved) -> GoalResult:
+def reuse(goal: ForecastGoal, context: Context, saved: modelling.Saved) -> GoalResult:
     """Forecasts from the end of the data with saved fits and their intervals."""
     first = next(iter(saved.values()))
-    plan = ForecastPlan(goal.replaced(test=None), context.tables, first["keys"])
+    plan = ForecastData(goal.replaced(test=None), context.tables, first["keys"])
     plan.entrants = [entrant for entrant in plan.goal.entrants() if entrant.name in saved]
     modelling.require_same_inputs(plan, saved)
     modelling.require_same_calendar(plan.grid, plan, saved)

@@ -7,21 +7,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.diagnostics import Code
-from epidsl.evidence.intervals import LEAST_ERRORS, Backcast, Calibration, Ruler, calibrate
-from epidsl.evidence.metrics import COVERAGES, Levels
-from epidsl.evidence.sheet import Answers
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code
+from epidsl.common.threads import parallel_map
+from epidsl.evaluation.metrics import COVERAGES, Levels
+from epidsl.evaluation.prediction_rows import Answers
+from epidsl.forecasts.calibration import LEAST_ERRORS, Calibration, ErrorScale, PastForecast, calibrate
 from epidsl.goals.base import Context
-from epidsl.goals.failures import Attempt, Failures
 from epidsl.goals.modelling import Saved
-from epidsl.ir.expressions import Interval
-from epidsl.ir.goals import Entrant
-from epidsl.jobs import Outcome, Role
+from epidsl.goals.modelling.failures import Attempt, Failures
+from epidsl.language.ir.expressions import Interval
+from epidsl.language.ir.goals import NamedModel
+from epidsl.lowering.forecast import ForecastData
 from epidsl.models.combining import point
-from epidsl.plan.forecast import ForecastPlan
-from epidsl.threads import spread
-from epidsl.view import Array
+from epidsl.runtime.jobs import Outcome, Role
 
 _NOT_FINITE = "its forecast is not a finite number, as when an input is missing throughout"
 _TOO_LITTLE_DATA = "the new data does not reach as far back as it reads, or lacks an input, or its saved fit had failed"
@@ -44,7 +44,7 @@ class Origin:
 
 
 class Finisher:
-    def __init__(self, plan: ForecastPlan, context: Context, origins: Sequence[Origin], saved: Saved | None = None) -> None:
+    def __init__(self, plan: ForecastData, context: Context, origins: Sequence[Origin], saved: Saved | None = None) -> None:
         self.plan, self.goal, self.record, self.saved = plan, plan.goal, context.record, saved
         self.origins = sorted(origins, key=lambda origin: (origin.steps, origin.role == "final"))
         self.failures = Failures(plan, context.record, plan.goal.on_failure)
@@ -54,14 +54,14 @@ class Finisher:
         scored = np.unique(np.array(export.levels if export else plan.goal.quantiles, float))
         reported = np.union1d(plan.goal.quantiles, scored)
         self.levels = Levels(np.union1d(reported, list(COVERAGES.values())), reported, scored)
-        self._backcasts: dict[str, dict[int, Backcast]] = {entrant.name: {} for entrant in plan.entrants}
+        self._backcasts: dict[str, dict[int, PastForecast]] = {entrant.name: {} for entrant in plan.entrants}
 
     def finish(self) -> list[Origin]:
         """The test origins, and last the final one."""
         for origin in self.origins:
             self._note(origin)
         reported = [origin for origin in self.origins if origin.role != "calibration"]
-        spread(self._add_intervals, reported)
+        parallel_map(self._add_intervals, reported)
         failed = [{entrant: self._failed(entrant, origin) for entrant in self.plan.entrants} for origin in reported]
         self.lost = self.failures.report()
         for origin, by_model in zip(reported, failed, strict=True):
@@ -75,7 +75,7 @@ class Finisher:
         """`values` is [.., S, horizon, any]."""
         bounds = self.goal.bounds
         if self.goal.cumulative:
-            values = np.maximum.accumulate(np.maximum(values, arrays.carried(history)[:, -1:, None]), axis=-2)
+            values = np.maximum.accumulate(np.maximum(values, arrays.forward_fill(history)[:, -1:, None]), axis=-2)
         return np.clip(values, low[:, None, None], bounds.high if isinstance(bounds, Interval) else np.inf)
 
     def _never_negative(self, history: Array) -> Array:
@@ -98,7 +98,7 @@ class Finisher:
     def _add_intervals(self, origin: Origin) -> None:
         plan, steps = self.plan, origin.steps
         history, real = plan.history(steps)
-        ruler = Ruler(history, self._never_negative(history))
+        ruler = ErrorScale(history, self._never_negative(history))
         last = arrays.last_true(np.isfinite(history))
         origin.wanted = plan.wanted(last, steps)
         origin.own_origin = np.where(plan.ended & (origin.role == "final"), last, steps - 1)
@@ -118,7 +118,7 @@ class Finisher:
                 predicted, np.zeros(predicted.shape, bool), self._bounded(quantiles, history, origin.low), repeats
             )
 
-    def _failed(self, entrant: Entrant, origin: Origin) -> Array:
+    def _failed(self, entrant: NamedModel, origin: Origin) -> Array:
         """[S]: the series that the model should have forecast, and did not."""
         answers, final = origin.answers[entrant.name], origin.role == "final"
         unknown = self.plan.unknown_for(entrant.model) & final
@@ -130,7 +130,7 @@ class Finisher:
         self.failures.add(entrant, Attempt(final, f" up to {self.plan.grid.time(origin.steps - 1)}", int(due.sum()), reasons))
         return failed
 
-    def _replaced(self, entrant: Entrant, failed: Array, origin: Origin) -> Answers:
+    def _replaced(self, entrant: NamedModel, failed: Array, origin: Origin) -> Answers:
         skip = not self.failures.stands_in(entrant, origin.role == "final")
         answers, baseline, rows = origin.answers[entrant.name], origin.answers[self.plan.baselines[0].name], failed[:, None]
 
@@ -151,7 +151,7 @@ class Finisher:
                 self.record.add(Code.FIT_WARNING, message, self.goal.place, "a longer series or a shorter horizon gives more")
 
 
-def _backcast(steps: int, outcome: Outcome) -> Backcast:
+def _backcast(steps: int, outcome: Outcome) -> PastForecast:
     unsure = np.zeros(len(outcome.predicted), bool)
     unsure[list(outcome.description.before_peak)] = True
-    return Backcast(steps, outcome.predicted, unsure)
+    return PastForecast(steps, outcome.predicted, unsure)

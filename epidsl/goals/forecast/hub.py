@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, Record, SpecError, fault, listing, suggest
-from epidsl.evidence.metrics import Levels
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, DiagnosticLog, SpecError, fault, listing, suggest
+from epidsl.evaluation.metrics import Levels
 from epidsl.goals.forecast.finishing import Origin
 from epidsl.goals.forecast.hub_tasks import Choices, HubTasks, ModelTask, Round
-from epidsl.ir.goals import Hubverse
-from epidsl.plan.forecast import ForecastPlan
-from epidsl.view import Array
+from epidsl.language.ir.goals import Hubverse
+from epidsl.lowering.forecast import ForecastData
 
 _MODEL_ID = re.compile(r"[A-Za-z0-9_]+-[A-Za-z0-9_]+")
 """What hubValidations accepts in a file's name."""
@@ -27,7 +27,7 @@ _ALL_IN_ONE_FILE = ("horizon", "location", "quantile level")
 class Submission:
     """The files of one `hubverse(..)`."""
 
-    def __init__(self, plan: ForecastPlan, export: Hubverse) -> None:
+    def __init__(self, plan: ForecastData, export: Hubverse) -> None:
         self.plan, self.export = plan, export
         self.tasks: list[tuple[Round, ModelTask]] = []
         if export.tasks:
@@ -38,7 +38,7 @@ class Submission:
                 hint = suggest(export.target, (name for _, task in offered for name in task.targets))
                 raise self._refusal(f"the hub takes no quantiles of the target `{export.target}`", "target", hint)
 
-    def check(self, record: Record) -> None:
+    def check(self, record: DiagnosticLog) -> None:
         """All that shows before any fit."""
         plan, export = self.plan, self.export
         if not _MODEL_ID.fullmatch(export.name):
@@ -67,7 +67,7 @@ class Submission:
         elif self.tasks:
             raise self._no_round(self._dates(self.plan.end, 1)[0])
 
-    def files(self, origins: Sequence[Origin], levels: Levels, record: Record) -> dict[str, pd.DataFrame]:
+    def files(self, origins: Sequence[Origin], levels: Levels, record: DiagnosticLog) -> dict[str, pd.DataFrame]:
         files, lacking = {}, []
         for origin in origins:
             found = self._round(origin.steps)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from epidsl.diagnostics import Code, Span, fault
+from epidsl.common.diagnostics import Code, Span, fault
 
 
 class Choices(BaseModel):

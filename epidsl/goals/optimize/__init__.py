@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from epidsl.arrays import Array
-from epidsl.diagnostics import Code, fault
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, fault
+from epidsl.data.cells import flag_column, kind_of
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.optimize import results
 from epidsl.goals.optimize.controls import Control, Settings, bounded, seen_in_training
 from epidsl.goals.optimize.findings import Findings
 from epidsl.goals.optimize.task import Task, has_own_fits
-from epidsl.ir.expressions import Unary
-from epidsl.ir.optimize import Joint, Optimize
-from epidsl.tables.cells import flag_column, kind_of
+from epidsl.language.ir.expressions import Unary
+from epidsl.language.ir.optimize import Joint, Optimize
 
 if TYPE_CHECKING:
-    from epidsl.goals.fitted import Fitted
+    from epidsl.goals.modelling.fitted import Fitted
 
 _CONTROL_COLUMNS = ["name", "low", "high", "step", "used"]
 

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from epidsl.diagnostics import Code, fault, listing, suggest
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, fault, listing, suggest
+from epidsl.data import Table, Tables
+from epidsl.data.cells import as_text, kind_of
 from epidsl.goals import columns
-from epidsl.ir.expressions import Column, Expr
-from epidsl.ir.inputs import Transformed
-from epidsl.ir.kinds import Table as TableNode
-from epidsl.ir.optimize import Optimize
-from epidsl.ir.printing import label
-from epidsl.ir.transforms import Chain, DropSparse, Impute, Outliers, Select, Within
-from epidsl.tables import Table, Tables
-from epidsl.tables.cells import as_text, kind_of
+from epidsl.language.ir.expressions import Column, Expr
+from epidsl.language.ir.inputs import Transformed
+from epidsl.language.ir.kinds import TableNode
+from epidsl.language.ir.optimize import Optimize
+from epidsl.language.ir.printing import label
+from epidsl.language.ir.transforms import Chain, DropSparse, Impute, Outliers, Select, Within
 from epidsl.transforms.cleaning import clean
-from epidsl.view import Array
 
 if TYPE_CHECKING:
-    from epidsl.goals.fitted import Fitted
+    from epidsl.goals.modelling.fitted import Fitted
 
 _DEFAULT_STEPS = 100
 _FINE_STEPS = 2000

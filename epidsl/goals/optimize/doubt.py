@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from epidsl.arrays import Array, namespace
+from epidsl.common.arrays import Array, namespace
+from epidsl.data import Table
 from epidsl.goals.optimize.formulas import Formulas
-from epidsl.ir.expressions import Apply, Binary, Column, Expr, Unary
-from epidsl.tables import Table
+from epidsl.language.ir.expressions import Apply, Binary, Column, Expr, Unary
 
 _LEAST_DRAWS = 400
 _DRAWS_AT_ONCE = 50

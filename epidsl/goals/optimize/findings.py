@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from epidsl.arrays import Array
-from epidsl.diagnostics import Code, Record, counted, listing
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, DiagnosticLog, counted, listing
 from epidsl.goals.optimize.controls import Control
-from epidsl.ir.expressions import Expr
-from epidsl.ir.optimize import Joint, Optimize
-from epidsl.ir.printing import label
+from epidsl.language.ir.expressions import Expr
+from epidsl.language.ir.optimize import Joint, Optimize
+from epidsl.language.ir.printing import label
 
 if TYPE_CHECKING:
     from epidsl.goals.optimize.walk import Walk
 
 
 class Findings:
-    def __init__(self, goal: Optimize, walk: Walk, numbers: Array, record: Record) -> None:
+    def __init__(self, goal: Optimize, walk: Walk, numbers: Array, record: DiagnosticLog) -> None:
         """`numbers` are what the results call the rows."""
         self._goal, self._walk, self._numbers, self._record = goal, walk, numbers, record
         self._feasible, self._many = walk.meets(walk.standing), len(numbers) > 1

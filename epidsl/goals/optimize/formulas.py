@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epidsl.arrays import Array, namespace
-from epidsl.diagnostics import Code, fault
-from epidsl.ir.expressions import Among, Apply, Binary, Column, Constant, Expr, Unary
-from epidsl.ir.printing import label
-from epidsl.tables import Table, numeric
+from epidsl.common.arrays import Array, namespace
+from epidsl.common.diagnostics import Code, fault
+from epidsl.data import Table
+from epidsl.data.expressions import numeric
+from epidsl.language.ir.expressions import Among, Apply, Binary, Column, Constant, Expr, Unary
+from epidsl.language.ir.printing import label
 
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "==", "and": "or", "or": "and"}
 _JUST_MISSED = 1e-12

@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.arrays import Array
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
 from epidsl.goals.optimize import sqp
 from epidsl.goals.optimize.walk import OFFERED, Walk
-from epidsl.ir.optimize import Joint
+from epidsl.language.ir.optimize import Joint
 
 _WHOLE_GRID = 2048
 """Up to this many settings, all are tried."""

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from epidsl import limits
-from epidsl.check.lineage.frames import Frame, Tracer
-from epidsl.check.lineage.values import Cell, Copy, Either, Formula, Literal, Value, reachable
-from epidsl.diagnostics import Code, SpecError, fault
+from epidsl.common import limits
+from epidsl.common.diagnostics import Code, SpecError, fault
+from epidsl.data import Tables
 from epidsl.goals.base import Context
-from epidsl.ir.base import Node
-from epidsl.ir.expressions import Among, Apply, Binary, Column, Constant, Expr, Unary
-from epidsl.ir.kinds import Table as TableNode
-from epidsl.ir.tables import Filter, Pipeline, flattened
-from epidsl.tables import Tables
+from epidsl.language.check.lineage.frames import Frame, Tracer
+from epidsl.language.check.lineage.values import Cell, Copy, Either, Formula, Literal, Value, reachable
+from epidsl.language.ir.base import Node
+from epidsl.language.ir.expressions import Among, Apply, Binary, Column, Constant, Expr, Unary
+from epidsl.language.ir.kinds import TableNode
+from epidsl.language.ir.tables import Filter, Pipeline, flattened
 
 _Route = tuple[object, ...]
 """The joins and stacks that a value came through. The same value by another route is in other rows."""

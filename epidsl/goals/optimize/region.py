@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from epidsl.arrays import Array
+from epidsl.common.arrays import Array
 from epidsl.models.support import Support
 
 

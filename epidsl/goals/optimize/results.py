@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Record
-from epidsl.ir.expressions import Expr
-from epidsl.tables import Table
-from epidsl.view import Array
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import DiagnosticLog
+from epidsl.data import Table
+from epidsl.language.ir.expressions import Expr
 
 if TYPE_CHECKING:
     from epidsl.goals.optimize.walk import Walk
@@ -47,7 +47,7 @@ def held_out_errors(metrics: pd.DataFrame, model: str, targets: list[str]) -> di
 
 def objective_errors(objective: Expr, solved: Table, errors: dict[str, float]) -> Array:
     """For each row, how far the objective moves when each target is off by its test error."""
-    quiet = solved.but(record=Record())
+    quiet = solved.but(record=DiagnosticLog())
     centre, squares = quiet.numbers(objective), np.zeros(len(solved))
     for target, error in errors.items():
         moves = (quiet.with_columns({target: quiet.frame[target] + side * error}).numbers(objective) - centre for side in (1, -1))

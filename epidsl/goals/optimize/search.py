@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from epidsl.arrays import Array
+from epidsl.common.arrays import Array
 from epidsl.goals.optimize.joint import search_jointly
 from epidsl.goals.optimize.staging import stage
 from epidsl.goals.optimize.walk import OFFERED, Walk
-from epidsl.ir.optimize import Gradient, Joint, Search, Stepwise
-from epidsl.ir.training import Genetic
+from epidsl.language.ir.optimize import Gradient, Joint, Search, Stepwise
+from epidsl.language.ir.training import Genetic
 
 _WHOLE_GRID = 256
 """A longer grid is tried at this many points, and then ever more closely around the best."""

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 from scipy.optimize import nnls
 
-from epidsl.arrays import Array
+from epidsl.common.arrays import Array
 
 _STIFFNESS = 1e7
 """The curvature of the price of passing the constraints, which is only paid where a step cannot meet them."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from epidsl.arrays import Array
+from epidsl.common.arrays import Array
 from epidsl.goals.optimize.walk import Point, Standing, Walk
 
 _SHARES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)

@@ -10,20 +10,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epidsl.goals.fitted import Fitted
+from epidsl.common.arrays import Array
+from epidsl.common.threads import parallel_map
+from epidsl.goals.modelling.fitted import Fitted
 from epidsl.goals.optimize.doubt import Doubt
 from epidsl.goals.optimize.formulas import Formulas
 from epidsl.goals.optimize.recomputing import Rows
-from epidsl.ir.base import Node
-from epidsl.ir.expressions import Apply, Expr
-from epidsl.ir.inputs import Season, Trend
-from epidsl.ir.kinds import Table as TableNode
-from epidsl.ir.models import Lags, Lstm
-from epidsl.ir.transforms import Ago, Deseason, Diff, Impute, Per
-from epidsl.models.rows import LSTM_WINDOW
-from epidsl.solvers.runtime import padded, program
-from epidsl.threads import spread
-from epidsl.view import Array, View
+from epidsl.language.ir.base import Node
+from epidsl.language.ir.expressions import Apply, Expr
+from epidsl.language.ir.inputs import Season, Trend
+from epidsl.language.ir.kinds import TableNode
+from epidsl.language.ir.models import Lags, Lstm
+from epidsl.language.ir.transforms import Ago, Deseason, Diff, Impute, Per
+from epidsl.models.learners.rows import LSTM_WINDOW
+from epidsl.solvers.runtime import jit_to_numpy, padded
+from epidsl.views.base import View
 
 _MOST_AT_ONCE = 32
 _CELLS_AT_ONCE = 2800
@@ -118,15 +119,17 @@ class Surface:
         self._row_at = np.full((self._view.series, self._view.steps), -1)
         self._row_at[self._series, self._step] = np.arange(len(self._step))
         self._batch = min(max(_CELLS_AT_ONCE // self._row_at.size, 1), _MOST_AT_ONCE)
-        self._outcomes = program(jax.vmap(self._outcome))
-        self.slopes = program(jax.vmap(jax.grad(self._loss), in_axes=(0, None, None)))
+        self._outcomes = jit_to_numpy(jax.vmap(self._outcome))
+        self.slopes = jit_to_numpy(jax.vmap(jax.grad(self._loss), in_axes=(0, None, None)))
         """The gradient, at [candidates, rows, controls], of the cost and the shortfalls under these weights."""
 
     def at(self, values: Array) -> Outcome:
         """At [candidates, rows, controls]. Batches are of one size, so that the function is compiled once."""
         size = self._batch
         batches = [padded(values[first : first + size], size) for first in range(0, len(values), size)]
-        return Outcome(*(np.concatenate(parts)[: len(values)] for parts in zip(*spread(self._outcomes, batches), strict=True)))
+        return Outcome(
+            *(np.concatenate(parts)[: len(values)] for parts in zip(*parallel_map(self._outcomes, batches), strict=True))
+        )
 
     def _loss(self, values: Array, of_cost: Array, of_shortfalls: Array) -> Array:
         outcome = self._outcome(values)

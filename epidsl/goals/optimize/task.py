@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from epidsl.arrays import Array
-from epidsl.diagnostics import Code, Record, fault, listing
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, DiagnosticLog, fault, listing
+from epidsl.data import Table
+from epidsl.data.cells import kind_of
 from epidsl.goals import columns
 from epidsl.goals.base import Context
 from epidsl.goals.optimize import results
 from epidsl.goals.optimize.controls import Control, learned_rows, seen_in_training, stated_controls
 from epidsl.goals.optimize.recomputing import Recomputer, Rows
 from epidsl.goals.optimize.region import Region
-from epidsl.ir.expressions import Column, Expr
-from epidsl.ir.goals import Regress
-from epidsl.ir.models import Learner
-from epidsl.ir.optimize import Optimize
+from epidsl.language.ir.expressions import Column, Expr
+from epidsl.language.ir.goals import Regress
+from epidsl.language.ir.models import Learner
+from epidsl.language.ir.optimize import Optimize
+from epidsl.lowering.grid import key_names
 from epidsl.models.traits import settled
-from epidsl.plan.grid import key_names
-from epidsl.tables import Table
-from epidsl.tables.cells import kind_of
 
 if TYPE_CHECKING:
-    from epidsl.goals.fitted import Fitted
+    from epidsl.goals.modelling.fitted import Fitted
 
 
 class Task:
@@ -51,9 +51,9 @@ class Task:
         recomputer = self.recomputer([*names, *self.targets])
         expanded = [recomputer.expanded(expr) for expr in (objective, *goal.subject_to)]
         unpredicted = self.rows.table.with_columns(dict.fromkeys(self.targets, pd.Series(np.full(len(table), np.nan))))
-        unpredicted.but(record=Record()).numbers(expanded[0])
+        unpredicted.but(record=DiagnosticLog()).numbers(expanded[0])
         for constraint in expanded[1:]:
-            unpredicted.but(record=Record()).flags(constraint)
+            unpredicted.but(record=DiagnosticLog()).flags(constraint)
         self.named = self.controls_in(expanded)
         """The controls that the objective or a constraint depends on, other than through the model."""
         if not recomputer.variables_of(expanded[0]):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epidsl.arrays import Array
+from epidsl.common.arrays import Array
 from epidsl.goals.optimize.controls import Settings
 from epidsl.goals.optimize.region import Region
 from epidsl.goals.optimize.surface import Outcome, Surface

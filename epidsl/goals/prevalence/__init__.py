@@ -5,18 +5,18 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, fault
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, fault
+from epidsl.data import Table
+from epidsl.data.cells import kind_of
 from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.columns import area_names
 from epidsl.goals.prevalence.assay import Assay
 from epidsl.goals.prevalence.findings import findings
 from epidsl.goals.prevalence.statistics import Survey, holm
-from epidsl.ir.printing import label
-from epidsl.ir.survey import Prevalence
-from epidsl.tables import Table
-from epidsl.tables.cells import kind_of
-from epidsl.view import Array
+from epidsl.language.ir.printing import label
+from epidsl.language.ir.survey import Prevalence
 
 _POSITIONS = (("lon", "lat"), ("long", "lat"), ("lng", "lat"), ("longitude", "latitude"), ("x", "y"))
 _ENOUGH_EXPECTED = 10

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from epidsl.common.arrays import Array
 from epidsl.goals.prevalence.statistics import Survey, crossing
-from epidsl.ir.expressions import Interval
-from epidsl.ir.survey import Accuracy, Validated
-from epidsl.view import Array
+from epidsl.language.ir.expressions import Interval
+from epidsl.language.ir.survey import Accuracy, Validated
 
 _FURTHEST_SCORE = 12
 """A p-value that must be searched for is sought among normal scores up to this, a tail of 2e-33."""

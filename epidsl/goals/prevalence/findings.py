@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import counted
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import counted
 from epidsl.goals.columns import area_names, digits_apart, percent
-from epidsl.ir.expressions import Interval
-from epidsl.ir.survey import Accuracy, Prevalence, Validated
-from epidsl.view import Array
+from epidsl.language.ir.expressions import Interval
+from epidsl.language.ir.survey import Accuracy, Prevalence, Validated
 
 
 def findings(goal: Prevalence, keys: pd.DataFrame, results: pd.DataFrame, contradicted: Array) -> list[str]:

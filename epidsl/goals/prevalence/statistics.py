@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from epidsl.view import Array
+from epidsl.common.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from epidsl import limits
-from epidsl.diagnostics import Code, counted, fault, suggest
+from epidsl.common import limits
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, counted, fault, suggest
+from epidsl.data.cells import as_text
 from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.route.coordinates import coordinates
 from epidsl.goals.route.problem import Problem, Tours
 from epidsl.goals.route.search import auto_iterations, effort_of, solve
-from epidsl.ir.route import LatLon, Route, Vrp
-from epidsl.plan.route_cost import route_cost
-from epidsl.tables.cells import as_text
-from epidsl.view import Array
+from epidsl.language.ir.route import LatLon, Route, Vrp
+from epidsl.lowering.route_cost import route_cost
 
 EARTH_RADIUS = 6371.0088
 """The mean radius, in kilometres."""

@@ -7,13 +7,13 @@ import unicodedata
 
 import numpy as np
 
-from epidsl.diagnostics import Code, fault
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, fault
+from epidsl.data import Table
 from epidsl.goals import columns
-from epidsl.ir.expressions import Column, Expr
-from epidsl.ir.printing import label
-from epidsl.ir.route import LatLon, Plane, Position
-from epidsl.tables import Table
-from epidsl.view import Array
+from epidsl.language.ir.expressions import Column, Expr
+from epidsl.language.ir.printing import label
+from epidsl.language.ir.route import LatLon, Plane, Position
 
 _FURTHEST = 1e100
 

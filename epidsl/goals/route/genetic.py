@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from epidsl.common.arrays import Array
 from epidsl.goals.route.problem import Problem, Tours
-from epidsl.view import Array
 
 GROUP = 8
 # A child keeps its parent's order, or reverses, swaps the ends of, or rotates a span; the second four also get new cuts.

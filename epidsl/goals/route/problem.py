@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from epidsl.view import Array
+from epidsl.common.arrays import Array
 
 Tours = list[list[int]]
 """Each team's stops in order, as rows of the sites, without the base."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from epidsl.common.threads import parallel_map
 from epidsl.goals.route.genetic import evolve
 from epidsl.goals.route.problem import Problem, Tours
-from epidsl.ir.route import Vrp
-from epidsl.ir.training import Genetic
-from epidsl.threads import spread
+from epidsl.language.ir.route import Vrp
+from epidsl.language.ir.training import Genetic
 
 Plan = tuple[int, Tours]
 Improver = Callable[[Problem, int, Tours, int, int], Tours]
@@ -55,7 +55,7 @@ def solve(problem: Problem, depot: int | None, method: Vrp | Genetic, seed: int)
 
         numbered = list(enumerate(plans, searches))
         searches += len(plans)
-        found = spread(search, numbered) if problem.sites <= _SHARED_SITES else list(map(search, numbered))
+        found = parallel_map(search, numbered) if problem.sites <= _SHARED_SITES else list(map(search, numbered))
         return sorted(found, key=lambda plan: problem.rank(*plan))
 
     if depot is not None:

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, counted, fault
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, counted, fault
+from epidsl.data import Table
 from epidsl.goals import columns
 from epidsl.goals.base import Context, GoalResult
 from epidsl.goals.columns import area_names, digits_apart, percent
@@ -16,9 +18,7 @@ from epidsl.goals.prevalence.findings import described
 from epidsl.goals.sample.allocation import LEAST
 from epidsl.goals.sample.register import drawn
 from epidsl.goals.sample.sizing import Design
-from epidsl.ir.survey import Neyman, Sample
-from epidsl.tables import Table
-from epidsl.view import Array
+from epidsl.language.ir.survey import Neyman, Sample
 
 _MOST_PEOPLE = 1e12
 

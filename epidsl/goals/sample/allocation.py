@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from epidsl.view import Array
+from epidsl.common.arrays import Array
 
 LEAST = 2
 """A stratum's variance cannot be estimated from fewer."""

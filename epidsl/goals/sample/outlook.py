@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from epidsl.common.arrays import Array
 from epidsl.goals.prevalence.assay import Assay
 from epidsl.goals.prevalence.statistics import Survey, crossing
-from epidsl.view import Array
 
 _ANY_PREVALENCE = np.sin(np.linspace(0, np.pi / 2, 33)) ** 2
 """An interval is widest near 50%, but doubt about the test or a small population can move that point to either end."""

@@ -7,13 +7,13 @@ import re
 import numpy as np
 import pandas as pd
 
-from epidsl.diagnostics import Code, counted, fault, listing
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, counted, fault, listing
+from epidsl.data import Table
+from epidsl.data.cells import end_to_end, group_numbers, key_texts, kind_of
 from epidsl.goals import columns
-from epidsl.ir.expressions import Column
-from epidsl.ir.survey import Sample
-from epidsl.tables import Table
-from epidsl.tables.cells import end_to_end, group_numbers, key_texts, kind_of
-from epidsl.view import Array
+from epidsl.language.ir.expressions import Column
+from epidsl.language.ir.survey import Sample
 
 _TOLERANCE = 0.05
 """A census and a register seldom agree to the person. Past this share of a stratum, they are different populations."""

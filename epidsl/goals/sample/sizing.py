@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from epidsl.common.arrays import Array
 from epidsl.goals.prevalence.assay import Assay
 from epidsl.goals.prevalence.statistics import Survey
 from epidsl.goals.sample.allocation import Strata
 from epidsl.goals.sample.outlook import Outlook
-from epidsl.ir.survey import Sample
-from epidsl.view import Array
+from epidsl.language.ir.survey import Sample
 
 _ENDLESS = 1e9
 """Tests in an area, at which only the doubt about the test itself is left."""

@@ -6,22 +6,22 @@ from dataclasses import asdict
 
 import numpy as np
 
-from epidsl.arrays import namespace
-from epidsl.ir.warp import Warp
-from epidsl.models.base import Description, Draws, FailedFit, State
+from epidsl.common.arrays import Array, namespace
+from epidsl.language.ir.warp import Warp
+from epidsl.models.base import FailedFit, Seeds, State, Summary
 from epidsl.models.warp import smoothing
+from epidsl.models.warp.combine import BATCH, Warps, evaluated, fit_curves, fit_surfaces, maps_of
 from epidsl.models.warp.describing import described
-from epidsl.models.warp.fits import BATCH, Warps, evaluated, fit_curves, fit_surfaces, maps_of
 from epidsl.models.warp.library import Library, located
 from epidsl.models.warp.shapes import Shapes
-from epidsl.view import Array, View
+from epidsl.views.base import View
 
 
 class WarpModel:
     def __init__(self, node: Warp) -> None:
         self.node, self.maps = node, maps_of(node)
 
-    def fit(self, view: View, draws: Draws) -> State:
+    def fit(self, view: View, draws: Seeds) -> State:
         wanted = view.but(target=view.training_target).only(_wanted(view).tolist())
         try:
             if len(view.targets) > 1:
@@ -30,7 +30,7 @@ class WarpModel:
         except FailedFit as failure:
             return {"keys": [], "failures": dict.fromkeys(wanted.keys, str(failure)), "repeats": []}
 
-    def _fit(self, view: View, draws: Draws) -> State:
+    def _fit(self, view: View, draws: Seeds) -> State:
         library = Library.of(self.node, view)
         prior, needed = library.log_prior(self.node, view), 1 + 2 * self.maps.dimensions
         counts = (located(view, self.node) & np.isfinite(view.y)).sum(axis=1)
@@ -93,7 +93,7 @@ class WarpModel:
 
         return xp.stack([whole(repeat) for repeat in state["repeats"]])[..., None]
 
-    def describe(self, state: State, view: View, curves: bool) -> Description:
+    def describe(self, state: State, view: View, curves: bool) -> Summary:
         return described(self.node, state, view, curves)
 
 

@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from epidsl.ir.warp import Warp
-from epidsl.models.base import Curve, Description, Parameter, State
-from epidsl.models.warp.fits import Warps, evaluated, maps_of, pace_of
+from epidsl.common.arrays import Array
+from epidsl.language.ir.warp import Warp
+from epidsl.models.base import Curve, Parameter, State, Summary
+from epidsl.models.warp.combine import Warps, evaluated, maps_of, pace_of
 from epidsl.models.warp.library import FINISHED, remaining
 from epidsl.models.warp.maps import HEIGHT, OFFSET
 from epidsl.models.warp.points import BACKLOG, as_fitted
 from epidsl.models.warp.shapes import Shapes
-from epidsl.view import Array, View, shown_key
+from epidsl.views.base import View, shown_key
 
 PEAKED = 0.9
 """A series has peaked once it is below this share of its highest level."""
@@ -22,10 +23,10 @@ SERIES_WITH_CURVES = 12
 HEADLINES = ("reference", "weight", "shift", "stretch", "height", "peaked")
 
 
-def described(node: Warp, state: State, view: View, curves: bool) -> Description:
+def described(node: Warp, state: State, view: View, curves: bool) -> Summary:
     """Of a random `f`, the first repeat."""
     position = {key: series for series, key in enumerate(view.keys)}
-    description = Description(failures={position[key]: reason for key, reason in state["failures"].items()})
+    description = Summary(failures={position[key]: reason for key, reason in state["failures"].items()})
     if not state["keys"]:
         return description
     series = np.array([position[key] for key in state["keys"]])

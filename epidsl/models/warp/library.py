@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.ir.printing import label
-from epidsl.ir.warp import ByInputs, Warp
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
+from epidsl.language.ir.printing import label
+from epidsl.language.ir.warp import ByInputs, Warp
 from epidsl.models.base import FailedFit
 from epidsl.models.warp.points import is_signed, levels
-from epidsl.view import Array, View
+from epidsl.views.base import View
 
 FINISHED = 0.5
 """What `finished = auto` asks for."""

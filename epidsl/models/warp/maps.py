@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from epidsl.arrays import Array, namespace
+from epidsl.common.arrays import Array, namespace
 from epidsl.models.warp.shapes import Shapes
 
 HEIGHT, OFFSET = 0, 1

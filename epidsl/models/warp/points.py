@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from epidsl import arrays
-from epidsl.arrays import Array
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
 
 WINDOW = 32
 FADING = 0.85

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from epidsl.arrays import Array, namespace, or_one
+from epidsl.common.arrays import Array, namespace, or_one
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.interpolate import CubicSpline, RBFInterpolator
 from scipy.linalg import solveh_banded
 
-from epidsl.ir.models import Bp
-from epidsl.ir.warp import Spline
+from epidsl.common.arrays import Array
+from epidsl.common.threads import parallel_map
+from epidsl.language.ir.models import Bp
+from epidsl.language.ir.warp import Spline
 from epidsl.models.base import FailedFit
 from epidsl.models.warp.points import LINEAR, is_signed
 from epidsl.models.warp.shapes import Shapes, grid
-from epidsl.threads import spread
-from epidsl.view import Array
 
 Smooth = Callable[[Array], Array]
 """From places [N, D] to values [repeats, N]."""
@@ -39,7 +39,7 @@ def curves(references: list[Array], f: Spline | Bp, seeds: Array) -> list[Shapes
     def tabulated(row: int) -> Array:
         return _curve(references[row], f, seeds, np.linspace(low[row], high[row], nodes))
 
-    tables = np.stack(spread(tabulated, range(len(references))), axis=1)
+    tables = np.stack(parallel_map(tabulated, range(len(references))), axis=1)
     return [Shapes.of(repeat, 1.0 * low[:, None], 1.0 * high[:, None]) for repeat in tables]
 
 
@@ -104,7 +104,7 @@ def surfaces(references: list[tuple[Array, Array]], f: Spline | Bp, seeds: Array
         smooth = _thin_plate(places, values, f.smoothing) if isinstance(f, Spline) else _network(places, values, f, seeds)
         return smooth(grid(np.zeros(dimensions), np.ones(dimensions), nodes)).reshape(-1, *[nodes] * dimensions)
 
-    return [Shapes.of(repeat, low, high) for repeat in np.stack(spread(tabulated, range(len(references))), axis=1)]
+    return [Shapes.of(repeat, low, high) for repeat in np.stack(parallel_map(tabulated, range(len(references))), axis=1)]
 
 
 def _thin_plate(places: Array, values: Array, smoothing: float | str) -> Smooth:
@@ -133,8 +133,8 @@ def _merged(places: Array, values: Array) -> tuple[Array, Array]:
 
 
 def _network(places: Array, values: Array, f: Bp, seeds: Array) -> Smooth:
-    from epidsl.models.examples import Examples
-    from epidsl.models.network import Network
+    from epidsl.models.learners.examples import Examples
+    from epidsl.models.networks.estimator import Network
 
     # Unlike a forecast, a frozen curve is only asked for values between its points, so it can take many more units.
     network = Network(f.replaced(hidden=(8 * places.shape[1],)) if f.hidden == "auto" else f)

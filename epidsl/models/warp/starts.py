@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from epidsl.arrays import Array, or_one
-from epidsl.models.warp.fitting import Fitter, Tries
+from epidsl.common.arrays import Array, or_one
+from epidsl.models.warp.levenberg import Fitter, Tries
 from epidsl.models.warp.maps import HEIGHT, OFFSET
 from epidsl.models.warp.points import REACH, WINDOW, Frame, Points, window
 

@@ -1,0 +1,1 @@
+"""Dates, and the calendars that number the steps of a series."""

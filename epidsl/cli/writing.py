@@ -1,0 +1,79 @@
+"""The commands that help to write a spec: `init`, `fmt` and `lsp`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from epidsl.cli import Status, WrongUsage, show
+from epidsl.cli.options import Allow
+from epidsl.common.diagnostics import Code, SpecError, fault
+from epidsl.language.access import ALLOW_VARIABLE, Access
+from epidsl.language.load import read_encoded
+from epidsl.tooling.rendering import printable
+
+
+def init(file: Path, /) -> int:
+    """Print a starter spec for a data file, to be saved in the working folder.
+
+    Parameters
+    ----------
+    file
+        A CSV, TSV, xlsx, xls or Parquet file.
+    """
+    from epidsl.tooling.init import starter_spec
+
+    # Windows would write a redirected spec in a code page that may lack its column names.
+    sys.stdout.buffer.write(starter_spec(file).encode())
+    return Status.DONE
+
+
+def fmt(*specs: Path, check: Annotated[bool, Parameter(negative=())] = False, allow: Allow = None) -> int:
+    """Give specs the one layout, keeping their comments and their meaning.
+
+    Parameters
+    ----------
+    specs
+        The specs to lay out.
+    check
+        Write nothing, and exit with 3 if a spec would change.
+    """
+    from epidsl.language.syntax.formatter import formatted
+    from epidsl.tooling.files import replace_file
+
+    if not specs:
+        raise WrongUsage("name at least one spec")
+    failed = untidy = False
+    for path in specs:
+        try:
+            Access.around(path, allow or ()).require(path, str(path))
+            text, encoding = read_encoded(path)
+            if (laid_out := formatted(text, str(path))) == text:
+                continue
+            if not check:
+                replace_file(path, laid_out.encode(encoding))
+            print(printable(f"{path}: {'would change' if check else 'formatted'}"))
+            untidy = True
+        except SpecError as error:
+            show(error.diagnostics)
+            failed = True
+    return Status.FAULT if failed else Status.NO if check and untidy else Status.DONE
+
+
+def lsp(*, allow: Allow = None) -> int:
+    """Start the language server on standard input and output, for an editor."""
+    if find_spec("pygls") is None:
+        raise fault(Code.SYSTEM, "the language server needs pygls", None, "install epidsl with its `lsp` extra")
+    from epidsl.tooling.lsp import server
+
+    # Every spec that the server checks is to have these, as if the editor had set the variable.
+    os.environ[ALLOW_VARIABLE] = os.pathsep.join([os.getenv(ALLOW_VARIABLE, ""), *map(str, allow or ())])
+    # The server closes its output when it ends, and the command line still needs its own.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        server.start_io(stdout=output)
+    return Status.DONE

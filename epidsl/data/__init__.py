@@ -1,0 +1,8 @@
+"""Reads data files and evaluates a spec's tables."""
+
+from epidsl.calendars.base import Calendar
+from epidsl.data.catalog import NeedsResults, Tables
+from epidsl.data.table import Layout, Table
+from epidsl.data.writing import write_csv
+
+__all__ = ["Calendar", "Layout", "NeedsResults", "Table", "Tables", "write_csv"]

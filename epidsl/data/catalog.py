@@ -1,0 +1,264 @@
+"""Evaluates a spec's tables on demand, each once."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from threading import RLock
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from epidsl.common import limits
+from epidsl.common.diagnostics import Code, DiagnosticLog, fault, listing, suggest
+from epidsl.data import cells
+from epidsl.data.reading import Reader
+from epidsl.data.steps import combining, reshaping
+from epidsl.data.steps.gaps import extended
+from epidsl.data.steps.resampling import resample
+from epidsl.data.steps.series import Origin, series
+from epidsl.data.steps.summaries import summarize
+from epidsl.data.table import Table
+from epidsl.language.ir import tables as ir
+from epidsl.language.ir.base import Node
+from epidsl.language.ir.expressions import Column, Date
+from epidsl.language.ir.kinds import Step, TableNode
+from epidsl.language.ir.spec import Spec
+from epidsl.language.ir.transforms import Within
+
+_RECENT_ORIGINS = 8
+
+
+class NeedsResults(Exception):
+    """A table depends on a goal that has not run."""
+
+    def __init__(self, goal: str) -> None:
+        super().__init__(goal)
+        self.goal = goal
+
+
+class Tables:
+    def __init__(
+        self, spec: Spec, record: DiagnosticLog, replaced: Mapping[str, Path] = {}, optional: Collection[str] = ()
+    ) -> None:
+        """`replaced` gives, by the name of a `data` declaration, a file to read in place of its own.
+
+        A step that names one of the `optional` columns finds it empty, if the table lacks it.
+        """
+        _spare_address_space()
+        spec = replace(spec, access=spec.access.with_typed(replaced.values()))
+        self._spec, self._record = spec, record
+        self._replaced, self._optional = replaced, optional
+        self._new_files = {self._own_read(name): path for name, path in replaced.items()}
+        for read in (read for read in self._new_files if read.rows):
+            message = "`rows` applies to the new file too, so lines added after them are not read"
+            record.add(
+                Code.DATA_WARNING, message, read.place_of("rows"), "if the file has grown, run the spec again without `rows`"
+            )
+        self._reader = Reader(spec, record, self._new_files)
+        self.files = self._reader.files
+        self._results: dict[str, Mapping[str, pd.DataFrame]] = {}
+        self._kept: dict[TableNode, Table] = {}
+        self._recent = lru_cache(_RECENT_ORIGINS)(self._evaluate)
+        self._lock = RLock()
+
+    def table(self, node: TableNode, as_of: Origin = None, ahead: int = 0) -> Table:
+        """As it was known at the origin `as_of`, with empty rows for `ahead` steps after its last time."""
+        with self._lock:
+            if as_of is not None and not self.is_versioned(node):
+                as_of = None
+            if ahead and _last_timing(node) is None:
+                ahead = 0
+            if as_of is not None or ahead:
+                return self._recent(node, as_of, ahead)
+            if node not in self._kept:
+                self._kept[node] = self._evaluate(node, None, 0)
+            return self._kept[node]
+
+    def is_versioned(self, node: TableNode) -> bool:
+        return _is_versioned(node)
+
+    def is_replaced(self, node: Node) -> bool:
+        """Whether any of its rows come from a file that was given in place of the spec's."""
+        return any(read in self._new_files for read in node.walk(ir.Read))
+
+    def unrecorded(self) -> Tables:
+        """The same tables, for trials whose notes and warnings are no part of the run."""
+        return Tables(self._spec, DiagnosticLog(), self._replaced, self._optional)
+
+    def read_bytes(self, node: ir.FilePath) -> bytes:
+        """A file that is not a table, under the same rules and in the same record as one that is."""
+        path = self._spec.path.parent / node.text
+        self._spec.access.require(path, node.text, node.place)
+        try:
+            if not path.is_file():
+                raise fault(Code.UNREADABLE_DATA, f"there is no file {node.text}", node.place, "paths start at the spec's folder")
+            limits.require_within(path.stat().st_size, limits.DATA_BYTES, "bytes in a data file", node.place)
+            content = path.read_bytes()
+        except OSError as error:
+            message = f"cannot read {node.text}: {error.strerror}"
+            raise fault(Code.UNREADABLE_DATA, message, node.place, "check the path and its permissions") from None
+        self.files[node.text] = hashlib.sha256(content).hexdigest()
+        return content
+
+    def publish(self, goal: str, tables: Mapping[str, pd.DataFrame]) -> None:
+        self._results[goal] = tables
+
+    def loaded(self) -> dict[str, Table]:
+        nodes = {name: entry.node for name, entry in self._spec.declarations.items() if isinstance(entry.node, TableNode)}
+        return {name: self._kept[node] for name, node in nodes.items() if node in self._kept}
+
+    def ranges(self, node: Within) -> dict[str, tuple[float, float]]:
+        table = self.table(node.ranges)
+        name, low, high = (Column(name=name, source=node.source) for name in ("name", "low", "high"))
+        names = cells.as_text(table.column(name, "the table of ranges"))
+        lows, highs = np.nan_to_num(table.numbers(low), nan=-np.inf), np.nan_to_num(table.numbers(high), nan=np.inf)
+        if len(repeated := names[names.duplicated()].dropna()):
+            raise fault(Code.REPEATED_KEY, f"the table of ranges lists {listing(repeated)} more than once", node.place)
+        if len(backwards := names[lows > highs]):
+            raise fault(Code.BAD_VALUE, f"`low` is above `high` for {listing(backwards)}", node.place)
+        return {name: (float(lows[row]), float(highs[row])) for row, name in names.dropna().items()}
+
+    def _own_read(self, name: str) -> ir.Read:
+        declared = {name: entry.node for name, entry in self._spec.declarations.items() if isinstance(entry.node, TableNode)}
+        if name not in declared:
+            raise fault(Code.UNKNOWN_NAME, f"the spec has no `data {name}`", None, suggest(name, declared))
+        reads = {name: _renewable_reads(node, name) for name, node in declared.items()}
+        if len(reads[name]) != 1:
+            problem = "reads several files" if reads[name] else "reads no file of its own"
+            usable = [other for other in reads if len(reads[other]) == 1]
+            hint = (
+                f"name one that reads one file: {listing(usable)}" if usable else "give each `read` a declaration, and run again"
+            )
+            raise fault(Code.BAD_VALUE, f"`data {name}` {problem}", self._spec.declarations[name].span, hint)
+        return reads[name].pop()
+
+    def _evaluate(self, node: TableNode, as_of: Origin, ahead: int) -> Table:
+        if not isinstance(node, ir.Pipeline):
+            with _within_memory(node):
+                return self._source(node)
+        chain, timing = list(ir.flattened(node.steps)), _last_timing(node)
+        source = node.table
+        if as_of is not None or ahead:
+            # The steps before the first that depends on the origin are done once for all origins.
+            varies = (place == timing or (as_of is not None and _is_versioned(step)) for place, step in enumerate(chain))
+            fixed = next((place for place, varying in enumerate(varies) if varying), 0)
+            if fixed:
+                source = ir.Pipeline(table=source, steps=tuple(chain[:fixed]))
+            chain, timing = chain[fixed:], None if timing is None else timing - fixed
+        table = self.table(source, as_of, ahead if timing is not None and timing < 0 else 0)
+        if as_of is not None or ahead:
+            table = table.but(record=DiagnosticLog())
+        for place, step in enumerate(chain):
+            with _within_memory(step):
+                table = self._apply(
+                    self._with_optional(table, step), step, as_of, ahead if timing is not None and place > timing else 0
+                )
+                if place == timing:
+                    table = extended(table, ahead, step.place)
+        return table
+
+    def _with_optional(self, table: Table, step: Step) -> Table:
+        if not self._optional or not isinstance(step, ir.Filter | ir.Derive | ir.Rename | ir.Keep | ir.Summarize | ir.Resample):
+            return table
+        named = {column.name for column in step.walk(Column, TableNode)}
+        lacking = sorted(named.intersection(self._optional).difference(table.frame.columns))
+        return table.with_columns({name: pd.Series(np.nan, table.frame.index) for name in lacking}) if lacking else table
+
+    def _source(self, node: TableNode) -> Table:
+        match node:
+            case ir.Read():
+                return self._reader.read(node)
+            case ir.InlineTable():
+                reshaping.require_room(length := len(node.columns[0].value), len(node.columns), node.place)
+                return Table.of({column.name: _written(column) for column in node.columns}, length, self._record)
+        assert isinstance(node, ir.GoalTable)
+        if node.goal not in self._results:
+            raise NeedsResults(node.goal)
+        if (frame := self._results[node.goal].get(node.table)) is None:
+            hint = suggest(node.table, self._results[node.goal])
+            raise fault(Code.UNKNOWN_NAME, f"with its settings, `{node.goal}` gives no table `{node.table}`", node.place, hint)
+        return Table.of({str(name): cells.normalized(values) for name, values in frame.items()}, len(frame), self._record)
+
+    def _apply(self, table: Table, step: Step, as_of: Origin, ahead: int) -> Table:
+        match step:
+            case ir.Filter():
+                return reshaping.filter_rows(table, step)
+            case ir.Derive():
+                return reshaping.derive(table, step)
+            case ir.Rename():
+                return reshaping.rename(table, step)
+            case ir.Keep():
+                return reshaping.keep(table, step)
+            case ir.Unpivot():
+                return reshaping.unpivot(table, step)
+            case ir.Pivot():
+                return reshaping.pivot(table, step)
+            case ir.Join():
+                return combining.join(table, self.table(step.table, as_of, ahead), step)
+            case ir.Update():
+                return combining.update(table, self.table(step.table, as_of), step)
+            case ir.Stack():
+                return combining.stack(table, self.table(step.table, as_of), step)
+            case ir.Summarize():
+                links = step.clean.chain() if step.clean else ()
+                return summarize(table, step, {link.digest: self.ranges(link) for link in links if isinstance(link, Within)})
+            case ir.Resample():
+                return resample(table, step)
+        assert isinstance(step, ir.Series)
+        return series(table, step, as_of)
+
+
+def _last_timing(node: TableNode) -> int | None:
+    """The place of the step that gives a pipeline its calendar: -1 if its source has one already."""
+    if not isinstance(node, ir.Pipeline):
+        return None
+    places = [place for place, step in enumerate(ir.flattened(node.steps)) if isinstance(step, ir.Series | ir.Resample)]
+    return places[-1] if places else None if _last_timing(node.table) is None else -1
+
+
+def _is_versioned(node: Node) -> bool:
+    return any(step.version for step in node.walk(ir.Series, stop_at=ir.InlineTable))
+
+
+def _own_reads(node: Node, name: str, through: tuple[type[Node], ...]) -> Iterator[ir.Read]:
+    if isinstance(node, TableNode) and node.source.name not in (None, name):
+        return
+    if isinstance(node, ir.Read):
+        yield node
+    for child in node.children() if isinstance(node, through) else ():
+        yield from _own_reads(child, name, through)
+
+
+def _renewable_reads(node: Node, name: str) -> set[ir.Read]:
+    """The files that give a declaration its rows, or else those that it only looks up in, as with `join`."""
+    return set(_own_reads(node, name, (ir.Pipeline, ir.Steps, ir.Stack))) or set(_own_reads(node, name, (Node,)))
+
+
+def _written(column: ir.Cells) -> pd.Series:
+    values = [pd.Timestamp(value.text) if isinstance(value, Date) else value for value in column.value]
+    return cells.normalized(pd.Series([None if value == "" else value for value in values], dtype=object))
+
+
+def _spare_address_space() -> None:
+    """Arrow's own allocator is quicker, but reserves a gigabyte at a time, which counts against `ulimit -v`."""
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            pa.set_memory_pool(pa.system_memory_pool())
+
+
+@contextmanager
+def _within_memory(node: Node) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        hint = "use fewer rows or columns, or allow the run more memory"
+        raise fault(Code.LIMIT, "this table is past the limit of the memory available", node.place, hint) from None

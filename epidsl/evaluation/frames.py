@@ -1,0 +1,164 @@
+"""The tables that list a goal's rows: `predictions`, `scores` and `parameters`, and the curves for the report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from epidsl.common.arrays import Array
+from epidsl.data.cells import flag_column
+from epidsl.evaluation.metrics import Levels, weighted_interval_score
+from epidsl.evaluation.prediction_rows import NO_ORIGIN, PredictionRows
+from epidsl.lowering.grid import PanelGrid
+from epidsl.models.base import Summary
+
+_LAST = np.iinfo(np.int64).max
+
+
+def _texts(names: Sequence[str], codes: Array) -> pd.Series:
+    return pd.Series(pd.array(list(names), "str").take(codes))
+
+
+def _keys(grid: PanelGrid, series: Array) -> dict[str, pd.Series]:
+    """A series of -1 has empty keys."""
+    return {str(name): pd.Series(values.array.take(series, allow_fill=True)) for name, values in grid.key_frame.items()}
+
+
+def _origins(grid: PanelGrid, origin: Array) -> pd.Series:
+    times, given = grid.times(np.maximum(origin, 0)), origin != NO_ORIGIN
+    return times if given.all() else times.astype("Int64" if times.dtype.kind == "i" else times.dtype).where(given)
+
+
+def predictions(sheets: Sequence[PredictionRows], targets: Sequence[str], levels: Levels | None) -> pd.DataFrame:
+    """With the columns `error` and `wis` too, from which `scores` is cut."""
+    grids = list(dict.fromkeys(sheet.grid for sheet in sheets))
+    models = sorted(sheets[0].answers)
+    frames = [_of_grid([sheet for sheet in sheets if sheet.grid is grid], models, targets, levels) for grid in grids]
+    if len(frames) == 1:
+        return frames[0]
+    keys = list(dict.fromkeys(name for grid in grids for name in grid.key_frame))
+    whole = pd.concat(frames, ignore_index=True)
+    rank = whole.groupby(["model", *keys], sort=True, dropna=False).ngroup()
+    return whole.take(np.argsort(rank, kind="stable"))[["model", *keys, *whole.columns.drop(["model", *keys])]].reset_index(
+        drop=True
+    )
+
+
+def _of_grid(
+    sheets: Sequence[PredictionRows], models: Sequence[str], targets: Sequence[str], levels: Levels | None
+) -> pd.DataFrame:
+    def joined(name: str) -> Array:
+        return np.concatenate([getattr(sheet, name) for sheet in sheets])
+
+    grid, reported = sheets[0].grid, levels.reported if levels else np.empty(0)
+    series, step, origin, target = map(joined, ("series", "step", "origin", "target"))
+    part = np.repeat(np.arange(len(sheets)), [len(sheet.step) for sheet in sheets])
+    order = np.lexsort((target, part, step, np.where(origin == NO_ORIGIN, _LAST, origin), series))
+    # A fit has nothing to say about its first rows, but a missing test or future prediction is shown as one.
+    shown = np.array([sheet.part != "train" for sheet in sheets])[part]
+    rows, answers = [], []
+    for model in models:
+        predicted, fallback = (
+            np.concatenate([getattr(sheet.answers[model], name) for sheet in sheets]) for name in ("predicted", "fallback")
+        )
+        rows.append(own := order[(shown | np.isfinite(predicted))[order]])
+        answers.append(
+            (predicted[own], fallback[own], np.concatenate([_reported(sheet, model, levels) for sheet in sheets])[own])
+        )
+    row, (predicted, fallback, quantiles) = np.concatenate(rows), map(np.concatenate, zip(*answers, strict=True))
+    observed, ahead = joined("observed")[row], np.where((origin != NO_ORIGIN) & (step > origin), step - origin, np.nan)
+    scored = np.isin(reported, levels.scored if levels else ())
+    columns = {
+        "model": _texts(models, np.repeat(np.arange(len(models)), [len(own) for own in rows])),
+        **_keys(grid, series[row]),
+        "target": _texts(targets, target[row]),
+        "part": _texts([sheet.part for sheet in sheets], part[row]),
+        "origin": _origins(grid, origin[row]),
+        "time" if grid.layout else "row": grid.times(step[row]),
+        "horizon": ahead[row],
+        "observed": observed,
+        "predicted": predicted,
+        **{f"q{level:.10g}": values for level, values in zip(reported, quantiles.T, strict=True)},
+        "fallback": fallback,
+        "error": predicted - observed,
+        "wis": weighted_interval_score(observed, quantiles if scored.all() else quantiles[:, scored], reported[scored]),
+    }
+    if any(sheet.part == "apply" for sheet in sheets):
+        outside = [
+            np.concatenate([_outside(sheet, model) for sheet in sheets])[own] for model, own in zip(models, rows, strict=True)
+        ]
+        columns["outside"] = flag_column(np.concatenate(outside))
+    return pd.DataFrame(columns, copy=False)
+
+
+def _outside(sheet: PredictionRows, model: str) -> Array:
+    outside = sheet.answers[model].outside
+    return np.full(len(sheet.step), np.nan) if outside is None else outside.astype(float)
+
+
+def _reported(sheet: PredictionRows, model: str, levels: Levels | None) -> Array:
+    quantiles = sheet.answers[model].quantiles
+    if levels is None or quantiles is None:
+        return np.full((len(sheet.step), len(levels.reported) if levels else 0), np.nan)
+    return levels.pick(quantiles, levels.reported)
+
+
+def split_scores(whole: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The tables `predictions` and `scores`."""
+    last = whole.columns.get_loc("horizon")
+    scores = whole.loc[
+        (whole["part"] == "test") & whole["error"].notna(), [*whole.columns[: last + 1].drop("part"), "error", "wis"]
+    ]
+    return whole.drop(columns=["error", "wis"]), scores.reset_index(drop=True)
+
+
+@dataclass(frozen=True)
+class Described:
+    origin: int | str | None
+    """The last step that the fit saw; or the name of a split; or None, for the final fit of a plain table."""
+    models: Mapping[str, Summary]
+
+
+def parameters(grid: PanelGrid, fits: Sequence[Described]) -> pd.DataFrame:
+    """`fits` are in order, the final one last. `role` and `member` are for the report."""
+    models = sorted({model for fit in fits for model in fit.models})
+    names: dict[tuple[str, str, str], int] = {}
+    places, values = [np.empty((4, 0), int)], [np.empty(0, object)]
+    for number, fit in enumerate(fits):
+        for model, description in fit.models.items():
+            failed = list(description.failures)
+            for parameter in description.parameters:
+                series = (
+                    np.array([0 if len(grid.keys) == 1 else -1]) if parameter.series is None else np.asarray(parameter.series)
+                )
+                kept = ~np.isin(series, failed) if failed else slice(None)
+                code = names.setdefault((parameter.name, parameter.role, parameter.member), len(names))
+                places.append(np.stack(np.broadcast_arrays(models.index(model), series[kept], number, code)))
+                values.append(np.asarray(parameter.values, object)[kept])
+    codes = np.concatenate(places, axis=1)
+    order = np.lexsort(codes[2::-1])
+    model, series, fit, name = codes[:, order]
+    origins = pd.Series([grid.times(np.array([one.origin]))[0] if isinstance(one.origin, int) else one.origin for one in fits])
+    columns = {"model": _texts(models, model), **_keys(grid, series), "origin": pd.Series(origins.array.take(fit))}
+    called, role, member = (_texts([key[part] for key in names], name) for part in range(3))
+    return pd.DataFrame(columns | {"name": called, "value": np.concatenate(values)[order], "role": role, "member": member})
+
+
+def curves(grid: PanelGrid, final: Mapping[str, Summary]) -> dict[str, pd.DataFrame]:
+    """One table for each kind of curve, with the columns `model`, `member` and `series` before the curve's own."""
+    kinds: dict[str, list[pd.DataFrame]] = {}
+    for model, description in final.items():
+        for curve in description.curves:
+            labels = {
+                "model": model,
+                "member": curve.part.rstrip("."),
+                "series": "" if curve.series is None else grid.name(curve.series),
+            }
+            frame = pd.DataFrame(labels | curve.columns)
+            if "step" in frame and grid.layout:
+                frame["time"] = grid.times(frame["step"].to_numpy(int))
+            kinds.setdefault(curve.kind, []).append(frame)
+    return {kind: pd.concat(frames, ignore_index=True) for kind, frames in kinds.items()}

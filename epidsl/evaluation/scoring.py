@@ -1,0 +1,124 @@
+"""The tables that judge a goal's models: `metrics`, `comparisons` and `seeds`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from epidsl.common.arrays import Array
+from epidsl.evaluation.comparison import Comparison, Verdict, compare, holm
+from epidsl.evaluation.dependence import rows_are_dependent
+from epidsl.evaluation.losses import HIGHER_IS_BETTER, row_losses
+from epidsl.evaluation.metrics import Levels, Score, class_scores, interval_scores, point_scores
+from epidsl.evaluation.prediction_rows import PredictionRows
+from epidsl.language.ir.goals import Classify, ModelGoal
+
+_COMPARISON_COLUMNS = ["model", "baseline", "target", "metric", "unit", "n", "difference", "statistic", "p_value"]
+
+
+class Scoring:
+    def __init__(
+        self, goal: ModelGoal, sheets: Sequence[PredictionRows], baselines: Sequence[str], levels: Levels | None
+    ) -> None:
+        self.goal, self.baselines, self.levels = goal, baselines, levels
+        self.sheets = [sheet for sheet in sheets if sheet.part != "future"]
+        self._threshold = goal.threshold if isinstance(goal, Classify) else np.nan
+
+    def _entries(self, part: str | None = None) -> Iterator[tuple[PredictionRows, str, str, Array]]:
+        """Each sheet, model and target, with the rows that count."""
+        for sheet in (sheet for sheet in self.sheets if part in (None, sheet.part)):
+            for number, target in enumerate(self.goal.target):
+                rows = sheet.scored(number)
+                for model in sorted(sheet.answers):
+                    if rows.any() and np.isfinite(sheet.answers[model].predicted[rows]).all():
+                        yield sheet, model, target.column.name, rows
+
+    def _scores(self, sheet: PredictionRows, model: str, rows: Array) -> Iterator[Score]:
+        answers, baseline = sheet.answers[model], sheet.answers[self.baselines[0]]
+        if isinstance(self.goal, Classify):
+            yield from class_scores(sheet.observed[rows], answers.predicted[rows], self._threshold, sheet.folds()[rows])
+            return
+        scale = None if sheet.scale is None else sheet.scale[rows]
+        yield from point_scores(sheet.observed[rows], answers.predicted[rows], baseline.predicted[rows], scale)
+        if self.levels and sheet.part == "test":
+            yield from interval_scores(sheet, answers, baseline, self.levels)
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """With a column `reason` for the undefined ones."""
+        with np.errstate(over="ignore"):
+            rows = [
+                (model, target, sheet.part, score.metric, score.value, score.rows, score.reason)
+                for sheet, model, target, scored in self._entries()
+                for score in self._scores(sheet, model, scored)
+            ]
+        return _by_model(rows, ["model", "target", "part", "metric", "value", "n", "reason"])
+
+    @cached_property
+    def test_scores(self) -> dict[tuple[str, str, str], float]:
+        """By model, target and metric."""
+        tested = self.metrics[self.metrics["part"] == "test"]
+        return {(row.model, row.target, row.metric): row.value for row in tested.itertuples()}
+
+    @cached_property
+    def rank_metric(self) -> str:
+        """The goal's `rank`, unless some tested model lacks it, as when a series is too short for intervals."""
+        scores = [value for (_, _, metric), value in self.test_scores.items() if metric == self.goal.rank]
+        return self.goal.point_metric if np.isnan(scores).any() else self.goal.rank
+
+    def ranked(self, models: Sequence[str], target: str) -> list[str]:
+        scores = {model: self.test_scores.get((model, target, self.rank_metric), np.nan) for model in models}
+        return best_first(scores, self.rank_metric)
+
+    def comparisons(self) -> pd.DataFrame:
+        """Each model but the first baseline, against the best baseline that is not itself."""
+        rows, found = [], []
+        for sheet, model, target, scored in self._entries("test"):
+            rivals = [name for name in self.baselines if name != model and (name, target, self.rank_metric) in self.test_scores]
+            if model != self.baselines[0] and rivals:
+                baseline = self.ranked(rivals, target)[0]
+                found.append(result := self._compared(sheet, model, baseline, target, scored))
+                test = (result.unit, result.n, result.difference, result.statistic, result.p_value)
+                rows.append((model, baseline, target, self.rank_metric, *test))
+        table = pd.DataFrame(rows, columns=_COMPARISON_COLUMNS)
+        # An automatic baseline is not one of the analyst's tries, so its test is a family of its own.
+        tried = table["model"].isin([entrant.name for entrant in self.goal.models])
+        table["p_holm"] = table["p_value"].groupby(tried).transform(lambda family: holm(family.to_numpy(float)))
+        table["verdict"] = [str(result.verdict(p)) for result, p in zip(found, table["p_holm"], strict=True)]
+        return table.sort_values("model", kind="stable", ignore_index=True)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _compared(self, sheet: PredictionRows, model: str, baseline: str, target: str, rows: Array) -> Comparison:
+        own, other = (row_losses(self.rank_metric, sheet, name, rows, self.levels, self._threshold) for name in (model, baseline))
+        counted = ~(np.isnan(own) | np.isnan(other))
+        unit, labels, horizon = sheet.points()
+        result = compare(own[counted], other[counted], unit, labels[rows][counted], horizon)
+        if isinstance(self.goal, Classify) and not np.ptp(sheet.observed[rows]):
+            return result.withheld(Verdict.ONE_CLASS)
+        # A shuffle lets a model learn from each test row's neighbours, which can only flatter it.
+        if sheet.shuffled and result.difference < 0 and rows_are_dependent(sheet, model, rows, target):
+            return result.withheld(Verdict.DEPENDENT)
+        return result
+
+    def seeds(self) -> pd.DataFrame:
+        """Single repeats have no intervals, so they are scored as points."""
+        rows, metric = [], self.goal.point_metric
+        for sheet, model, target, scored in self._entries("test"):
+            if len(repeats := sheet.answers[model].repeats) > 1:
+                errors = np.abs(repeats[:, scored] - sheet.observed[scored])
+                losses = (errors**2 if metric == "brier" else errors).mean(axis=1)
+                rows += [(model, target, repeat + 1, metric, loss) for repeat, loss in enumerate(losses.tolist())]
+        return _by_model(rows, ["model", "target", "repeat", "metric", "value"])
+
+
+def best_first(scores: Mapping[str, float], metric: str) -> list[str]:
+    """Ties stay in their order, and models without a score come last."""
+    sign = -1 if metric in HIGHER_IS_BETTER else 1
+    return sorted(scores, key=lambda model: np.inf if np.isnan(scores[model]) else sign * scores[model])
+
+
+def _by_model(rows: Sequence[tuple[object, ...]], columns: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(sorted(rows, key=lambda row: str(row[0])), columns=columns)

@@ -1,0 +1,1 @@
+"""Tables and charts described as data, and how a chart is drawn."""

@@ -1,0 +1,1 @@
+"""The forms that a forecast takes, and how one is calibrated."""

@@ -1,0 +1,52 @@
+"""`naive` in `regress` and `classify`: the baseline that knows each series' last value, and no input.
+
+It is given the target of every earlier row, held out or not. So a model beats it only if its inputs say more about a row
+than the row before does, which two series that merely drift together cannot.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
+from epidsl.lowering.grid import PanelGrid
+from epidsl.lowering.rows import RowData, Split
+from epidsl.runtime.jobs import Outcome
+
+
+def last_value(plan: RowData, split: Split, applied: PanelGrid | None) -> Outcome:
+    training, previous = plan.training_targets(split), plan.previous_targets
+
+    def predicted(last: Array) -> Array:
+        values = _chance_after(last, previous, training) if plan.goal.task == "classify" else last
+        # A series' first row has no last value.
+        return np.where(np.isnan(values), arrays.mean(training, (0, 1))[0], values)
+
+    if split is not plan.final:
+        wanted = predicted(previous[plan.tested(split)])
+    elif applied:
+        wanted = predicted(_newest(plan, applied))
+    else:
+        wanted = np.empty((0, training.shape[2]))
+    fitted = predicted(previous[:, : split.steps])
+    return Outcome(wanted, wanted[None], fitted=fitted, validated=fitted)
+
+
+def _chance_after(last: Array, previous: Array, training: Array) -> Array:
+    """How often a training row was true after a true one, or after a false one. Half a row of each keeps it off 0 and 1."""
+    pairs = np.isfinite(training) & np.isfinite(previous)
+    labels, before = training[pairs], previous[pairs]
+    after_true, after_false = ((weights @ labels + 0.5) / (weights.sum() + 1) for weights in (before, 1 - before))
+    return last * after_true + (1 - last) * after_false
+
+
+def _newest(plan: RowData, applied: PanelGrid) -> Array:
+    """[new rows, targets]: the newest target of each row's series in the goal's own table; NaN for a new series."""
+    target = plan.whole.target
+    if plan.grid.layout is None:
+        newest = plan.row_order.newest(plan.labelled, 1)
+        return np.repeat(arrays.mean(target[newest], 0), applied.steps, axis=0)
+    by_key = dict(zip(plan.grid.keys, arrays.forward_fill(target)[:, -1], strict=True))
+    own = np.array([by_key.get(key, np.full(target.shape[2], np.nan)) for key in applied.keys])
+    return own[np.nonzero(applied.rows >= 0)[0]]

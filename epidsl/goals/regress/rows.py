@@ -1,0 +1,73 @@
+"""Lays the predictions of `regress` and `classify` out as rows, within bounds and with a stand-in where a fit failed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
+from epidsl.evaluation.prediction_rows import NO_ORIGIN, Answers, PredictionRows
+from epidsl.goals.modelling.failures import Failures
+from epidsl.language.ir.goals import NamedModel
+from epidsl.lowering.grid import PanelGrid
+from epidsl.lowering.rows import RowData, Split
+from epidsl.runtime.jobs import Outcome
+
+Fit = tuple[Array, Split, Mapping[str, Outcome]]
+"""A mask of the rows that a split's models predicted, the split, and what each model gave."""
+
+
+def floor_of(target: Array) -> Array:
+    """[targets]: the least value to predict."""
+    return np.where(arrays.is_nonnegative(target, (0, 1))[0, 0], 0.0, -np.inf)
+
+
+@dataclass(frozen=True)
+class RowSheets:
+    plan: RowData
+    failures: Failures
+    saved_floor: Array = None
+
+    def sheet(self, part: str, grid: PanelGrid, fits: Sequence[Fit]) -> PredictionRows:
+        plan, width = self.plan, len(self.plan.study.targets)
+        series, step = np.repeat(np.concatenate([np.nonzero(rows) for rows, *_ in fits], axis=1), width, axis=1)
+        target, sizes = np.arange(len(step)) % width, [width * int(rows.sum()) for rows, *_ in fits]
+        dated = grid.layout is not None and part != "apply"
+        origin = np.repeat([split.steps - 1 if dated and split.hidden is None else NO_ORIGIN for _, split, _ in fits], sizes)
+        truth = (plan.whole if grid is plan.grid else plan.view_of(grid)).target
+        observed = np.where(grid.real[series, step], truth[series, step, target], np.nan)
+        floors = [
+            floor_of(plan.training_targets(split)) if self.saved_floor is None else self.saved_floor for _, split, _ in fits
+        ]
+        answers = {entrant.name: self._answers(entrant, part, fits, floors) for entrant in plan.entrants}
+        fold = np.repeat(np.arange(len(fits)), sizes) if part == "test" and fits[0][1].at_random else None
+        return PredictionRows(part, grid, series, step, target, origin, observed, None, answers, fold, plan.order)
+
+    def _answers(self, entrant: NamedModel, part: str, fits: Sequence[Fit], floors: Sequence[Array]) -> Answers:
+        plan, high = self.plan, 1 if self.plan.goal.task == "classify" else np.inf
+        predicted, repeats, fallback = [], [], []
+        for (rows, split, outcomes), low in zip(fits, floors, strict=True):
+            outcome = outcomes[entrant.name]
+            own, stand_in = _values(outcome, part, rows), _values(outcomes[plan.baselines[0].name], part, rows)
+            if not self.failures.stands_in(entrant, split is plan.final):
+                stand_in = np.full(own.shape, np.nan)
+            # New rows have series of their own, which the positions of the failed ones say nothing about.
+            unfitted = [] if part == "apply" else list(outcome.description.failures)
+            failed = np.isin(np.nonzero(rows)[0], unfitted)[:, None]
+            fallback.append((failed & np.isfinite(stand_in)).ravel())
+            predicted.append(np.clip(np.where(failed, stand_in, own), low, high).ravel())
+            each = outcome.repeats if part == "test" else own[None]
+            repeats.append(np.clip(np.where(failed, stand_in, each), low, high).reshape(len(each), -1))
+        count = max(map(len, repeats))
+        together = np.concatenate([np.broadcast_to(some, (count, some.shape[1])) for some in repeats], axis=1)
+        return Answers(np.concatenate(predicted), np.concatenate(fallback), repeats=together)
+
+
+def _values(outcome: Outcome, part: str, rows: Array) -> Array:
+    """[rows, targets]."""
+    on_own_rows = {"train": outcome.fitted, "validate": outcome.validated}
+    values = on_own_rows[part][rows] if part in on_own_rows else outcome.predicted
+    return np.where(np.isfinite(values), values, np.nan)

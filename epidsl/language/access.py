@@ -1,0 +1,85 @@
+"""Where a spec may read: its own project, and whatever the person who runs it allows.
+
+A path is judged by where its links lead, before anything is opened or listed. A refusal therefore says the same whether
+or not the file exists.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from epidsl.common.diagnostics import Code, Span, fault
+
+Paths = Iterable[str | os.PathLike[str]]
+ALLOW_VARIABLE = "EPIDSL_ALLOW"
+
+
+def real(path: str | os.PathLike[str]) -> Path:
+    """With every link resolved. Unlike `Path.resolve`, it does not raise on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+@dataclass(frozen=True)
+class Access:
+    roots: tuple[Path, ...] = ()
+    """Files and folders, with links resolved. Each may be read, and so may all below it that is not hidden."""
+    typed_patterns: frozenset[str] = frozenset()
+    """Patterns that the person typed, which may list any folder."""
+
+    @classmethod
+    def around(cls, spec: Path, allow: Paths = ()) -> Access:
+        """The spec's folder, its git work tree, the working folder, `allow` and `EPIDSL_ALLOW`."""
+        folder = real(spec.parent)
+        work_tree = next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), folder)
+        allowed = [real(os.path.expanduser(path)) for path in (*allow, *os.getenv(ALLOW_VARIABLE, "").split(os.pathsep)) if path]
+        # The spec's own name is left unresolved: it may be hidden, but as a link it could lead to any file.
+        return cls((folder, folder / spec.name, work_tree, real("."), *allowed))
+
+    def with_typed(self, paths: Paths) -> Access:
+        """Also the files that these paths or patterns name, since the person typed them."""
+        texts = [os.fspath(path) for path in paths]
+        files = [real(name) for text in texts for name in (text, *glob.glob(text)) if not os.path.isdir(name)]
+        return Access((*self.roots, *files), self.typed_patterns | {os.path.abspath(text) for text in texts})
+
+    def permits(self, path: Path) -> bool:
+        """Whether the file may be read, or the folder listed."""
+        # A way into another folder and back out by `..` would show whether that folder exists.
+        passed = [real(step.parent) for step in (path, *path.parents) if step.name == ".."]
+        return self._holds(real(path)) and all(self._holds(folder) or self._leads_to_root(folder) for folder in passed)
+
+    def require(self, path: Path, name: str, place: Span | None = None) -> None:
+        """`name` is the path as the spec gives it."""
+        if self.permits(path):
+            return
+        if any(real(path).is_relative_to(root) for root in self.roots):
+            problem, hint = "is hidden, or in a hidden folder", "if you trust the spec, name the hidden part with `--allow PATH`"
+        else:
+            problem, hint = "leads outside the project", "if you trust the spec, name that folder with `--allow DIR`"
+        raise fault(Code.NOT_ALLOWED, f"{name} {problem}, so a spec may not read it without `--allow`", place, hint)
+
+    def matches(self, folder: Path, pattern: str, place: Span | None = None) -> list[Path]:
+        """What a pattern matches from `folder`, in order. Each folder is judged before it is listed."""
+        typed = os.path.abspath(folder / pattern) in self.typed_patterns
+        found = [folder]
+        for part in Path(pattern).parts:
+            if not glob.has_magic(part):
+                found = [path / part for path in found]
+                continue
+            for path in () if typed else found:
+                self.require(path / part, pattern, place)
+                self.require(path, pattern, place)
+            found = [path / name for path in found for name in glob.glob(part, root_dir=path)]
+        for path in () if typed else found:
+            self.require(path, pattern, place)
+        return sorted(found, key=str)
+
+    def _holds(self, path: Path) -> bool:
+        below = (path.relative_to(root).parts for root in self.roots if path.is_relative_to(root))
+        return any(not any(part.startswith(".") for part in parts) for parts in below)
+
+    def _leads_to_root(self, folder: Path) -> bool:
+        return any(root.is_relative_to(folder) for root in self.roots)

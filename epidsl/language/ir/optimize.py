@@ -1,0 +1,103 @@
+"""The `optimize` goal: its controls and its searches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from epidsl.common.diagnostics import Code
+from epidsl.language.ir.base import Node, Positive, Problem
+from epidsl.language.ir.expressions import Column, Expr, Interval
+from epidsl.language.ir.goals import Seed
+from epidsl.language.ir.kinds import Goal, TableNode
+from epidsl.language.ir.training import Genetic
+
+
+class FittedModel(Node):
+    noun = "a fitted model, written `goal.model`"
+    goal: str
+    model: str
+
+
+class Vary(Node):
+    """An input that can be set."""
+
+    op = "vary"
+    noun = "a control such as `vary(x, 0..10, step = 1)`"
+    positional = ("column", "range", "step")
+    column: Column
+    """The input."""
+    range: Interval
+    """Its lowest and highest setting."""
+    step: Positive | None = None
+    """It moves from its current value in whole steps of this size. With `none`, in whole numbers if it has only held those,
+    and otherwise in small steps."""
+
+
+class Search(Node):
+    noun = "a search method"
+
+
+class Joint(Search):
+    """Moves all controls together, along any constraint that links them, then lays out the way there one control at a time."""
+
+    op = "joint"
+    positional = ("starts",)
+    starts: Annotated[int, Field(ge=1, le=1000)] = 8
+    """How many settings to start from, the current one among them."""
+
+
+class Stepwise(Search):
+    """Moves one control at a time over its whole grid, the most influential first. It stalls on linked controls."""
+
+    op = "stepwise"
+    positional = ("passes",)
+    passes: Annotated[int, Field(ge=1, le=1000)] = 5
+    """The most times to go through the controls."""
+
+
+class Gradient(Search):
+    """Follows the model's gradient, then settles on the controls' steps."""
+
+    op = "gradient"
+    positional = ("steps",)
+    steps: Annotated[int, Field(ge=1, le=10**5)] = 200
+    """The number of gradient steps."""
+    rate: Positive = 0.05
+    """The first step's size, as a share of each control's range."""
+
+
+class Optimize(Goal):
+    """Finds the settings of the controllable inputs that give the best predicted outcome."""
+
+    op = "optimize"
+    results = ("solutions", "path")
+    stored_without: ClassVar = {"confidence": 0.5}
+    model: FittedModel
+    """The final fit of a `regress` goal's model."""
+    rows: TableNode
+    """The rows to improve, each by itself."""
+    controls: TableNode | Annotated[tuple[Vary, ...], Field(min_length=1)]
+    """A list of `vary(..)`, or a table with the columns `name`, `low`, `high` and `step`."""
+    minimize: Expr | None = None
+    """The objective. A target's name means its prediction."""
+    maximize: Expr | None = None
+    """The objective, if more is better."""
+    subject_to: tuple[Expr, ...] = ()
+    """Conditions that a solution must meet."""
+    confidence: Annotated[float, Field(ge=0.5, le=0.999)] = 0.95
+    """The chance, by the model's test errors, with which each constraint on a prediction must hold. 50% is the predicted edge."""
+    method: Joint | Stepwise | Genetic | Gradient = Joint.model_construct()
+    """How to search."""
+    extrapolate: bool | Literal["combinations"] = False
+    """Let the controls leave the training data. With `combinations`, each keeps to its own range, but they may combine freely."""
+    seed: Seed = 0
+    """The source of randomness for `ga`, and for the starts of `joint` and `gradient`."""
+
+    def problems(self) -> Iterator[Problem]:
+        if (self.minimize is None) == (self.maximize is None):
+            yield Problem(
+                "maximize", "`optimize` needs exactly one objective", "give `minimize` or `maximize`", Code.MISSING_SETTING
+            )

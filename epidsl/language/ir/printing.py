@@ -1,0 +1,178 @@
+"""Writes a node back as spec text."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from epidsl.language.ir import expressions as e
+from epidsl.language.ir.base import Node, Tune
+from epidsl.language.ir.goals import Claim, NamedModel, Score
+from epidsl.language.ir.inputs import Transformed
+from epidsl.language.ir.models import Lags, Piped
+from epidsl.language.ir.optimize import FittedModel
+from epidsl.language.ir.spec import Spec
+from epidsl.language.ir.tables import Cells, FilePath, GoalTable, Lines, Pipeline, Renaming, Steps, TableColumn
+from epidsl.language.ir.transforms import Chain
+from epidsl.language.syntax.tree import continues
+
+_BINDING = {
+    "or": 1,
+    "and": 2,
+    "not": 3,
+    **dict.fromkeys(["==", "!=", "<", "<=", ">", ">=", "in"], 4),
+    "+": 5,
+    "-": 5,
+    "*": 6,
+    "/": 6,
+    "^": 8,
+}
+_NEGATION, _ATOM = 7, 9
+_SPECIAL_WORDS = ("and", "or", "not", "in", "true", "false", "none")
+
+
+def name_text(name: str) -> str:
+    return name if re.fullmatch(r"[^\W\d]\w*", name) and name not in _SPECIAL_WORDS else f"`{name}`"
+
+
+def to_text(node: Node, defaults: bool = False) -> str:
+    """Other declarations appear by name. With `defaults`, the settings that the spec left out are written too."""
+    return Printer(defaults).definition(node)
+
+
+def label(expression: Node) -> str:
+    """What results call an input: a column's bare name, or the expression."""
+    return expression.name if isinstance(expression, e.Column) else to_text(expression)
+
+
+def resolved_text(spec: Spec) -> list[str]:
+    """Each declaration with its params filled in and every default written out."""
+    entries = spec.declarations.values()
+    return [f"{d.kind} {name_text(d.name)} = {to_text(d.node, defaults=True) if d.node else d.value}" for d in entries]
+
+
+@dataclass(frozen=True)
+class Printer:
+    defaults: bool = False
+
+    def setting(self, owner: Node | type[Node], field: str, value: Any) -> str:
+        """A choice is a bare word, and other text is quoted."""
+        if isinstance(value, Tune):
+            return f"tune([{', '.join(self.setting(owner, field, option) for option in value.options)}])"
+        is_choice = (
+            isinstance(value, str) and value.isidentifier() and repr(value) in repr(owner.__pydantic_fields__[field].annotation)
+        )
+        return str(value) if is_choice else self.value(value)
+
+    def value(self, value: Any) -> str:
+        match value:
+            case Node():
+                return name_text(value.source.name) if value.source.name else self.definition(value)
+            case tuple():
+                counted = len(value) > 2 and type(value[0]) is int and value == tuple(range(value[0], value[0] + len(value)))
+                return f"{value[0]}..{value[-1]}" if counted else f"[{', '.join(map(self.value, value))}]"
+            case bool() | None:
+                return str(value).lower()
+            case str():
+                return f'"{value}"'
+        return repr(value).removesuffix(".0")
+
+    def definition(self, node: Node) -> str:
+        text = self.value
+        match node:
+            case e.Column(name=name):
+                return name_text(name)
+            case e.Constant(value=value) | FilePath(text=value) | Lags(steps=value) | Claim(condition=value):
+                return text(value)
+            case e.Date():
+                return node.text
+            case e.Duration(seconds=seconds):
+                unit, size = next(((u, s) for u, s in (("d", 86400), ("h", 3600)) if seconds % s == 0), ("min", 60))
+                return f"{text(seconds / size)}{unit}"
+            case e.ColumnRange() | e.Window() | e.Interval() | Lines():
+                return "..".join(map(text, node.settings().values()))
+            case e.Unary(operator=symbol, operand=operand):
+                return f"{symbol}{' ' * (symbol == 'not')}{self._operand(operand, _binding(node))}"
+            case e.Binary(left=e.Binary() as low, right=e.Binary() as high) if _is_between(node):
+                tested, first, last = (self._operand(part, _BINDING["in"] + 1) for part in (low.left, low.right, high.right))
+                return f"{tested} in {first}..{last}"
+            case e.Binary():
+                level, (first, later) = _binding(node), _terms(node)
+                rest = [f" {symbol} {self._operand(operand, level + (symbol != '^'))}" for symbol, operand in later]
+                return self._operand(first, level + (level in (4, 8))) + "".join(rest)
+            case e.Among(value=member, options=options):
+                return f"{self._operand(member, _BINDING['in'] + 1)} in {text(options)}"
+            case e.Apply(function=function, arguments=arguments):
+                return f"{function}({', '.join(map(text, arguments))})"
+            case e.Assignment() | Cells() | Renaming():
+                return f"{name_text(node.name)} = {text(node.value)}"
+            case Score() | GoalTable() | FittedModel():
+                return ".".join(name_text(part) for part in node.settings().values() if part)
+            case TableColumn(table=table, column=column):
+                in_place = isinstance(table, Pipeline) and not table.source.name
+                return f"({text(table)}).{text(column)}" if in_place else f"{text(table)}.{text(column)}"
+            case NamedModel(model=model):
+                return text(model)
+            case Pipeline() | Steps() | Chain() | Piped():
+                return " |> ".join(map(text, node.children()))
+            case Transformed(inputs=inputs, transform=transform):
+                return f"{text(inputs)} |> {text(transform)}"
+        return f"{node.op}({', '.join(self.arguments(node))})"
+
+    def arguments(self, node: Node) -> list[str]:
+        written: list[str] = []
+        for field, value in node.settings().items():
+            if field == node.open_setting:
+                written += map(self.value, value)
+            elif self.defaults or node.given(field):
+                in_position = (
+                    node.positional[:1] == (field,) and not written and type(node).__pydantic_fields__[field].is_required()
+                )
+                written.append(("" if in_position else f"{field.rstrip('_')} = ") + self.setting(node, field, value))
+        return written
+
+    def _operand(self, operand: Node, least_binding: int) -> str:
+        return self.value(operand) if _binding(operand) >= least_binding else f"({self.value(operand)})"
+
+
+def _terms(chain: e.Binary) -> tuple[Node, list[tuple[str, Node]]]:
+    """A chain as it was written: its first operand, and each operator with the operand after it."""
+    links = [chain]
+    while isinstance(left := links[-1].left, e.Binary) and (left.source.half or _continues(chain, left)):
+        links.append(left)
+    terms: list[tuple[str, Node]] = []
+    for link in reversed(links):
+        right = link.right
+        first, later = _terms(right) if isinstance(right, e.Binary) and right.source.half else (right, [])
+        # The checker turned a - b - c into a - (b + c).
+        turned = link.operator in ("-", "/")
+        terms += [(link.operator, first), *((link.operator if turned else symbol, operand) for symbol, operand in later)]
+    return links[-1].left, terms
+
+
+def _continues(chain: e.Binary, earlier: e.Binary) -> bool:
+    """Whether `earlier` is the start of `chain`. In a half, it is an operand that the spec put in brackets."""
+    return continues(chain.operator, earlier.operator) and not (chain.source.half or _is_between(earlier))
+
+
+def _is_between(node: Node) -> bool:
+    match node:
+        case _ if node.source.half:
+            return False
+        case e.Binary(operator="and", left=e.Binary(operator=">=", left=first), right=e.Binary(operator="<=", left=second)):
+            return first == second
+    return False
+
+
+def _binding(node: Node) -> int:
+    match node:
+        case _ if _is_between(node):
+            return _BINDING["in"]
+        case e.Unary(operator="-"):
+            return _NEGATION
+        case e.Constant(value=int() | float() as number) if number < 0:
+            return _NEGATION
+        case e.Unary(operator=symbol) | e.Binary(operator=symbol):
+            return _BINDING[symbol]
+    return _BINDING["in"] if isinstance(node, e.Among) else _ATOM

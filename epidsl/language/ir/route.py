@@ -1,0 +1,93 @@
+"""The `route` goal: its positions and its searches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import field_validator
+
+from epidsl.common.diagnostics import Code
+from epidsl.language.ir.base import Count, Node, Problem
+from epidsl.language.ir.expressions import Column, Expr
+from epidsl.language.ir.goals import Seed
+from epidsl.language.ir.kinds import Goal, TableNode
+from epidsl.language.ir.optimize import Search
+from epidsl.language.ir.training import Genetic, Rounds
+
+
+class Position(Node):
+    noun = "a position"
+
+
+class Plane(Position):
+    """Positions on a plane, with straight-line distances."""
+
+    op = "plane"
+    positional = ("x", "y")
+    x: Expr
+    """The first coordinate."""
+    y: Expr
+    """The second coordinate."""
+
+
+class LatLon(Position):
+    """Positions on the globe, with great-circle distances in kilometres."""
+
+    op = "latlon"
+    positional = ("lat", "lon")
+    lat: Expr
+    """Degrees north."""
+    lon: Expr
+    """Degrees east."""
+
+
+class Vrp(Search):
+    """The PyVRP solver. It stops on iterations, not on the clock, so that a run repeats."""
+
+    op = "vrp"
+    positional = ("iterations",)
+    iterations: Rounds | Literal["auto"] = "auto"
+    """The length of the search. `auto` sizes it to the number of sites."""
+
+
+class Route(Goal):
+    """Sites a base and routes teams from it, so that every site is visited once."""
+
+    op = "route"
+    results = ("stops", "teams")
+    sites: TableNode
+    """A row for each site."""
+    name: Column
+    """The column that names a site."""
+    position: Position
+    """Where each site is."""
+    teams: Count = 1
+    """The number of teams. Every team goes out."""
+    depot: Literal["best"] | str | int = "best"
+    """The base: a site's name, or `best` to choose one."""
+    round_trip: bool = True
+    """Whether teams return to the base."""
+    minimize: Literal["longest", "total"] = "longest"
+    """The longest route, so that the last team finishes soonest, or the total distance."""
+    min_stops: Count = 1
+    """The least number of stops for a team."""
+    method: Vrp | Genetic = Vrp.model_construct()
+    """How to search. Here `ga` breeds in groups of eight, by default with a population of 160 for 5000 generations."""
+    seed: Seed = 0
+    """The source of the search's randomness."""
+
+    @field_validator("method")
+    @classmethod
+    def _sized_for_routes(cls, method: Vrp | Genetic) -> Vrp | Genetic:
+        """Each child differs from its parent by one move, so a route takes far more of them than a network's weights."""
+        sizes = {"population": 160, "generations": 5000} if isinstance(method, Genetic) else {}
+        return method.replaced(**{name: size for name, size in sizes.items() if not method.given(name)})
+
+    def problems(self) -> Iterator[Problem]:
+        if isinstance(self.method, Genetic) and self.method.population % 8:
+            hint = f"write `population = {self.method.population // 8 * 8 + 8}`"
+            yield Problem("method", "a route's `ga` breeds in groups of eight, so its population is a multiple of 8", hint)
+        for setting in ("crossover", "mutation"):
+            if self.method.given(setting):
+                yield Problem("method", f"`{setting}` has no effect on a route's `ga`", "remove it", Code.NO_EFFECT)

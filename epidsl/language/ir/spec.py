@@ -1,0 +1,88 @@
+"""A whole checked spec."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from epidsl.common.diagnostics import Span
+from epidsl.language.access import Access
+from epidsl.language.ir.base import Node
+from epidsl.language.ir.kinds import Goal
+from epidsl.language.ir.models import Piped
+from epidsl.language.ir.optimize import FittedModel
+from epidsl.language.ir.tables import GoalTable, Pipeline, Steps
+from epidsl.language.ir.transforms import Chain
+
+PIPES = (Pipeline, Steps, Chain, Piped)
+
+
+@dataclass(frozen=True)
+class Declaration:
+    kind: str
+    name: str
+    node: Node | None
+    """None for a `param`, whose value is written into each place that uses it."""
+    description: str = ""
+    span: Span | None = None
+    imported: bool = False
+    value: str = ""
+    """A `param`'s value as text."""
+    uses: frozenset[str] = frozenset()
+    """The declarations that it names."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    path: Path
+    declarations: dict[str, Declaration]
+    texts: dict[str, str]
+    """The text of each file, the main one first."""
+    access: Access = field(default_factory=Access)
+    """Where it may read."""
+
+    @property
+    def goals(self) -> dict[str, Goal]:
+        return {name: entry.node for name, entry in self.declarations.items() if isinstance(entry.node, Goal)}
+
+    def goals_to_run(self, wanted: list[str] | None = None) -> dict[str, Goal]:
+        """The wanted goals (by default the main file's), each after the goals that it needs."""
+        goals = self.goals
+        ordered: dict[str, Goal] = {}
+
+        def visit(name: str) -> None:
+            if name not in ordered:
+                for needed in goals_needed(goals[name]):
+                    visit(needed)
+                ordered[name] = goals[name]
+
+        for name in wanted or [name for name in goals if not self.declarations[name].imported]:
+            visit(name)
+        return ordered
+
+    def needs(self, names: Iterable[str]) -> set[str]:
+        """These declarations, and all that they are made from."""
+        found, pending = set(), list(names)
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += self.declarations[name].uses
+        return found
+
+    def in_use(self) -> dict[str, Declaration]:
+        """The main file's declarations, and what they need from other files. A goal that never runs is left out."""
+        needed = self.needs(name for name, entry in self.declarations.items() if not entry.imported)
+        idle = self.goals.keys() - self.goals_to_run().keys()
+        return {name: entry for name, entry in self.declarations.items() if name in needed and name not in idle}
+
+
+def stages(node: Node) -> tuple[Node, ...]:
+    """The parts of a pipe as it was written: another declaration is one part."""
+    if not isinstance(node, PIPES):
+        return (node,)
+    return tuple(stage for child in node.children() for stage in ((child,) if child.source.name else stages(child)))
+
+
+def goals_needed(node: Node) -> list[str]:
+    return list(dict.fromkeys(part.goal for part in node.walk(Node) if isinstance(part, GoalTable | FittedModel)))

@@ -1,0 +1,183 @@
+"""The goals that plan a survey and read its results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from epidsl.common.diagnostics import Code
+from epidsl.language.ir.base import Count, Node, OpenShare, Problem, Share
+from epidsl.language.ir.expressions import Columns, Expr, Interval
+from epidsl.language.ir.goals import Seed
+from epidsl.language.ir.kinds import Goal, TableNode
+
+Rate = Annotated[float, Field(gt=0, le=1)]
+
+
+class Validated(Node):
+    """A sensitivity or specificity that a validation study measured, as in `validated(398, of = 400)`."""
+
+    op = "validated"
+    noun = "`validated(..)`"
+    positional = ("correct", "of")
+    correct: Count
+    """The samples that the test got right."""
+    of: Count
+    """The samples tried: known carriers for a sensitivity, and known non-carriers for a specificity."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.correct > self.of:
+            yield Problem("correct", f"a test cannot get {self.correct:,} of {self.of:,} right", "swap the two counts")
+
+
+Accuracy = Rate | Interval | Validated
+
+
+def _assay_problems(sensitivity: Accuracy, specificity: Accuracy) -> Iterator[Problem]:
+    def lowest(rate: Accuracy) -> float:
+        return rate.low if isinstance(rate, Interval) else rate.correct / rate.of if isinstance(rate, Validated) else rate
+
+    for setting, rate in (("sensitivity", sensitivity), ("specificity", specificity)):
+        if isinstance(rate, Interval) and not 0 < rate.low <= rate.high <= 1:
+            yield Problem(setting, f"`{setting}` must be above 0 and at most 100%", "write a range such as `98%..99.5%`")
+            return
+    if lowest(sensitivity) + lowest(specificity) <= 1:
+        yield Problem("specificity", "a test this poor says nothing about prevalence", "the two rates must sum to more than 1")
+
+
+class Neyman(Node):
+    """Samples more where the answer is less certain, and less where a test costs more."""
+
+    op = "neyman"
+    noun = "`neyman(..)`"
+    positional = ("expected", "cost")
+    stored_without: ClassVar[Mapping[str, Any]] = {"floor": 0.0}
+    expected: Expr
+    """The prevalence expected in each stratum."""
+    cost: Expr | None = None
+    """The cost of one test in each stratum."""
+    floor: Share = 0.25
+    """The part of its proportional share that a stratum gets at least, in case `expected` is wrong. Neyman's own is 0."""
+
+
+class Sample(Goal):
+    """Plans a stratified sample."""
+
+    op = "sample"
+    results = ("plan", "draw")
+    stored_without: ClassVar[Mapping[str, Any]] = {
+        "method": "cochran",
+        "assurance": 0.8,
+        "detect": None,
+        "threshold": None,
+        "power": 0.8,
+        "multiplicity": "holm",
+        "sensitivity": 1.0,
+        "specificity": 1.0,
+        "id": None,
+    }
+    frame: TableNode
+    """A row for each stratum."""
+    strata: Annotated[Columns, Field(min_length=1)]
+    """The columns that identify a stratum."""
+    population: Expr
+    """The people in each stratum."""
+    size: Count | None = None
+    """The number of people to sample."""
+    margin: OpenShare | None = None
+    """Instead of `size`, the margin of error to reach: the longer side of the interval that `prevalence` will report."""
+    confidence: OpenShare = 0.95
+    """One minus the `alpha` that `prevalence` will use."""
+    expected: Expr | None = None
+    """For the margin, the prevalence expected in each stratum. By default that of `neyman`, or the worst case."""
+    assurance: OpenShare = 0.8
+    """The chance that a survey meets the margin, if the prevalence is as expected."""
+    detect: Expr | None = None
+    """Instead of `size`, a prevalence that must raise an alarm. With `size`, the summary gives the chance that it does."""
+    threshold: Expr | None = None
+    """For `detect`, the threshold that `prevalence` will test against."""
+    power: OpenShare = 0.8
+    """The chance of an alarm in an area whose prevalence is `detect`."""
+    multiplicity: Literal["holm"] | None = "holm"
+    """For `detect`, the correction that `prevalence` will make for testing many areas."""
+    sensitivity: Accuracy = 1.0
+    """Of the test, as in `prevalence`."""
+    specificity: Accuracy = 1.0
+    """Of the test, as in `prevalence`."""
+    method: Literal["exact", "cochran"] = "exact"
+    """`exact` plans for the interval of `prevalence`. `cochran` is the textbook's normal formula, which asks for fewer."""
+    area: Columns = ()
+    """Plan each area by itself, to the same `size` or `margin`."""
+    allocation: Literal["proportional", "equal"] | Neyman = "proportional"
+    """How the sample is shared among the strata."""
+    register_: TableNode | None = None
+    """A row for each person, with the strata columns, to draw the sample from."""
+    id: Literal["auto"] | Columns | None = "auto"
+    """The register's columns that identify a person, who must be listed once. `auto` looks for them; `none` does not check."""
+    seed: Seed = 0
+    """The source of randomness for the draw."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.size is None and self.margin is None and self.detect is None:
+            yield Problem("margin", "`sample` needs a way to size it", "give `size`, `margin` or `detect`", Code.MISSING_SETTING)
+        if self.size is not None and self.margin is not None:
+            yield Problem("margin", "`sample` needs exactly one way to size it", "give `size` or `margin`", Code.MISSING_SETTING)
+        if self.detect is not None and self.threshold is None:
+            hint = "give the `threshold` of `prevalence`, or `threshold = 0` to find any carrier"
+            yield Problem("detect", "`detect` needs a threshold to test against", hint, Code.MISSING_SETTING)
+        yield from _assay_problems(self.sensitivity, self.specificity)
+        for setting, idle, reason in (
+            ("threshold", self.detect is None, "without `detect`"),
+            ("multiplicity", self.detect is None, "without `detect`"),
+            ("power", self.detect is None or self.size is not None, "unless `detect` sets the size"),
+            ("id", self.register_ is None and self.id is not None, "without `register`"),
+        ):
+            if idle and self._differs_from_default(setting) and self.given(setting):
+                yield Problem(setting, f"`{setting}` has no effect {reason}", "remove it", Code.NO_EFFECT)
+        for setting in ("assurance", "detect", "sensitivity", "specificity"):
+            if self.method == "cochran" and self._differs_from_default(setting):
+                yield Problem(setting, f"Cochran's formula has no place for `{setting}`", "remove `method = cochran`")
+
+    def _differs_from_default(self, setting: str) -> bool:
+        return bool(getattr(self, setting) != self.__pydantic_fields__[setting].default)
+
+
+class Prevalence(Goal):
+    """Estimates each area's prevalence from a stratified survey, and tests whether it is above a threshold."""
+
+    op = "prevalence"
+    results = ("areas",)
+    stored_without: ClassVar[Mapping[str, Any]] = {"correction": "rogan_gladen"}
+    results_: TableNode
+    """A row for each stratum of each area."""
+    area: Columns = ()
+    """The columns that identify an area. Without them, all rows are one area."""
+    strata: Columns = ()
+    """The columns that identify a stratum within its area."""
+    population: Expr
+    """The people in each stratum."""
+    tested: Expr
+    """The people tested."""
+    positive: Expr
+    """The positive tests."""
+    threshold: Expr
+    """The prevalence above which an area is at high risk. It must be constant in an area."""
+    method: Literal["auto", "z", "exact"] = "auto"
+    """`z` is the U test. `auto` is the exact test, which alone keeps false alarms at or below `alpha`."""
+    alpha: OpenShare = 0.05
+    """The accepted chance of a false alarm."""
+    multiplicity: Literal["holm"] | None = "holm"
+    """The correction for testing many areas."""
+    sensitivity: Accuracy = 1.0
+    """The share of carriers who test positive: a number, a range such as `85%..95%`, or `validated(103, of = 122)`."""
+    specificity: Accuracy = 1.0
+    """The share of the others who test negative, in the same forms. The upper limit takes a plain number as "at least"."""
+    correction: Literal["guarded", "rogan_gladen"] = "guarded"
+    """`guarded` carries the doubt about the test into the interval. `rogan_gladen` takes both rates as exact."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from _assay_problems(self.sensitivity, self.specificity)
+        if self.correction == "rogan_gladen" and any(isinstance(rate, Node) for rate in (self.sensitivity, self.specificity)):
+            yield Problem("correction", "`rogan_gladen` takes both rates as exact numbers", "remove `correction`")

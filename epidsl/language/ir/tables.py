@@ -1,0 +1,344 @@
+"""Tables and the steps that reshape them. A step works row by row, or looks back only."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from epidsl.common.diagnostics import Code
+from epidsl.language.ir.base import Count, Node, Problem
+from epidsl.language.ir.expressions import Apply, Assignment, Column, Columns, Date, Duration, Expr, Window
+from epidsl.language.ir.kinds import Step, TableNode, Transform
+
+Every = Literal["minute", "hour", "day", "week", "month", "quarter", "year"]
+Spellings = Literal["error", "merge", "differ"]
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+
+
+class FilePath(Node):
+    noun = "a path in double quotes"
+    text: str
+    """Absolute, or relative to the folder of the spec being run, whichever file it was written in."""
+
+
+class Lines(Node):
+    noun = "a range of lines such as 4..328"
+    first: Count
+    last: Count
+
+
+class Read(TableNode):
+    """Reads a CSV, TSV, xlsx, xls or Parquet file. Ordinary files need no settings; these settle what is ambiguous."""
+
+    op = "read"
+    positional = ("path",)
+    path: FilePath
+    """The file, relative to the spec. A pattern with `*` stacks the files that match."""
+    sheet: str | Count | None = None
+    """A workbook's sheet, by name or from 1."""
+    header: Count | Literal["auto"] | None = "auto"
+    """The line that names the columns, from 1, or `none`."""
+    rows: Lines | None = None
+    """The lines that hold data, from 1."""
+    names: tuple[Column, ...] = ()
+    """New names for the first columns."""
+    missing: tuple[str | float, ...] = ()
+    """More cell texts that mean a missing value."""
+    encoding: str | None = None
+    """The text encoding, such as "gbk"."""
+    delimiter: str | None = None
+    """The character between cells, or "tab"."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    dates: str | None = None
+    """A strftime pattern, such as "%d/%m/%Y"."""
+
+
+class Cells(Node):
+    name: str
+    value: tuple[bool | int | float | str | Date | None, ...]
+
+
+class InlineTable(TableNode):
+    """A small table written in the spec, as in `table(year = 2011..2013, cases = [532, 639, 716])`."""
+
+    op = "table"
+    open_setting = "columns"
+    columns: Annotated[tuple[Cells, ...], Field(min_length=1)]
+    """Each column as `name = [values]`."""
+
+    def problems(self) -> Iterator[Problem]:
+        first = self.columns[0]
+        for column in self.columns:
+            if len(column.value) != len(first.value):
+                message = f"`{column.name}` has {len(column.value)} values, but `{first.name}` has {len(first.value)}"
+                yield Problem(column.name, message, "write `none` for a missing value")
+
+
+class GoalTable(TableNode):
+    """A result of another goal, written `goal.table`."""
+
+    goal: str
+    table: str
+
+
+class Pipeline(TableNode):
+    table: TableNode
+    steps: tuple[Step, ...]
+
+
+class Steps(Step):
+    steps: tuple[Step, ...]
+
+
+def flattened(steps: tuple[Step, ...]) -> Iterator[Step]:
+    for step in steps:
+        yield from flattened(step.steps) if isinstance(step, Steps) else (step,)
+
+
+class TableColumn(Node):
+    noun = "a table's column, written `table.column`"
+    table: TableNode
+    column: Column
+
+
+class Filter(Step):
+    """Keeps the rows where a condition holds."""
+
+    op = "filter"
+    positional = ("condition",)
+    condition: Expr
+    """True for the rows to keep."""
+
+    def problems(self) -> Iterator[Problem]:
+        return stray_summaries(self.condition, "condition")
+
+
+class Derive(Step):
+    """Adds or replaces columns. Each sees the ones before it."""
+
+    op = "derive"
+    open_setting = "columns"
+    columns: Annotated[tuple[Assignment, ...], Field(min_length=1)]
+    """Each column as `name = expression`."""
+
+    def problems(self) -> Iterator[Problem]:
+        for column in self.columns:
+            yield from stray_summaries(column.value, column.name)
+
+
+class Renaming(Node):
+    name: str
+    value: Column
+
+
+class Rename(Step):
+    """Renames columns."""
+
+    op = "rename"
+    open_setting = "columns"
+    columns: Annotated[tuple[Renaming, ...], Field(min_length=1)]
+    """Each as `new = old`."""
+
+
+class Keep(Step):
+    """Keeps only these columns."""
+
+    op = "keep"
+    positional = ("columns",)
+    columns: Annotated[Columns, Field(min_length=1)]
+    """The columns, in their new order."""
+
+
+class _Matching(Step):
+    stored_without: ClassVar = {"spellings": "differ"}
+    positional = ("table", "on")
+    table: TableNode
+    """The other table."""
+    on: Annotated[Columns, Field(min_length=1)]
+    """The key columns, which both tables have."""
+    spellings: Spellings = "error"
+    """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
+
+
+class Join(_Matching):
+    """Adds another table's columns. Every row stays; unmatched keys are reported, and a repeated right key is an error."""
+
+    op = "join"
+
+
+class Update(_Matching):
+    """Overwrites cells with those of another table's matching rows."""
+
+    op = "update"
+
+
+class Stack(Step):
+    """Appends another table's rows, matching columns by name."""
+
+    op = "stack"
+    positional = ("table",)
+    table: TableNode
+    """The rows to append."""
+
+
+class Unpivot(Step):
+    """Turns a wide table into a long one: a row for each cell."""
+
+    op = "unpivot"
+    keep: Columns = ()
+    """The columns that identify a row. All the others are stacked."""
+    names: Column
+    """The new column for the old columns' names."""
+    values: Column
+    """The new column for their cells."""
+
+
+class Pivot(Step):
+    """Turns a long table into a wide one. The other columns identify a row."""
+
+    op = "pivot"
+    stored_without: ClassVar = {"spellings": "differ"}
+    positional = ("names", "values")
+    names: Column
+    """The column whose cells name the new columns."""
+    values: Column
+    """The column that fills them."""
+    spellings: Spellings = "error"
+    """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
+
+
+class _Summary(Step):
+    open_setting = "summaries"
+    summaries: tuple[Assignment, ...] = ()
+    """Each as `name = sum(expression)`, or with `mean`, `median`, `min`, `max` or `count`."""
+    columns: Columns = ()
+    """Columns to summarize all in the same way."""
+    stat: Literal["sum", "mean", "median", "min", "max", "count"] = "mean"
+    """The summary for `columns`."""
+    skip_missing: bool = False
+    """Over a series, whether `sum` adds up the parts that there are. Otherwise a sum with a part missing is missing."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.given("stat") and not self.columns:
+            yield Problem("stat", "`stat` has no effect without `columns`", "add `columns = [..]`", Code.NO_EFFECT)
+        for summary in self.summaries:
+            if loose := next(_unsummarized(summary.value), None):
+                yield Problem(
+                    summary.name, f"`{loose.name}` has many values in a group", f"write `sum({loose.name})`, or another summary"
+                )
+            for call in summary.value.walk(Apply):
+                for argument in call.arguments if call.role == "summary" else ():
+                    yield from stray_summaries(argument, summary.name)
+
+
+class Summarize(_Summary):
+    """Gives one row for each group. Summaries skip missing cells, except that a sum over a series needs all its parts."""
+
+    op = "summarize"
+    stored_without: ClassVar = {"spellings": "differ", "skip_missing": True, "total_rows": "keep"}
+    by: Columns = ()
+    """The columns that define the groups."""
+    clean: Transform | None = None
+    """Cleaning that is fitted inside each group, before it is summarized."""
+    total_rows: Literal["skip", "keep"] = "skip"
+    """What a sum does with rows that are the total of the others."""
+    spellings: Spellings = "error"
+    """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        if not (self.summaries or self.columns or self.by):
+            yield Problem(
+                "by", "`summarize` has nothing to do", "write `summarize(by = [year], cases = sum(cases))`", Code.MISSING_SETTING
+            )
+        for transform in self.clean.chain() if self.clean else ():
+            if "clean" not in transform.uses:
+                hint = "use `drop_sparse`, `impute`, `within` or `outliers`"
+                yield Problem("clean", f"`{transform.op}` does not clean", hint, Code.WRONG_TYPE)
+
+
+class Resample(_Summary):
+    """Summarizes a series to a coarser step. An incomplete period is left out and reported."""
+
+    op = "resample"
+    stored_without: ClassVar = {"skip_missing": True, "split_weeks": False}
+    every: Every | Duration
+    """The new step."""
+    week_ends: Weekday = "sunday"
+    """The last day of the weeks that are made or shared out. ISO weeks are dated by their Monday, and others by their end."""
+    split_weeks: bool = True
+    """Whether a week is shared between its months by days. Otherwise it counts wholly in the month of its date."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        if not (self.summaries or self.columns):
+            yield Problem("every", "`resample` has nothing to summarize", "add `cases = sum(cases)`", Code.MISSING_SETTING)
+        if self.given("week_ends") and self.every in ("minute", "hour", "day"):
+            yield Problem("week_ends", f"`week_ends` has no effect with `every = {self.every}`", "remove it", Code.NO_EFFECT)
+
+
+class Series(Step):
+    """Declares time and the panel's keys, sorts the rows, and infers the step and the seasonal period."""
+
+    op = "series"
+    stored_without: ClassVar = {"spellings": "differ", "counts": "all", "pad": False, "workdays": False}
+    positional = ("time",)
+    time: Expr
+    """Dates or whole numbers."""
+    by: Columns = ()
+    """The columns that tell one series from another."""
+    gaps: Literal["error", "zero", "carry", "missing"] = "error"
+    """What a skipped period holds. A zero is an observation; a carried or missing value is never scored."""
+    counts: Annotated[Columns, Field(min_length=1)] | Literal["auto", "all"] = "auto"
+    """The columns that `gaps = zero` makes zero: those that look like counts, a list, or `all` that hold numbers."""
+    pad: bool = True
+    """Whether `gaps = zero` also fills from the table's first time to each series' first, and from its last to the table's."""
+    span: Window | None = None
+    """Extends every series to these times, filling as `gaps` says."""
+    step: Literal["auto", "workday"] | Every | Duration | Count | None = "auto"
+    """The time between rows. `none` takes irregular rows as consecutive."""
+    workdays: bool = True
+    """Whether rows that keep to some days of the week, such as Monday to Friday, go on by those days alone."""
+    period: Annotated[int, Field(ge=2, le=10**6)] | Literal["auto"] | None = "auto"
+    """The steps in one seasonal cycle."""
+    version: Column | None = None
+    """For revised data, the column that says when each row was published."""
+    delay: Annotated[int, Field(ge=0, le=10**6)] | Duration = 0
+    """How long after an origin its forecast is made, in steps or as a duration. A fit sees the versions up to then."""
+    spellings: Spellings = "error"
+    """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from stray_summaries(self.time, "time")
+        if self.given("delay") and not self.version:
+            yield Problem("delay", "`delay` has no effect without `version`", "add `version = as_of`", Code.NO_EFFECT)
+        if self.span and self.gaps == "error":
+            yield Problem(
+                "span", "`span` needs `gaps`, to say what the added rows hold", "add `gaps = zero`, `carry` or `missing`"
+            )
+        for setting, changed in (("counts", self.counts != "auto"), ("pad", not self.pad)):
+            if changed and self.gaps != "zero":
+                yield Problem(setting, f"`{setting}` has no effect without `gaps = zero`", "remove it", Code.NO_EFFECT)
+        if self.step is None and self.gaps != "error":
+            yield Problem("gaps", "`gaps` has no effect with `step = none`", "remove one of them", Code.NO_EFFECT)
+
+
+Keyed = Join | Update | Pivot | Summarize | Series
+
+
+def stray_summaries(expression: Node, setting: str) -> Iterator[Problem]:
+    for call in expression.walk(Apply, stop_at=TableNode):
+        if call.role == "summary":
+            hint = "summaries belong in `summarize` or `resample`; to scale by one, use a transform on the model"
+            yield Problem(setting, f"`{call.function}` of one column summarizes many rows", hint, Code.WRONG_TYPE)
+
+
+def _unsummarized(expression: Node) -> Iterator[Column]:
+    if isinstance(expression, Column):
+        yield expression
+    elif not (isinstance(expression, Apply) and expression.role == "summary"):
+        for child in expression.children():
+            yield from _unsummarized(child)

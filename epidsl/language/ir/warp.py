@@ -1,0 +1,92 @@
+"""The curve warp and its parts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from epidsl.common.diagnostics import Code
+from epidsl.language.ir.base import Count, Node, NotNegative, Problem
+from epidsl.language.ir.expressions import Column, Columns
+from epidsl.language.ir.kinds import ModelNode
+from epidsl.language.ir.models import Bp
+from epidsl.language.ir.tables import TableColumn
+
+
+class WarpPart(Node):
+    noun = "a part of a warp"
+
+
+class Spline(WarpPart):
+    """A smoothing cubic spline through the reference curve."""
+
+    op = "spline"
+    positional = ("smoothing",)
+    smoothing: NotNegative | Literal["auto"] = "auto"
+    """The weight on curvature. 0 passes through every point."""
+
+
+class Affine(WarpPart):
+    """A shift and a stretch: of time as `g`, of height as `h`."""
+
+    op = "affine"
+
+
+class Monotone(WarpPart):
+    """A shift and a stretch, bent by a small network that can only increase."""
+
+    op = "monotone"
+    positional = ("hidden",)
+    hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=32)], ...], Field(min_length=1, max_length=1)] = (4,)
+    """The units in its one hidden layer."""
+
+
+class Scale(WarpPart):
+    """A change of height only."""
+
+    op = "scale"
+
+
+class ByInputs(WarpPart):
+    """Weights the references by a classifier that tells them apart by covariates."""
+
+    op = "by_inputs"
+    positional = ("columns",)
+    columns: Annotated[Columns, Field(min_length=1)]
+    """Columns that both tables have."""
+
+
+class Warp(ModelNode):
+    """Fits a finished curve f to a new series as h(f(g(t))), at the least distortion."""
+
+    op = "warp"
+    equation = "y[t] = h(f(g(t))); by default height * f((t - shift) / stretch)"
+    tasks = ("forecast", "regress")
+    positional = ("reference",)
+    reference: TableColumn
+    """One curve, or a panel as a library of curves. It is cut at the origin, and never includes the series being fitted."""
+    f: Spline | Bp = Spline.model_construct()
+    """How a reference becomes a smooth curve."""
+    g: Affine | Monotone = Affine.model_construct()
+    """How time is warped."""
+    h: Scale | Affine = Scale.model_construct()
+    """How height is warped. It stays linear, or it would fit the data by itself."""
+    penalty: NotNegative | Literal["auto"] = "auto"
+    """The weight on distortion, against the mean squared error. `auto` follows the error, so a close fit is left alone."""
+    finished: Annotated[float, Field(gt=0, le=1)] | Literal["auto"] = "auto"
+    """Keep the references that have fallen below this share of their peak. `auto` is 50%, or every one if none has."""
+    choose: Literal["average", "best_fit"] | ByInputs = "average"
+    """How the library's warps become one forecast."""
+    starts: Annotated[Count, Field(le=1000)] = 8
+    """Starting points for each warp."""
+    over: Annotated[tuple[Column, ...], Field(max_length=3)] = ()
+    """In `regress`, the coordinates of a surface, up to three."""
+
+    def problems(self) -> Iterator[Problem]:
+        for setting in ("inputs", "lags", "pool", "learn_from", "strategy", "loss"):
+            if isinstance(self.f, Bp) and self.f.given(setting):
+                yield Problem("f", f"`{setting}` has no effect in a warp's `f`", "remove it", Code.NO_EFFECT)
+        if self.over and self.given("finished"):
+            yield Problem("finished", "`finished` has no effect on a surface", "remove it", Code.NO_EFFECT)

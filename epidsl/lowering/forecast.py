@@ -1,0 +1,128 @@
+"""The plan of a `forecast` goal: its origins, and what each of them may see."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from epidsl.common import arrays
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, fault, listing
+from epidsl.data import Tables
+from epidsl.language.ir.goals import ForecastGoal
+from epidsl.language.ir.kinds import ModelNode
+from epidsl.lowering.grid import PanelGrid
+from epidsl.lowering.origins import backtest, calibration_origins
+from epidsl.lowering.study import Study, as_of, expressions, known_inputs, with_ranges_expanded
+from epidsl.models.traits import backtests_itself, is_costly
+from epidsl.views.base import View
+
+
+class ForecastData:
+    def __init__(self, goal: ForecastGoal, tables: Tables, keys: Sequence[str] | None = None) -> None:
+        table, place = tables.table(goal.table), goal.place_of("target")
+        if table.layout is None:
+            raise fault(Code.NOT_A_SERIES, "`forecast` needs a series", place, "add `|> series(time = ..)` to the table")
+        self.goal = goal = with_ranges_expanded(goal, table)
+        self.study, self.grid, self.calendar = Study(goal, tables, table), PanelGrid(table, keys), table.layout.calendar
+        self.truth = self.grid.numbers(self.study.targets[0])
+        """[S, steps] in the newest version, with filled values."""
+        seen = np.flatnonzero(np.isfinite(self.truth).any(axis=0))
+        if not len(seen):
+            raise fault(
+                Code.UNUSABLE_DATA,
+                f"`{self.study.targets[0].name}` has no values to forecast from",
+                place,
+                "check the table's filters",
+            )
+        self.end = int(seen[-1]) + 1
+        self.test = backtest(goal.test, self.grid, self.end, goal.horizon, goal.place_of("test"))
+        self.reach = max(goal.horizon, self.test.horizon)
+        self.known = known_inputs(self.study.inputs, table.columns(goal.known))
+        first = min([self.end, *self.test.origins[:1]])
+        seasonal = bool(table.layout.period and np.isfinite(self.truth[:, :first]).sum(axis=1).max() >= 2 * table.layout.period)
+        self.entrants, self.baselines = goal.entrants(seasonal), goal.baseline_entrants(seasonal)
+        self.naive_lag = table.layout.period if seasonal and table.layout.period else 1
+        """The steps back to the value that `mase` compares each value with."""
+        self._last_row = arrays.last_true(self.grid.rows >= 0)
+
+    def calibration(self, costly: bool) -> list[int]:
+        return calibration_origins([*self.test.origins, self.end], self.reach, self.grid, costly)
+
+    @cached_property
+    def calibrating(self) -> dict[str, list[int]]:
+        """Each model's origins that serve only to size its intervals."""
+        origins = {costly: self.calibration(costly) for costly in (False, True)}
+        return {e.name: origins[is_costly(e.model) or backtests_itself(e.model)] for e in self.entrants}
+
+    @cached_property
+    def _newest(self) -> PanelGrid:
+        return self._lined_up(None) if self.known else self.grid
+
+    def _lined_up(self, steps: int | None) -> PanelGrid:
+        table = self.study.tables.table(
+            self.goal.table, None if steps is None else as_of(self.grid, steps), self.reach * bool(self.known)
+        )
+        return PanelGrid(table, self.grid.keys, self.grid.start)
+
+    def grid_at(self, steps: int) -> PanelGrid:
+        """The table as it was known at an origin. The final forecast has the newest version."""
+        return self._lined_up(steps) if steps < self.end and self.study.tables.is_versioned(self.goal.table) else self._newest
+
+    def view(self, steps: int, horizon: int) -> View:
+        view = self.grid_at(steps).view("forecast", self.study.targets, self.study.inputs, steps, horizon, self.known)
+        wanted = self.wanted(view.last, steps)
+        return view.but(
+            wanted=None if wanted.all() else wanted, others=self.study.others(self.grid, steps), ranges=self.study.ranges
+        )
+
+    def wanted(self, last: Array, steps: int) -> Array:
+        """[S]: the series that have begun by an origin, and in a backtest, that go on after it."""
+        return (last >= 0) & ((self._last_row >= steps) | (steps == self.end))
+
+    def history(self, steps: int) -> tuple[Array, Array]:
+        """[S, steps]: the target as it was known at an origin, and which of its values were not filled in."""
+        grid = self.grid_at(steps)
+        more = max(steps - grid.steps, 0)
+        return arrays.extended(grid.numbers(self.study.targets[0]), more)[:, :steps], np.pad(grid.real, ((0, 0), (0, more)))[
+            :, :steps
+        ]
+
+    @cached_property
+    def ended(self) -> Array:
+        """[S]: the series whose rows stop before the others', and so are forecast from their own end."""
+        return (self._last_row < self.end - 1) & (self.goal.export is None)
+
+    @cached_property
+    def unknown(self) -> dict[str, Array]:
+        """For each `known` input, [S]: the series in which it lacks a value for the final forecast's dates."""
+        if not self.known:
+            return {}
+        view = self.view(self.end, self.goal.horizon)
+        ahead = np.where(self.ended, view.last + 1, self.end)[:, None] + np.arange(self.goal.horizon)
+        return {
+            name: (view.last >= 0) & np.isnan(np.take_along_axis(view.inputs[name], ahead, axis=1)).any(axis=1)
+            for name in sorted(self.known)
+        }
+
+    def unknown_for(self, model: ModelNode) -> Array:
+        """[S]: the series that this model cannot forecast, for want of a `known` input."""
+        lacking = [self.unknown[name] for name in expressions([model]) if name in self.unknown]
+        return np.logical_or.reduce([np.zeros(len(self.grid.keys), bool), *lacking])
+
+    @property
+    def nothing_known(self) -> bool:
+        """Whether some `known` input lacks its future in every series."""
+        return any(series[np.isfinite(self.truth).any(axis=1)].all() for series in self.unknown.values())
+
+    def unknown_future(self) -> str | None:
+        """What is wrong, if `known` inputs have no values for the forecast dates."""
+        lacking = {f"`{name}`": series for name, series in self.unknown.items() if series.any()}
+        if not lacking:
+            return None
+        which = f"from {self.grid.time(self.end)} to {self.grid.time(self.end + self.goal.horizon - 1)}"
+        if not self.nothing_known:
+            which = f"of {self.grid.names(np.any(list(lacking.values()), axis=0))}"
+        return f"{listing(lacking)} is `known`, but lacks values for the forecast {which}"

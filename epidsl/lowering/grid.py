@@ -1,0 +1,130 @@
+"""A table's rows laid out as series × steps, which is how models see them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from epidsl.common import limits
+from epidsl.common.diagnostics import listing
+from epidsl.data import Table
+from epidsl.data.cells import as_text
+from epidsl.language.ir.expressions import Column, Expr
+from epidsl.language.ir.kinds import Task
+from epidsl.views.base import KEY_SEPARATOR, Array, View, shown_key
+
+
+def key_names(table: Table) -> tuple[str, ...]:
+    """Each series' keys as one text."""
+    if not (table.layout and table.layout.keys):
+        return ("",)
+    columns = [as_text(values).fillna("").tolist() for _, values in table.layout.key_frame.items()]
+    return tuple(KEY_SEPARATOR.join(parts) for parts in zip(*columns, strict=True))
+
+
+class PanelGrid:
+    """A plain table is one series of its rows. Given `keys` and `start`, it lines up with another grid."""
+
+    def __init__(self, table: Table, keys: Sequence[str] | None = None, start: int | None = None) -> None:
+        self.table, self.layout = table, table.layout
+        own = key_names(table)
+        self.keys = own if keys is None else tuple(keys)
+        index = self.layout.index if self.layout else np.arange(len(table))
+        self.start = start if start is not None else int(index.min()) if len(table) else 0
+        self.step = index - self.start
+        self.series = pd.Index(self.keys).get_indexer(own)[self.layout.series] if self.layout else np.zeros(len(table), int)
+        self.steps = int(self.step.max(initial=-1)) + 1
+        limits.require_within(len(self.keys) * self.steps, limits.TABLE_CELLS, "cells once the series are lined up in time", None)
+        self._numbers: dict[Expr, Array] = {}
+
+    def spread(self, values: Array, empty: object = np.nan) -> Array:
+        """[S, steps] from one value for each row."""
+        dense, inside = np.full((len(self.keys), self.steps), empty, values.dtype), (self.series >= 0) & (self.step >= 0)
+        dense[self.series[inside], self.step[inside]] = values[inside]
+        return dense
+
+    def numbers(self, expression: Expr, flags: bool = False) -> Array:
+        if expression not in self._numbers:
+            values = self.table.flags(expression) if flags else self.table.numbers(expression)
+            self._numbers[expression] = self.spread(np.where(np.isfinite(values), values, np.nan))
+        return self._numbers[expression]
+
+    @cached_property
+    def rows(self) -> Array:
+        """[S, steps]: each cell's position in the table, or -1."""
+        return self.spread(np.arange(len(self.table)), -1)
+
+    @cached_property
+    def real(self) -> Array:
+        """[S, steps]: the cells that are in the data, and were not filled in."""
+        return self.spread(~self.table.filled, False)
+
+    def view(
+        self,
+        task: Task,
+        targets: Sequence[Column],
+        inputs: Mapping[str, Expr],
+        steps: int | None = None,
+        horizon: int = 0,
+        known: frozenset[str] = frozenset(),
+    ) -> View:
+        """The first `steps`, with `known` inputs for `horizon` more. A target that the table lacks is left empty."""
+        steps = self.steps if steps is None else max(steps, 0)
+
+        def cut(values: Array, seen: int, length: int) -> Array:
+            part = np.full((len(self.keys), length), np.nan)
+            part[:, : min(seen, self.steps)] = values[:, :seen]
+            return part
+
+        def target(column: Column) -> Array:
+            present = column.name in self.table.frame.columns
+            return (
+                cut(self.numbers(column, task == "classify"), steps, steps)
+                if present
+                else np.full((len(self.keys), steps), np.nan)
+            )
+
+        end, period = steps + horizon, self.layout.period if self.layout else None
+        return View(
+            task,
+            tuple(column.name for column in targets),
+            np.stack([target(column) for column in targets], axis=2),
+            self.keys,
+            {name: cut(self.numbers(entry), end if name in known else steps, end) for name, entry in inputs.items()},
+            known,
+            ordered=self.layout is not None,
+            start=self.start,
+            calendar=self.layout.calendar if self.layout else None,
+            period=period,
+            phase=self.layout.calendar.phase(self.start + np.arange(end), period) if self.layout and period else None,
+            horizon=horizon,
+        )
+
+    def times(self, steps: Array) -> pd.Series:
+        """What results call these steps: times as they are written, or the rows as read."""
+        if self.layout is None:
+            return pd.Series(self.table.rows[steps])
+        distinct, codes = np.unique(steps, return_inverse=True)
+        if not self.layout.calendar.dated:
+            return pd.Series(self.layout.calendar.times(self.start + distinct)[codes])
+        return pd.Series(pd.array(self.layout.calendar.format(self.start + distinct), "str").take(codes))
+
+    def time(self, step: int) -> str:
+        return str(self.times(np.array([step]))[0])
+
+    @cached_property
+    def key_frame(self) -> pd.DataFrame:
+        """One row of keys for each series, empty for a series that this table lacks."""
+        if not (self.layout and self.layout.keys):
+            return pd.DataFrame(index=pd.RangeIndex(1))
+        return self.layout.key_frame.reindex(pd.Index(key_names(self.table)).get_indexer(self.keys)).reset_index(drop=True)
+
+    def name(self, series: int) -> str:
+        return shown_key(self.keys[series])
+
+    def names(self, series: Array) -> str:
+        """The series of a mask, for a message."""
+        return listing(self.name(one) for one in np.flatnonzero(series).tolist())

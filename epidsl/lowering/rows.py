@@ -1,0 +1,172 @@
+"""The plan of a `regress` or `classify` goal: which rows each fit trains on, and which it is tested on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from epidsl.common.arrays import Array
+from epidsl.common.diagnostics import Code, fault
+from epidsl.data import Table, Tables
+from epidsl.language.ir.base import Node
+from epidsl.language.ir.expressions import Window
+from epidsl.language.ir.goals import Folds, Groups, Last, Random, Rolling, RowGoal
+from epidsl.lowering.grid import PanelGrid
+from epidsl.lowering.origins import LEAST_POINTS, backtest
+from epidsl.lowering.study import Study, as_of, with_ranges_expanded
+from epidsl.lowering.time_order import TimeOrder, time_order
+from epidsl.views.base import View
+
+
+@dataclass(frozen=True)
+class Split:
+    steps: int
+    """How many steps the fit sees."""
+    hidden: Array = None
+    """[S, steps]: rows among those that it does not see."""
+    until: int = 0
+    """On a series, the end of the steps that it is tested on."""
+    label: str = ""
+    at_random: bool = False
+
+
+class RowData:
+    def __init__(self, goal: RowGoal, tables: Tables, targets_needed: bool = True) -> None:
+        table = tables.table(goal.table)
+        self.goal = goal = with_ranges_expanded(goal, table)
+        self.study, self.grid = Study(goal, tables, table), PanelGrid(table)
+        for column in self.study.targets if targets_needed else ():
+            table.column(column)
+        self.whole = self.view_of(self.grid)
+        self.labelled = np.isfinite(self.whole.target).any(axis=2)
+        self.end = int(self.whole.last.max()) + 1 if self.grid.layout else self.grid.steps
+        self.final = Split(self.end)
+        self.order = time_order(self.grid, self.whole.targets)
+        follows_time = self.order is not None and not isinstance(goal.test, Random | Folds | Groups | None)
+        self.entrants, self.baselines = goal.entrants(follows_time), goal.baseline_entrants(follows_time)
+
+    @cached_property
+    def row_order(self) -> TimeOrder:
+        """The order in time, or else the file's."""
+        return self.order or TimeOrder((), np.arange(self.grid.steps)[None], np.zeros((1, self.grid.steps), int))
+
+    @cached_property
+    def previous_targets(self) -> Array:
+        """[S, steps of the table, targets]: each row's last earlier target. A value that `gaps` carried counts."""
+        return np.stack([self.row_order.previous(values) for values in np.moveaxis(self.whole.target, 2, 0)], axis=2)
+
+    def training_targets(self, split: Split) -> Array:
+        """[S, steps of the table, targets], missing where this split's fit may not look."""
+        seen = (np.arange(self.grid.steps) < split.steps) & ~self.tested(split)
+        return np.where(seen[..., None], self.whole.target, np.nan)
+
+    def view_of(self, grid: PanelGrid, steps: int | None = None) -> View:
+        return grid.view(self.goal.task, self.study.targets, self.study.inputs, steps).but(ranges=self.study.ranges)
+
+    def applied(self) -> PanelGrid | None:
+        """The rows of `apply`, if there are any."""
+        if self.goal.apply is None or not len(table := self.study.tables.table(self.goal.apply)):
+            return None
+        return self.lined_up(table)
+
+    def lined_up(self, table: Table) -> PanelGrid:
+        """New rows, as a plain table if the model was trained on one."""
+        return PanelGrid(table if self.grid.layout else table.but(layout=None))
+
+    def tests(self) -> list[Split]:
+        test = self.goal.test
+        if test == "auto" and self.order and not self.grid.layout:
+            times = len(np.unique(self.order.time[self.labelled]))
+            # A fifth of a short table is too little for a verdict.
+            held = max(times // 5, min(LEAST_POINTS + 2, times // 2), 1)
+            return [Split(self.end, self.order.newest(self.labelled, held), label="split 1")]
+        if test == "auto":
+            test = (
+                Last(count=max(self.end // 5, 1)) if self.grid.layout else Folds(count=max(2, min(5, int(self.labelled.sum()))))
+            )
+        return self._splits(test, "test", self.labelled, self.end) if isinstance(test, Node) else []
+
+    def tested(self, split: Split) -> Array:
+        """[S, steps of the table]."""
+        if split.hidden is not None:
+            return np.pad(split.hidden, ((0, 0), (0, self.grid.steps - split.steps))) & self.labelled
+        steps = np.arange(self.grid.steps)
+        return self.labelled & (steps >= split.steps) & (steps < split.until)
+
+    def view(self, split: Split) -> View:
+        """All that this split's fit may see."""
+        grid = self.grid
+        if split.steps < self.end and self.study.tables.is_versioned(self.goal.table):
+            grid = PanelGrid(self.study.tables.table(self.goal.table, as_of(grid, split.steps)), grid.keys, grid.start)
+        view = self.view_of(grid, split.steps)
+        view = view if split.hidden is None else view.hiding(split.hidden)
+        view = view.but(others=self.study.others(self.grid, split.steps, split.hidden))
+        if self.goal.validate_ is None:
+            return view
+        rows = np.isfinite(view.target).any(axis=2)
+        part = self._splits(self.goal.validate_, "validate", rows, split.steps)[0]
+        steps = np.arange(split.steps)
+        held = rows & ((steps >= part.steps) & (steps < part.until) if part.hidden is None else part.hidden)
+        return view.but(validation=held, others=view.hiding(held).others)
+
+    def _splits(self, part: Node, setting: str, rows: Array, end: int) -> list[Split]:
+        place, rows = self.goal.place_of(setting), rows[:, :end]
+        random = np.random.default_rng([self.goal.seed, setting == "validate"])
+        if self.grid.layout and isinstance(part, Random | Folds):
+            message = f"`{part.op}` would train on rows that come after the held-out ones"
+            raise fault(Code.SHUFFLED_TIME, message, place, "on a series, use `last(n)`, `rolling(n)`, a window or `groups(..)`")
+        if not self.grid.layout and isinstance(part, Window | Rolling | Groups):
+            raise fault(
+                Code.NOT_A_SERIES,
+                f"this `{setting}` needs a series",
+                place,
+                "on a plain table, use `random(..)`, `folds(n)` or `last(n)`",
+            )
+        if self.grid.layout and not isinstance(part, Groups):
+            chosen = backtest(part, self.grid, end, part.step if isinstance(part, Rolling) else 1, place, setting)
+            return [Split(origin, until=origin + chosen.horizon) for origin in chosen.origins]
+        if isinstance(part, Groups):
+            units, everything = np.flatnonzero(rows.any(axis=1)), self.labelled.any(axis=1).sum()
+        elif setting == "test":
+            # Rows are dealt out whether or not they have a target, so that a held-out target cannot move a split.
+            units, everything = np.arange(end), end
+        else:
+            units, everything = np.flatnonzero(rows[0]), self.labelled.sum()
+        if isinstance(part, Last):
+            in_order = np.argsort(self.row_order.time[0], kind="stable")
+            held = [in_order[rows[0][in_order]][-part.count :]]
+        elif isinstance(part, Folds):
+            held = self._folds(random.permutation(units), min(part.count, len(units) + 1))
+        else:
+            assert isinstance(part, Random | Groups)
+            # A share is of the whole table, also when it is taken from what the test has left.
+            count, shuffled = max(1, round(part.share * everything)), random.permutation(units)
+            held = [shuffled[:count] if isinstance(part, Groups) else self._sample(shuffled, count)]
+        if not all(0 < len(some) < len(units) for some in held):
+            noun = "series" if isinstance(part, Groups) else "rows"
+            raise fault(
+                Code.BAD_TEST,
+                f"`{setting}` cannot be taken from {len(units)} {noun}",
+                place,
+                "hold out less, or use `test = none`",
+            )
+        axis = np.arange(len(rows))[:, None] if isinstance(part, Groups) else np.arange(end)
+        masks = (np.broadcast_to(np.isin(axis, some), rows.shape) for some in held)
+        return [Split(end, mask, label=f"split {n}", at_random=not isinstance(part, Last)) for n, mask in enumerate(masks, 1)]
+
+    def _by_class(self, shuffled: Array) -> Array:
+        return shuffled[np.argsort(self.whole.y[0, shuffled], kind="stable")]
+
+    def _folds(self, shuffled: Array, count: int) -> list[Array]:
+        if self.goal.task != "classify":
+            return np.array_split(shuffled, count)
+        in_classes = self._by_class(shuffled)
+        return [in_classes[fold::count] for fold in range(count)]
+
+    def _sample(self, shuffled: Array, count: int) -> Array:
+        """In `classify`, evenly along the rows sorted by class, which gives each class its share."""
+        if self.goal.task != "classify" or count >= len(shuffled):
+            return shuffled[:count]
+        return self._by_class(shuffled)[((np.arange(count) + 0.5) * len(shuffled) / count).astype(int)]

@@ -1,0 +1,1 @@
+"""Baselines, grey models, ARIMA and exponential smoothing."""

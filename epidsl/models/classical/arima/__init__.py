@@ -1,0 +1,173 @@
+"""Seasonal ARIMA, and regression with ARIMA errors: orders by a quick search, then an exact fit of the winner."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.signal import lfilter, lfiltic
+
+from epidsl.common.arrays import Array
+from epidsl.language.ir.models import Arima
+from epidsl.models.autocorrelation import Innovations, unless_exact
+from epidsl.models.base import FailedFit, Seeds, State, Summary
+from epidsl.models.classical.arima.exact import Likelihood, continued
+from epidsl.models.classical.arima.orders import Orders, differences, differencing, seasonal_differences
+from epidsl.models.classical.arima.search import Search
+from epidsl.models.classical.innovations import Series, described, deviance, interpolated, regress, season_length, statistics
+from epidsl.views.base import View
+
+FACTORS = {"ar": -1, "ma": 1, "sar": -1, "sma": 1}
+"""Each factor's name, and the sign with which textbooks write its coefficients."""
+SHORT_SEASON = 24
+"""Past this period, a second seasonal lag costs far more time than it gains."""
+
+
+class ArimaModel:
+    def __init__(self, node: Arima) -> None:
+        self.node = node
+
+    def fit(self, view: View, draws: Seeds) -> State:
+        seasonal = self.node.seasonal
+        period = 1 if seasonal in (None, (0, 0, 0)) else season_length(view, required=seasonal != "auto")
+        series = Series.of(view, period)
+        scales = {name: _scale(values[0, : view.steps]) for name, values in view.inputs.items()}
+        inputs = _inputs(view, scales)[:, : view.steps]
+        d, seasonal_d = self._differences(series, inputs, period)
+        operator = differencing(d, seasonal_d, period)
+        count = series.observed - (len(operator) - 1)
+        if count < 1:
+            raise FailedFit(f"differencing leaves none of its {series.observed} values")
+        constants = self._constants(d + seasonal_d)
+        values, inputs = _differenced(series.values, operator), _differenced(inputs, operator)
+        used = _independent(inputs, beside_constant=all(constants))
+        if len(constants) > 1 and used != _independent(inputs, beside_constant=True):
+            constants = (False,)
+        least, most = self._order_range(count, period)
+        needed = sum(least) + len(used) + all(constants) + 1
+        if count < needed:
+            raise FailedFit(f"it needs at least {needed + len(operator) - 1} values, and there are {series.observed}")
+        best = Search(values, inputs[used], period, count, least, most, constants).best()
+
+        design = np.concatenate([np.ones((int(best.constant), len(values))), inputs[used], _gap_rows(series, operator)])
+        likelihood = Likelihood(values, design, len(series.gaps), period)
+        factors = likelihood.maximum(best.factors, count)
+        fit = likelihood.at(factors)[0]
+        constant, slopes, _ = np.split(series.spread * fit.coefficients, [best.constant, best.constant + len(used)])
+        parameters = sum(best.orders) + len(constant) + len(used) + 1
+        names = [list(scales)[row] for row in used]
+        return {
+            "differences": [d, seasonal_d],
+            "period": period,
+            "factors": list(factors),
+            "constant": float(constant[0] + (0 if d + seasonal_d else series.centre)) if best.constant else None,
+            "scales": {name: scales[name] for name in names},
+            "slopes": slopes,
+            "statistics": statistics(
+                deviance(fit.residuals, count, fit.log_determinant), fit.residuals, count, parameters, series.spread
+            ),
+        }
+
+    def predict(self, state: State, view: View) -> Array:
+        return _filtered(state, view)[0][None, None, : view.steps, None]
+
+    def forecast(self, state: State, view: View) -> Array:
+        return _filtered(state, view)[0][None, None, view.steps :, None]
+
+    def innovations(self, state: State, view: View) -> Innovations:
+        # The first predictions rest on few values, so their errors are put on the scale of the later ones.
+        predicted, variances = _filtered(state, view)
+        errors = (view.y - predicted[: view.steps]) / np.sqrt(variances)
+        return Innovations(unless_exact(errors[..., None], view), sum(map(len, state["factors"])))
+
+    def describe(self, state: State, view: View, curves: bool) -> Summary:
+        (d, seasonal_d), orders = state["differences"], Orders(*map(len, state["factors"]))
+        values: dict[str, str | float] = {"form": f"ARIMA({orders.p},{d},{orders.q})", "p": orders.p, "d": d, "q": orders.q}
+        if orders.P or seasonal_d or orders.Q:
+            form = f"{values['form']}({orders.P},{seasonal_d},{orders.Q})[{state['period']}]"
+            values |= {"form": form, "P": orders.P, "D": seasonal_d, "Q": orders.Q}
+        for (name, sign), factor in zip(FACTORS.items(), state["factors"], strict=True):
+            values |= {f"{name}{lag}": sign * float(term) for lag, term in enumerate(factor, 1)}
+        centres, spreads = np.reshape(list(state["scales"].values()), (-1, 2)).T
+        slopes = state["slopes"] / spreads
+        if state["constant"] is not None and d + seasonal_d:
+            values["drift"] = state["constant"] / (state["period"] if seasonal_d else 1)
+        elif state["constant"] is not None:
+            values["intercept"] = state["constant"] - float(slopes @ centres)
+        values |= {f"b[{name}]": float(slope) for name, slope in zip(state["scales"], slopes, strict=True)}
+        return described(values | state["statistics"])
+
+    def _differences(self, series: Series, inputs: Array, period: int) -> tuple[int, int]:
+        """Tested on what the inputs leave unexplained."""
+        order, seasonal = self.node.order, self.node.seasonal
+        unexplained = regress(series.values, np.vstack([np.ones(len(series.values)), inputs]), 0).residuals
+        seasonal_d = seasonal[1] if isinstance(seasonal, tuple) else seasonal_differences(unexplained, period)
+        if isinstance(order, tuple):
+            return order[1], seasonal_d
+        return differences(_differenced(unexplained, differencing(0, seasonal_d, period))), seasonal_d
+
+    def _constants(self, differenced: int) -> tuple[bool, ...]:
+        """A mean without differences. After one, the search may add a drift, but not to an order that the spec states."""
+        if differenced == 1 and self.node.order == "auto":
+            return (False, True)
+        return (differenced == 0,)
+
+    def _order_range(self, count: int, period: int) -> tuple[Orders, Orders]:
+        plain = min(5, count // 3)
+        seasonal = min(2 if period <= SHORT_SEASON else 1, count // (2 * period)) if period > 1 else 0
+        least, most = [0, 0, 0, 0], [plain, plain, seasonal, seasonal]
+        for first, given in ((0, self.node.order), (2, self.node.seasonal)):
+            if isinstance(given, tuple):
+                least[first : first + 2] = most[first : first + 2] = given[::2]
+        return Orders(*least), Orders(*most)
+
+
+def _scale(values: Array) -> list[float]:
+    seen = values[np.isfinite(values)]
+    return [float(seen.mean()), float(seen.std())] if len(seen) and np.ptp(seen) else [float(seen[:1].sum()), 1.0]
+
+
+def _inputs(view: View, scales: dict[str, list[float]]) -> Array:
+    """[K, T + horizon], standardized. An input that is not known ahead keeps its last value."""
+    rows = [interpolated((view.inputs[name][0] - centre) / spread) for name, (centre, spread) in scales.items()]
+    return np.reshape(rows, (len(rows), view.steps + view.horizon))
+
+
+def _differenced(values: Array, operator: Array) -> Array:
+    steps = max(values.shape[-1] - len(operator) + 1, 0)
+    return sum(operator[lag] * values[..., len(operator) - 1 - lag :][..., :steps] for lag in np.flatnonzero(operator))
+
+
+def _gap_rows(series: Series, operator: Array) -> Array:
+    return _differenced(1.0 * (series.gaps[:, None] == np.arange(len(series.values))), operator)
+
+
+def _independent(inputs: Array, beside_constant: bool) -> list[int]:
+    """The inputs that add something to those before them. A seasonal difference, for one, wipes out `season()`."""
+    constant = np.ones((int(beside_constant), inputs.shape[1]))
+    kept: list[int] = []
+    for row, values in enumerate(inputs):
+        if np.mean(regress(values, np.concatenate([constant, inputs[kept]]), 0).residuals ** 2) > 1e-12:
+            kept.append(row)
+    return kept
+
+
+def _filtered(state: State, view: View) -> tuple[Array, Array]:
+    """[T + horizon]: one-step predictions, then the forecast. And [T]: each error's variance, relative to the shocks'."""
+    period, factors = state["period"], state["factors"]
+    series = Series.of(view, period)
+    d, seasonal_d = state["differences"]
+    operator = differencing(d, seasonal_d, period)
+    lost = len(operator) - 1
+    result = np.full(view.steps + view.horizon, np.nan)
+    if series.observed <= lost or any(np.isnan(view.inputs[name]).all() for name in state["scales"]):
+        return result, np.ones(view.steps)
+    explained = state["slopes"] @ _inputs(view, state["scales"])
+    rest = series.centre + series.spread * series.values - explained[: view.steps]
+    constant = state["constant"] or 0.0
+    gaps = _gap_rows(series, operator)
+    fit, variances = Likelihood(_differenced(rest, operator) - constant, gaps, len(gaps), period).at(factors)
+    rest[series.gaps] -= fit.coefficients
+    result[lost : view.steps] = rest[lost:] - fit.residuals * np.sqrt(variances)
+    if view.horizon:
+        ahead = constant + continued(_differenced(rest, operator) - constant, factors, period, view.horizon)
+        result[view.steps :] = lfilter([1.0], operator, ahead, zi=lfiltic([1.0], operator, rest[::-1]))[0] if lost else ahead
+    return result + explained, np.concatenate([np.ones(lost), variances])

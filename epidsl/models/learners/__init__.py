@@ -1,0 +1,1 @@
+"""Models that learn from rows of lags and inputs."""

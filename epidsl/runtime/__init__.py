@@ -1,0 +1,1 @@
+"""Where fits run: on threads, or on a cluster."""

@@ -1,0 +1,97 @@
+"""Runs a goal's jobs on a Dask cluster."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from epidsl.common.device import Device
+from epidsl.common.diagnostics import Code, fault
+from epidsl.common.versions import build_digest
+from epidsl.runtime.jobs import Job, Outcome, Progress, Runner
+
+_SECONDS_TO_CONNECT = 10
+# Several batches for each thread even out their lengths, and a cap on their size bounds what is in transit.
+_BATCHES_A_THREAD = 4
+_MOST_CELLS_A_BATCH = 2 * 10**6
+
+
+def _run_batch(jobs: list[Job], cache: bool, on: Device, build: str) -> list[dict[str, Outcome]]:
+    if build != build_digest():
+        hint = "install the same versions everywhere, or results could differ from a local run's"
+        raise fault(Code.SYSTEM, "a worker has another version of epidsl or of one of its libraries", None, hint)
+    threadpool_limits(1)
+    return [job.run(cache, on) for job in jobs]
+
+
+class _ClusterRunner(Runner):
+    def __init__(self, client: Any, cache: bool, on: Device, progress: Progress | None) -> None:
+        super().__init__(cache, on, progress)
+        self.client = client
+
+    def _threads(self) -> int:
+        return max(1, sum(self.client.nthreads().values()))
+
+    def _batches(self, jobs: Sequence[Callable[[], Job]]) -> Iterator[tuple[int, list[Job]]]:
+        """Each with the position of its first job."""
+        most, batch, cells = math.ceil(len(jobs) / (_BATCHES_A_THREAD * self._threads())), [], 0
+        for position, build in enumerate(jobs, 1):
+            batch.append(job := build())
+            cells += job.view.target.size * (1 + len(job.view.inputs))
+            if len(batch) == most or cells > _MOST_CELLS_A_BATCH or position == len(jobs):
+                yield position - len(batch), batch
+                batch, cells = [], 0
+
+    def _outcomes(self, jobs: Sequence[Callable[[], Job]]) -> list[dict[str, Outcome]]:
+        from distributed import wait
+
+        if not self.client.nthreads():
+            self.progress.goal("waiting for a worker to join the cluster")
+            self.client.wait_for_workers(1)
+        outcomes: dict[int, dict[str, Outcome]] = {}
+        running: dict[Any, int] = {}
+
+        def collect() -> None:
+            for future in wait(list(running), return_when="FIRST_COMPLETED").done:
+                for position, models in enumerate(future.result(), running.pop(future)):
+                    outcomes[position] = models
+                    for _ in models:
+                        self.progress.advance()
+
+        for first, batch in self._batches(jobs):
+            running[self.client.submit(_run_batch, batch, self.cache, self.device, build_digest(), pure=False)] = first
+            while len(running) >= 2 * self._threads():
+                collect()
+        while running:
+            collect()
+        return [outcomes[position] for position in range(len(jobs))]
+
+
+@contextmanager
+def cluster_runner(address: str, cache: bool, on: Device, progress: Progress | None) -> Iterator[Runner]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise fault(Code.SYSTEM, "`--cluster` needs Dask", None, 'install "epidsl[cluster]"') from None
+    warnings.filterwarnings("ignore", "Sending large graph")
+    try:
+        client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=True)
+    except (OSError, ValueError):
+        hint = "give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786"
+        raise fault(Code.SYSTEM, f"no Dask scheduler answers at {address}", None, hint) from None
+    try:
+        with client:
+            yield _ClusterRunner(client, cache, on, progress)
+    except KilledWorker:
+        raise fault(
+            Code.SYSTEM, "one batch of fits ended several workers in a row", None, "give the workers more memory"
+        ) from None
+    except (OSError, CancelledError):
+        hint = "run it again: the workers' caches keep the fits that were finished"
+        raise fault(Code.SYSTEM, f"the connection to the scheduler at {address} was lost", None, hint) from None

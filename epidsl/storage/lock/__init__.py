@@ -1,0 +1,138 @@
+"""The lock file: what a study was made from and what it gave, a fact on each line."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from epidsl.common.diagnostics import Code, SpecError, fault, listing
+from epidsl.common.versions import versions
+from epidsl.driver import Options, Run, execute
+from epidsl.language.ir.spec import Spec
+from epidsl.storage.lock import declarations
+from epidsl.storage.lock.facts import Fact, agree, facts, rounded
+from epidsl.storage.lock.first_format import first_facts
+from epidsl.tooling.files import replace_file
+
+
+class Lock(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    format: Literal["epidsl lock 1", "epidsl lock 2"]
+    spec: dict[str, str]
+    """Each declaration, with its params filled in and its defaults written out."""
+    data: dict[str, str]
+    """Each file's SHA-256."""
+    versions: dict[str, str]
+    results: dict[str, Fact]
+    defaults: declarations.Defaults | None = None
+    """Those of the operations that the spec uses. Format 1 has none."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    spec: list[str]
+    defaults: list[str]
+    data: list[str]
+    versions: list[str]
+    results: list[str]
+    false_claims: list[str]
+
+    @property
+    def reproduced(self) -> bool:
+        """Other versions and defaults are no failure if they give the same results."""
+        return not (self.spec or self.data or self.results or self.false_claims)
+
+
+def lock_path(spec: Spec) -> Path:
+    return spec.path.with_name(f"{spec.path.name}.lock")
+
+
+def write_lock(spec: Spec) -> Run:
+    path = lock_path(spec)
+    if path.is_symlink():
+        raise fault(Code.BAD_LOCK, f"{path} is a link, and writing it would replace another file", None, "remove the link")
+    run = execute(spec, Options(cache=False))
+    lock = Lock(
+        format="epidsl lock 2",
+        spec=declarations.resolved(spec),
+        data=dict(sorted(run.files.items())),
+        versions=run.versions,
+        results=_results(run),
+        defaults=declarations.defaults_in(spec),
+    )
+    replace_file(path, f"{lock.model_dump_json(indent=2)}\n".encode())
+    return run
+
+
+def verify(spec: Spec, tolerance: float) -> Verdict:
+    spec.access.require(lock_path(spec), str(lock_path(spec)))
+    lock = _read(lock_path(spec))
+    changed, moved = declarations.compare(spec, lock.spec, lock.defaults or declarations.first_defaults())
+    now = versions()
+    upgrades = [f"{name} was {old}, and is {now[name]}" for name, old in lock.versions.items() if now.get(name, old) != old]
+    try:
+        run = execute(spec, Options(cache=False))
+    except SpecError as error:
+        # A changed file may be the very reason why the spec no longer runs.
+        files = _changed_files(lock.data, _hashes(spec, lock.data))
+        if not (changed or files) or any(entry.code == Code.NOT_ALLOWED for entry in error.diagnostics):
+            raise
+        return Verdict(changed, moved, files, upgrades, [f"the run failed: {entry.message}" for entry in error.diagnostics], [])
+    found = _results(run) if lock.format == "epidsl lock 2" else _first_results(run, lock)
+    results = _changed_results(lock.results, found, tolerance)
+    return Verdict(changed, moved, _changed_files(lock.data, run.files), upgrades, results, run.false_claims)
+
+
+def _read(path: Path) -> Lock:
+    try:
+        return Lock.model_validate_json(path.read_bytes())
+    except OSError as error:
+        problem = f"cannot be read: {error.strerror}"
+    except ValidationError as error:
+        places = listing(dict.fromkeys(str(detail["loc"][0]) for detail in error.errors() if detail["loc"]))
+        problem = f"is not a lock of this version of epidsl: see its {places}" if places else "is not valid JSON"
+    raise fault(Code.BAD_LOCK, f"{path} {problem}", None, "write it with `epidsl lock`")
+
+
+def _hashes(spec: Spec, names: Iterable[str]) -> dict[str, str]:
+    """A lock may name any file, so only those that the spec may read are looked at."""
+    hashes = {}
+    for name in names:
+        path = spec.path.parent / name
+        if os.path.isfile(path) and spec.access.permits(path) and os.access(path, os.R_OK):
+            with path.open("rb") as file:
+                hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashes
+
+
+def _results(run: Run) -> dict[str, Fact]:
+    return {f"{goal} {name}": rounded(value) for goal, result in sorted(run.results.items()) for name, value in facts(result)}
+
+
+def _first_results(run: Run, lock: Lock) -> dict[str, Fact]:
+    found: dict[str, Fact] = {}
+    for goal, result in run.results.items():
+        locked = {name.removeprefix(f"{goal} "): value for name, value in lock.results.items() if name.startswith(f"{goal} ")}
+        found |= {f"{goal} {name}": rounded(value) for name, value in first_facts(result, locked)}
+    return found
+
+
+def _changed_files(locked: Mapping[str, str], found: Mapping[str, str]) -> list[str]:
+    gone = [f"{name} is gone" for name in locked if name not in found]
+    return gone + [f"{name} {'changed' if name in locked else 'is new'}" for name in found if found[name] != locked.get(name)]
+
+
+def _changed_results(locked: Mapping[str, Fact], found: Mapping[str, Fact], tolerance: float) -> list[str]:
+    """A fact that the lock never recorded is no change: a later epidsl may report more."""
+    return [
+        f"{name} was {value}, and is {found[name]}" if name in found else f"{name} is gone"
+        for name, value in locked.items()
+        if name not in found or not agree(name, value, found[name], tolerance)
+    ]
