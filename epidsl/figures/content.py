@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import counted
+from epidsl.common.printable import width
 from epidsl.data.cells import as_text, kind_of, normalized
 from epidsl.evaluation.findings import figure
 from epidsl.figures.charts.layout import Chart
-from epidsl.tooling.rendering import width
 
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#b5529a", "#d99400", "#3aa5dc", "#332288", "#8a8a1e", "#882255")
 """Okabe and Ito's colours, darkened where a thin line needs it, then Tol's."""

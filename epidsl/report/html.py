@@ -14,16 +14,16 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from epidsl.common.diagnostics import Code
+from epidsl.common.file_names import file_name
+from epidsl.common.printable import printable
 from epidsl.data import write_csv
 from epidsl.driver import Run
 from epidsl.figures.content import Figure, Piece, condensed
 from epidsl.language.ir.spec import Spec
 from epidsl.report import provenance
 from epidsl.report.sections import Section, section
-from epidsl.storage.run_folder import file_name
 from epidsl.tooling.blocks import pieces
 from epidsl.tooling.explain import explain
-from epidsl.tooling.rendering import printable
 
 _LONGEST_SPEC = 100_000
 
@@ -36,11 +36,20 @@ class Drawn:
     """Of its files in the run folder, without their suffix."""
 
 
+def report_html(run: Run) -> str:
+    """The report as one page, without writing any file."""
+    return _page(run, None)
+
+
 def write_report(run: Run, folder: Path) -> None:
+    (folder / "report.html").write_text(_page(run, folder), "utf-8")
+
+
+def _page(run: Run, folder: Path | None) -> str:
     sections = [section(run, name) for name in run.results]
     notes = {code: [entry for entry in run.diagnostics if entry.code == code] for code in (Code.DATA_NOTE, Code.FIT_NOTE)}
     purpose = _opening_comment(next(iter(run.spec.texts.values())))
-    page = _template().render(
+    return _template().render(
         run=run,
         purpose=purpose,
         descriptions={name: _descriptions(run.spec, name, purpose) for name in run.results},
@@ -53,13 +62,14 @@ def write_report(run: Run, folder: Path) -> None:
         files=provenance.files(run),
         settings=provenance.settings(run),
     )
-    (folder / "report.html").write_text(page, "utf-8")
 
 
-def _drawn(piece: Piece, owner: Section, folder: Path) -> Any:
+def _drawn(piece: Piece, owner: Section, folder: Path | None) -> Any:
     if not isinstance(piece, Figure):
         return piece
     svg, path = piece.chart.svg(piece.title), f"{file_name(owner.name)}/figures/{file_name(piece.name)[:200]}"
+    if folder is None:
+        return Drawn(piece, Markup(svg), path)
     (folder / path).parent.mkdir(parents=True, exist_ok=True)
     (folder / f"{path}.svg").write_text(svg, "utf-8")
     write_csv(piece.data, folder / f"{path}.csv")

@@ -15,11 +15,11 @@ from rich.table import Table
 from rich.text import Text
 
 from epidsl.common.diagnostics import counted
+from epidsl.common.printable import printable
 from epidsl.driver import Run
 from epidsl.figures.content import Listed, condensed
 from epidsl.report.sections import Section, section
 from epidsl.runtime.jobs import Progress
-from epidsl.tooling.rendering import printable
 
 _WIDEST = 110
 

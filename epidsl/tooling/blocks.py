@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from epidsl.tooling.rendering import printable
+from epidsl.common.printable import printable
 
 _WIDTH = 100
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?!\w)|^[#+=-]|#$")
@@ -84,7 +84,7 @@ def _terminal_lines(block: Block) -> list[str]:
             return textwrap.indent(text, "    ").split("\n")
     lines = []
     for row in block.rows:
-        lines += _wrapped(f"{row.name} = {row.value}{'  (default)' * row.default}", "    ", "      ")
+        lines += _wrapped(f"{row.name} = {row.value}{'  (default)' if row.default else ''}", "    ", "      ")
         lines += _wrapped(row.meaning, " " * 8, " " * 8)
     return lines
 
@@ -109,7 +109,7 @@ def _markdown(block: Block) -> str:
             fence = _fence(text, 3)
             return "\n".join([fence + language, *map(printable, text.split("\n")), fence])
     rows = (
-        (_code(row.name), _code(row.value) + " (default)" * row.default, _inline(row.meaning).replace("\\|", "|"))
+        (_code(row.name), _code(row.value) + (" (default)" if row.default else ""), _inline(row.meaning).replace("\\|", "|"))
         for row in block.rows
     )
     cells = (" | ".join(cell.replace("|", "\\|") for cell in row) for row in rows)
@@ -127,7 +127,8 @@ def _escaped(text: str) -> str:
 
 
 def _code(text: str) -> str:
-    fence, padding = _fence(text, 1), " " * ("`" in text)
+    fence = _fence(text, 1)
+    padding = " " if "`" in text else ""
     return f"{fence}{padding}{printable(text)}{padding}{fence}"
 
 

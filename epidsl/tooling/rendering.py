@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,19 +11,10 @@ from urllib.parse import quote
 
 from epidsl import __version__
 from epidsl.common.diagnostics import Diagnostic, Span
+from epidsl.common.printable import printable, width
 
 _COLORS = {"error": "1;31", "warning": "1;33", "note": "1;36", "margin": "34", "message": "1"}
-# Controls, invisible formatting (which can reorder a line), lone surrogates, and line and paragraph separators.
-_UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
-_JOINERS = "\u200c\u200d"
 _CONTEXT = 100
-
-
-def printable(text: str) -> str:
-    """Users' text with whatever a terminal would act on written as an escape."""
-    if text.isprintable():
-        return text
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE and c not in _JOINERS else c for c in text)
 
 
 def as_text(diagnostics: Sequence[Diagnostic], color: bool = False) -> str:
@@ -51,16 +41,14 @@ def _excerpt(span: Span) -> tuple[str, str]:
     line = span.source_line.replace("\t", " ").rstrip()
     start = span.column - 1
     end = min(span.end_column - 1 if span.end_line == span.line else len(line), start + 2 * _CONTEXT)
-    before = "…" * (start > _CONTEXT) + printable(line[max(start - _CONTEXT, 0) : start])
+    before = printable(line[max(start - _CONTEXT, 0) : start])
+    if start > _CONTEXT:
+        before = f"…{before}"
     marked = printable(line[start:end])
-    after = printable(line[end : end + _CONTEXT]) + "…" * (len(line) > end + _CONTEXT)
+    after = printable(line[end : end + _CONTEXT])
+    if len(line) > end + _CONTEXT:
+        after += "…"
     return before + marked + after, " " * width(before) + "^" * max(width(marked), 1)
-
-
-def width(text: str) -> int:
-    """The terminal cells that the text fills."""
-    visible = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
 
 
 def as_json(diagnostics: Sequence[Diagnostic]) -> str:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from epidsl.common.printable import width
 from epidsl.report.terminal import live_progress
-from epidsl.tooling.rendering import width
 from tests.conftest import rows, series
 from tests.report.reading import reported
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from epidsl.common.arrays import Array
+from epidsl.common.printable import printable, width
 from epidsl.figures.charts.scales import Scale
-from epidsl.tooling.rendering import printable, width
 
 INK, MUTED, FAINT = "#1c2128", "#5b6470", "#aab1ba"
 _WIDTHS = {ascii_uppercase: 8.6, "mwMW%@=+<>−…": 11, "ijl.,:;' |I": 3.8, "frt()[]-": 4.7}
