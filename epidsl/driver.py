@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -16,14 +17,14 @@ from epidsl.common.diagnostics import Code, Diagnostic, DiagnosticLog, SpecError
 from epidsl.common.threads import cores, threads
 from epidsl.common.versions import versions
 from epidsl.data import NeedsResults, Table, Tables
-from epidsl.goals import check_goal, reuse_goal, run_goal
-from epidsl.goals.base import Context, GoalResult
-from epidsl.goals.modelling import Saved
+from epidsl.goals import runner_of
+from epidsl.goals.base import Context, GoalResult, Lowered, ReusesModels, Saved
 from epidsl.goals.modelling.renewal import renewed, target_columns
 from epidsl.language.ir.goals import ModelGoal
 from epidsl.language.ir.kinds import Goal
 from epidsl.language.ir.spec import Spec
 from epidsl.lowering.cost import Cost
+from epidsl.lowering.plan import Plan
 from epidsl.runtime.jobs import Progress, Runner
 
 
@@ -43,11 +44,21 @@ class Options:
 
 @dataclass(frozen=True)
 class DataCheck:
-    fits: dict[str, int]
-    """By goal. One that needs another's results cannot be checked before that has run, and is left out."""
-    weights: dict[str, dict[str, int]]
+    plans: dict[str, Plan]
+    """By goal. One that needs another's results cannot be planned before that has run, and is left out."""
     diagnostics: list[Diagnostic]
-    cost: Cost = field(default_factory=Cost)
+
+    @property
+    def fits(self) -> dict[str, int]:
+        return {name: plan.fit_count for name, plan in self.plans.items()}
+
+    @property
+    def weights(self) -> dict[str, Mapping[str, int]]:
+        return {name: plan.weights for name, plan in self.plans.items()}
+
+    @property
+    def cost(self) -> Cost:
+        return sum((plan.cost for plan in self.plans.values()), Cost())
 
 
 @dataclass(frozen=True)
@@ -100,34 +111,37 @@ def _goals(spec: Spec, options: Options) -> dict[str, Goal]:
     }
 
 
-def _check(goals: Mapping[str, Goal], context: Context) -> DataCheck:
-    fits: dict[str, int] = {}
+def lower_goal(goal: Goal, context: Context) -> Lowered[Any, Any]:
+    return runner_of(goal).lower(goal, context)
+
+
+def _lower_all(goals: Mapping[str, Goal], context: Context) -> tuple[dict[str, Lowered[Any, Any]], list[Diagnostic]]:
+    """The goals that can be lowered before any has run, and the errors of those that have a fault."""
+    lowered: dict[str, Lowered[Any, Any]] = {}
     errors: list[Diagnostic] = []
     for name, goal in goals.items():
         try:
             with suppress(NeedsResults):
-                fits[name] = check_goal(goal, context)
+                lowered[name] = lower_goal(goal, context)
         except SpecError as error:
             errors += error.diagnostics
-    return DataCheck(
-        fits, context.weights, [*dict.fromkeys(errors), *context.record.entries], sum(context.costs.values(), Cost())
-    )
+    return lowered, list(dict.fromkeys(errors))
 
 
 def check_data(spec: Spec) -> DataCheck:
     """Everything that the data shows without fitting."""
     record = DiagnosticLog()
     context = Context(spec, Tables(spec, record), record, {}, Runner())
-    checked = _check(spec.goals_to_run(), context)
     if spec.goals:
-        return checked
+        lowered, errors = _lower_all(spec.goals_to_run(), context)
+        return DataCheck({name: one.plan for name, one in lowered.items()}, [*errors, *record.entries])
     try:
         for node in (entry.node for entry in spec.declarations.values() if entry.kind == "data"):
             with suppress(NeedsResults):
                 context.tables.table(node)  # type: ignore[arg-type]
     except SpecError as error:
-        return DataCheck({}, {}, [*error.diagnostics, *record.entries])
-    return DataCheck({}, {}, record.entries)
+        return DataCheck({}, [*error.diagnostics, *record.entries])
+    return DataCheck({}, record.entries)
 
 
 @contextmanager
@@ -156,14 +170,18 @@ def execute(spec: Spec, options: Options, warnings: Sequence[Diagnostic] = (), p
     with _runner(options, progress) as runner:
         context = Context(spec, Tables(spec, record), record, {}, runner)
         # A fault in the last goal should not wait for the first one's fits.
-        facts = _check(goals, context)
+        lowered, errors = _lower_all(goals, context)
+        facts = DataCheck({}, [*errors, *record.entries])
         if errors := [diagnostic for diagnostic in facts.diagnostics if diagnostic.severity == "error"]:
             raise SpecError(*errors)
         for name, goal in goals.items():
             runner.progress.goal(name)
+            # A goal that reads another's results is lowered only now.
+            ready = lowered.pop(name, None) or lower_goal(goal, context)
+            facts.plans[name] = ready.plan
             # Large fits must not run side by side past the memory.
-            with threads(context.costs.get(name, Cost()).threads(options.jobs or cores())):
-                context.results[name] = run_goal(goal, context)
+            with threads(ready.plan.cost.threads(options.jobs or cores())):
+                context.results[name] = runner_of(goal).run(ready, context)
             context.tables.publish(name, context.results[name].tables)
     diagnostics = [*warnings, *record.entries]
     return Run(
@@ -183,11 +201,12 @@ def predict(trained: Trained, data: Mapping[str, Path], progress: Progress | Non
         context = Context(spec, tables, record, {}, runner, frozenset(data))
         for name, goal in goals.items():
             runner.progress.goal(name)
-            if isinstance(goal, ModelGoal) and name in trained.saved:
-                result = reuse_goal(renewed(goal, tables, record), context, trained.saved[name])
+            implementation = runner_of(goal)
+            if isinstance(goal, ModelGoal) and isinstance(implementation, ReusesModels) and name in trained.saved:
+                result = implementation.reuse(renewed(goal, tables, record), context, trained.saved[name])
                 result.ranking = [model for model in trained.rankings[name] if model in trained.saved[name]]
             else:
-                result = run_goal(goal, context)
+                result = implementation.run(lower_goal(goal, context), context)
             context.results[name] = result
             tables.publish(name, result.tables)
-    return Run(spec, options, context.results, tables.loaded(), dict(tables.files), record.entries, DataCheck({}, {}, []))
+    return Run(spec, options, context.results, tables.loaded(), dict(tables.files), record.entries, DataCheck({}, []))

@@ -1,25 +1,27 @@
-"""One module for each goal, named as the spec calls it. Each has `check(goal, context)` and `run(goal, context)`."""
+"""A folder for each goal, found through its node's `implementation`. `base.GoalRunner` says what a folder must hold."""
 
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from importlib.util import find_spec
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
-    from epidsl.goals.base import Context, GoalResult
-    from epidsl.goals.modelling import Saved
+    from epidsl.goals.base import GoalRunner
     from epidsl.language.ir.kinds import Goal
 
 
-def check_goal(goal: Goal, context: Context) -> int:
-    """Raises every fault that shows without fitting or searching, never imports JAX, and returns the number of fits."""
-    return import_module(f"{__name__}.{goal.op}").check(goal, context)
+def runner_of(goal: Goal) -> GoalRunner[Any, Any]:
+    return cast("GoalRunner[Any, Any]", import_module(_package(goal)))
 
 
-def reuse_goal(goal: Goal, context: Context, saved: Saved) -> GoalResult:
-    """Predicts with a run's saved models. Only goals that fit models have any."""
-    return import_module(f"{__name__}.{goal.op}").reuse(goal, context, saved)
+def presenter_of(goal: Goal) -> ModuleType | None:
+    """The goal's `present.py`, which makes its section of the report, if it has one."""
+    name = f"{_package(goal)}.present"
+    is_package = hasattr(runner_of(goal), "__path__")
+    return import_module(name) if is_package and find_spec(name) else None
 
 
-def run_goal(goal: Goal, context: Context) -> GoalResult:
-    return import_module(f"{__name__}.{goal.op}").run(goal, context)
+def _package(goal: Goal) -> str:
+    return getattr(goal, "implementation", "") or f"{__name__}.{goal.op}"

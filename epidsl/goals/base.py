@@ -1,9 +1,12 @@
-"""What a goal is given, and what it gives back."""
+"""What a goal's folder must hold, what it is given, and what it gives back."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, runtime_checkable
+
+from epidsl.lowering.plan import Plan
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,8 +16,12 @@ if TYPE_CHECKING:
     from epidsl.goals.modelling.fitted import Fitted
     from epidsl.language.ir.kinds import Goal
     from epidsl.language.ir.spec import Spec
-    from epidsl.lowering.cost import Cost
     from epidsl.runtime.jobs import Runner
+
+G = TypeVar("G", bound="Goal")
+D = TypeVar("D")
+Saved = Mapping[str, Mapping[str, Any]]
+"""Each model's `Fitted.stored()`."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,34 @@ class Context:
     runner: Runner
     renewed: frozenset[str] = frozenset()
     """In `predict`, the `data` declarations that read a new file."""
-    weights: dict[str, dict[str, int]] = field(default_factory=dict)
-    """Each goal's networks and their numbers of weights, noted as the goal is checked."""
-    costs: dict[str, Cost] = field(default_factory=dict)
-    """Each goal's rough time and memory, likewise."""
+
+
+@dataclass(frozen=True)
+class Lowered(Generic[G, D]):
+    """A goal that has been checked against its tables, and is ready to run."""
+
+    goal: G
+    data: D
+    """What `run` needs from the tables, in a form of the goal's own choosing."""
+    plan: Plan = field(default_factory=Plan)
+
+
+class GoalRunner(Protocol[G, D]):
+    """The functions of the package that a goal's node names as its `implementation`.
+
+    The package may also hold `present.py`, which makes the goal's section of the report.
+    """
+
+    def lower(self, goal: G, context: Context) -> Lowered[G, D]:
+        """Reads the tables and plans the fits. It raises every fault that shows without fitting, and never imports JAX."""
+
+    def run(self, lowered: Lowered[G, D], context: Context) -> GoalResult:
+        """Makes the fits that the plan lists, and no others."""
+
+
+@runtime_checkable
+class ReusesModels(Protocol):
+    """What the package of a goal that saves its models holds besides."""
+
+    def reuse(self, goal: Any, context: Context, saved: Saved) -> GoalResult:
+        """Predicts with a run's saved models, without fitting."""

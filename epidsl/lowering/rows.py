@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,21 +14,10 @@ from epidsl.language.ir.expressions import Window
 from epidsl.language.ir.goals import Folds, Groups, Last, Random, Rolling, RowGoal
 from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.origins import LEAST_POINTS, backtest
+from epidsl.lowering.plan import Split
 from epidsl.lowering.study import Study, as_of, with_ranges_expanded
 from epidsl.lowering.time_order import TimeOrder, time_order
 from epidsl.views.base import View
-
-
-@dataclass(frozen=True)
-class Split:
-    steps: int
-    """How many steps the fit sees."""
-    hidden: Array = None
-    """[S, steps]: rows among those that it does not see."""
-    until: int = 0
-    """On a series, the end of the steps that it is tested on."""
-    label: str = ""
-    at_random: bool = False
 
 
 class RowData:
@@ -75,13 +63,14 @@ class RowData:
         """New rows, as a plain table if the model was trained on one."""
         return PanelGrid(table if self.grid.layout else table.but(layout=None))
 
+    @cached_property
     def tests(self) -> list[Split]:
         test = self.goal.test
         if test == "auto" and self.order and not self.grid.layout:
             times = len(np.unique(self.order.time[self.labelled]))
             # A fifth of a short table is too little for a verdict.
             held = max(times // 5, min(LEAST_POINTS + 2, times // 2), 1)
-            return [Split(self.end, self.order.newest(self.labelled, held), label="split 1")]
+            return [self._holding_out(self.order.newest(self.labelled, held), self.labelled, 1)]
         if test == "auto":
             test = (
                 Last(count=max(self.end // 5, 1)) if self.grid.layout else Folds(count=max(2, min(5, int(self.labelled.sum()))))
@@ -90,10 +79,7 @@ class RowData:
 
     def tested(self, split: Split) -> Array:
         """[S, steps of the table]."""
-        if split.hidden is not None:
-            return np.pad(split.hidden, ((0, 0), (0, self.grid.steps - split.steps))) & self.labelled
-        steps = np.arange(self.grid.steps)
-        return self.labelled & (steps >= split.steps) & (steps < split.until)
+        return _mask_of(split.tested, self.labelled.shape)
 
     def view(self, split: Split) -> View:
         """All that this split's fit may see."""
@@ -107,12 +93,11 @@ class RowData:
             return view
         rows = np.isfinite(view.target).any(axis=2)
         part = self._splits(self.goal.validate_, "validate", rows, split.steps)[0]
-        steps = np.arange(split.steps)
-        held = rows & ((steps >= part.steps) & (steps < part.until) if part.hidden is None else part.hidden)
+        held = _mask_of(part.tested, rows.shape)
         return view.but(validation=held, others=view.hiding(held).others)
 
     def _splits(self, part: Node, setting: str, rows: Array, end: int) -> list[Split]:
-        place, rows = self.goal.place_of(setting), rows[:, :end]
+        place, whole, rows = self.goal.place_of(setting), rows, rows[:, :end]
         random = np.random.default_rng([self.goal.seed, setting == "validate"])
         if self.grid.layout and isinstance(part, Random | Folds):
             message = f"`{part.op}` would train on rows that come after the held-out ones"
@@ -126,7 +111,9 @@ class RowData:
             )
         if self.grid.layout and not isinstance(part, Groups):
             chosen = backtest(part, self.grid, end, part.step if isinstance(part, Rolling) else 1, place, setting)
-            return [Split(origin, until=origin + chosen.horizon) for origin in chosen.origins]
+            steps = np.arange(whole.shape[1])
+            windows = ((origin, (steps >= origin) & (steps < origin + chosen.horizon)) for origin in chosen.origins)
+            return [Split(origin, chosen.horizon, tested=np.flatnonzero(whole & window)) for origin, window in windows]
         if isinstance(part, Groups):
             units, everything = np.flatnonzero(rows.any(axis=1)), self.labelled.any(axis=1).sum()
         elif setting == "test":
@@ -154,7 +141,13 @@ class RowData:
             )
         axis = np.arange(len(rows))[:, None] if isinstance(part, Groups) else np.arange(end)
         masks = (np.broadcast_to(np.isin(axis, some), rows.shape) for some in held)
-        return [Split(end, mask, label=f"split {n}", at_random=not isinstance(part, Last)) for n, mask in enumerate(masks, 1)]
+        return [self._holding_out(mask, whole, number, not isinstance(part, Last)) for number, mask in enumerate(masks, 1)]
+
+    @staticmethod
+    def _holding_out(hidden: Array, labelled: Array, number: int, at_random: bool = False) -> Split:
+        steps = hidden.shape[1]
+        tested = np.pad(hidden, ((0, 0), (0, labelled.shape[1] - steps))) & labelled
+        return Split(steps, hidden=hidden, tested=np.flatnonzero(tested), label=f"split {number}", at_random=at_random)
 
     def _by_class(self, shuffled: Array) -> Array:
         return shuffled[np.argsort(self.whole.y[0, shuffled], kind="stable")]
@@ -170,3 +163,10 @@ class RowData:
         if self.goal.task != "classify" or count >= len(shuffled):
             return shuffled[:count]
         return self._by_class(shuffled)[((np.arange(count) + 0.5) * len(shuffled) / count).astype(int)]
+
+
+def _mask_of(positions: Array | None, shape: tuple[int, ...]) -> Array:
+    mask = np.zeros(shape, bool)
+    if positions is not None:
+        mask.flat[positions] = True
+    return mask

@@ -14,8 +14,7 @@ from epidsl.common.threads import parallel_map
 from epidsl.evaluation.metrics import COVERAGES, Levels
 from epidsl.evaluation.prediction_rows import Answers
 from epidsl.forecasts.calibration import LEAST_ERRORS, Calibration, ErrorScale, PastForecast, calibrate
-from epidsl.goals.base import Context
-from epidsl.goals.modelling import Saved
+from epidsl.goals.base import Context, Saved
 from epidsl.goals.modelling.failures import Attempt, Failures
 from epidsl.language.ir.expressions import Interval
 from epidsl.language.ir.goals import NamedModel

@@ -27,11 +27,11 @@ _ALL_IN_ONE_FILE = ("horizon", "location", "quantile level")
 class Submission:
     """The files of one `hubverse(..)`."""
 
-    def __init__(self, plan: ForecastData, export: Hubverse) -> None:
-        self.plan, self.export = plan, export
+    def __init__(self, data: ForecastData, export: Hubverse) -> None:
+        self.data, self.export = data, export
         self.tasks: list[tuple[Round, ModelTask]] = []
         if export.tasks:
-            content = plan.study.tables.read_bytes(export.tasks)
+            content = data.study.tables.read_bytes(export.tasks)
             offered = list(HubTasks.parse(content, export.tasks.text, export.tasks.place).taking_quantiles())
             self.tasks = [(one, task) for one, task in offered if export.target in task.targets]
             if not self.tasks:
@@ -40,32 +40,32 @@ class Submission:
 
     def check(self, record: DiagnosticLog) -> None:
         """All that shows before any fit."""
-        plan, export = self.plan, self.export
+        data, export = self.data, self.export
         if not _MODEL_ID.fullmatch(export.name):
             message = "a hub would reject this `name`: it takes two parts of letters, digits and `_`, with one hyphen between"
             raise self._refusal(message, "name", 'write "team-model"')
         if not export.target.strip():
             raise self._refusal("`target` is empty", "target", 'write the hub\'s name for it, such as "wk inc flu hosp"')
-        if not plan.calendar.dated or plan.calendar.length < 86400:
+        if not data.calendar.dated or data.calendar.length < 86400:
             message = "a hub's files are dated by the day, but this series is not"
             raise fault(Code.BAD_TIME, message, export.place, "give `series` a column of dates")
-        if len(plan.grid.key_frame.columns) != 1:
+        if len(data.grid.key_frame.columns) != 1:
             message = "a hub's files need one key, which becomes `location`"
             raise fault(Code.BAD_VALUE, message, export.place, "write `series(.., by = [location])`")
         self.require_a_round()
-        rounds = {steps: self._round(steps) for steps in plan.test.origins if self.tasks}
+        rounds = {steps: self._round(steps) for steps in data.test.origins if self.tasks}
         for steps, found in rounds.items():
             if found:
-                self._require_allowed(*found, steps, plan.test.horizon)
+                self._require_allowed(*found, steps, data.test.horizon)
         if closed := [self._dates(steps, 1)[0] for steps, found in rounds.items() if not found]:
             record.add(Code.FIT_WARNING, f"the hub has no round on {listing(closed)}, so those origins get no file", export.place)
 
     def require_a_round(self) -> None:
         """The newest forecast is the one to be sent, so the hub must take it."""
-        if found := self._round(self.plan.end):
-            self._require_allowed(*found, self.plan.end, self.plan.goal.horizon)
+        if found := self._round(self.data.end):
+            self._require_allowed(*found, self.data.end, self.data.goal.horizon)
         elif self.tasks:
-            raise self._no_round(self._dates(self.plan.end, 1)[0])
+            raise self._no_round(self._dates(self.data.end, 1)[0])
 
     def files(self, origins: Sequence[Origin], levels: Levels, record: DiagnosticLog) -> dict[str, pd.DataFrame]:
         files, lacking = {}, []
@@ -74,7 +74,7 @@ class Submission:
             if self.tasks and found is None:
                 continue
             values = levels.pick(origin.answers[self.export.model.name].quantiles, levels.scored)
-            if not (self.plan.history(origin.steps)[0] % 1 > 0).any():
+            if not (self.data.history(origin.steps)[0] % 1 > 0).any():
                 values = values.round()
             whole = origin.wanted[:, None] & np.isfinite(values).all(axis=2)
             series, ahead, level = np.nonzero(np.broadcast_to(whole[..., None], values.shape))
@@ -84,7 +84,7 @@ class Submission:
                 "target": self.export.target,
                 "horizon": self.export.first_horizon + ahead,
                 "target_end_date": dates[ahead],
-                "location": self.plan.grid.key_frame.iloc[:, 0].array.take(series),
+                "location": self.data.grid.key_frame.iloc[:, 0].array.take(series),
             }
             if found:
                 rows = self._in_the_hubs_columns(*found, rows)
@@ -100,8 +100,8 @@ class Submission:
 
     def _dates(self, steps: int, horizon: int) -> tuple[str, Array]:
         """The reference date, which is that of the hub's horizon 0, and the dates that an origin forecasts."""
-        first = self.plan.grid.start + steps
-        times = self.plan.calendar.times(np.array([first - self.export.first_horizon, *range(first, first + horizon)]))
+        first = self.data.grid.start + steps
+        times = self.data.calendar.times(np.array([first - self.export.first_horizon, *range(first, first + horizon)]))
         reference, *dates = np.datetime_as_string(times, "D")
         return str(reference), np.array(dates)
 
@@ -137,7 +137,7 @@ class Submission:
             "target": [self.export.target],
             "horizon": range(self.export.first_horizon, self.export.first_horizon + horizon),
             "target_end_date": dates,
-            "location": self.plan.grid.keys,
+            "location": self.data.grid.keys,
         }
         hints = {"horizon": "change `horizon` or `first_horizon`", "location": "`filter` the rows, or give them the hub's codes"}
         for name, values in self._in_the_hubs_columns(one, task, ours).items():

@@ -13,13 +13,13 @@ from epidsl.goals.forecast.finishing import Origin
 from epidsl.lowering.forecast import ForecastData
 
 
-def _observed(plan: ForecastData) -> Array:
+def _observed(data: ForecastData) -> Array:
     """Filled values are not observations, and so are never scored."""
-    return arrays.extended(np.where(plan.grid.real, plan.truth, np.nan), plan.reach)
+    return arrays.extended(np.where(data.grid.real, data.truth, np.nan), data.reach)
 
 
-def ahead_sheet(plan: ForecastData, part: str, origins: Sequence[Origin]) -> PredictionRows:
-    horizon = plan.test.horizon if part == "test" else plan.goal.horizon
+def ahead_sheet(data: ForecastData, part: str, origins: Sequence[Origin]) -> PredictionRows:
+    horizon = data.test.horizon if part == "test" else data.goal.horizon
 
     def for_rows(values: Sequence[Array]) -> Array:
         return np.concatenate([np.repeat(own[origin.wanted], horizon) for origin, own in zip(origins, values, strict=True)])
@@ -36,19 +36,19 @@ def ahead_sheet(plan: ForecastData, part: str, origins: Sequence[Origin]) -> Pre
         repeats = [np.broadcast_to(a.repeats, (count, *a.predicted.shape))[:, wanted].reshape(count, -1) for a, wanted in own]
         return Answers(predicted, fallback, quantiles, np.concatenate(repeats, axis=1))
 
-    series, origin = for_rows([np.arange(len(plan.grid.keys))] * len(origins)), for_rows([one.own_origin for one in origins])
+    series, origin = for_rows([np.arange(len(data.grid.keys))] * len(origins)), for_rows([one.own_origin for one in origins])
     step = origin + 1 + np.arange(len(origin)) % horizon
-    answers = {entrant.name: answers_of(entrant.name) for entrant in plan.entrants}
+    answers = {entrant.name: answers_of(entrant.name) for entrant in data.entrants}
     scale = for_rows([one.scale for one in origins])
     return PredictionRows(
-        part, plan.grid, series, step, np.zeros_like(step), origin, _observed(plan)[series, step], scale, answers
+        part, data.grid, series, step, np.zeros_like(step), origin, _observed(data)[series, step], scale, answers
     )
 
 
-def train_sheet(plan: ForecastData, final: Origin) -> PredictionRows:
-    series, step = np.nonzero(np.isfinite(plan.truth))
-    high, none = getattr(plan.goal.bounds, "high", np.inf), np.zeros(len(step), bool)
+def train_sheet(data: ForecastData, final: Origin) -> PredictionRows:
+    series, step = np.nonzero(np.isfinite(data.truth))
+    high, none = getattr(data.goal.bounds, "high", np.inf), np.zeros(len(step), bool)
     fitted = {name: np.clip(outcome.fitted[series, step, 0], final.low[series], high) for name, outcome in final.outcomes.items()}
     answers = {name: Answers(np.where(np.isfinite(values), values, np.nan), none) for name, values in fitted.items()}
-    origin, observed = final.own_origin[series], _observed(plan)[series, step]
-    return PredictionRows("train", plan.grid, series, step, np.zeros_like(step), origin, observed, final.scale[series], answers)
+    origin, observed = final.own_origin[series], _observed(data)[series, step]
+    return PredictionRows("train", data.grid, series, step, np.zeros_like(step), origin, observed, final.scale[series], answers)

@@ -26,12 +26,12 @@ class Attempt:
 
 
 class Failures:
-    def __init__(self, plan: ForecastData | RowData, record: DiagnosticLog, policy: str = "baseline") -> None:
-        self.plan, self.record, self.policy = plan, record, policy
-        self._attempts: dict[NamedModel, list[Attempt]] = {entrant: [] for entrant in plan.entrants}
+    def __init__(self, data: ForecastData | RowData, record: DiagnosticLog, policy: str = "baseline") -> None:
+        self.data, self.record, self.policy = data, record, policy
+        self._attempts: dict[NamedModel, list[Attempt]] = {entrant: [] for entrant in data.entrants}
 
     def add(self, entrant: NamedModel, attempt: Attempt) -> None:
-        if attempt.reasons and self.policy == "error" and self.plan.study.listed(entrant):
+        if attempt.reasons and self.policy == "error" and self.data.study.listed(entrant):
             raise SpecError(self._error(entrant, attempt, "change the model or the test, or set `on_failure = baseline`"))
         if attempt.series:
             self._attempts[entrant].append(attempt)
@@ -43,15 +43,15 @@ class Failures:
 
     def stands_in(self, entrant: NamedModel, final: bool) -> bool:
         """Whether the baseline fills a model's holes. It never passes for a model that gave nothing at all."""
-        skipped = self.policy == "skip" and self.plan.study.listed(entrant)
+        skipped = self.policy == "skip" and self.data.study.listed(entrant)
         return not (skipped or self.nothing_fitted(entrant, final))
 
     def report(self) -> list[str]:
         """Records each failure, and returns a finding for each model that is lost. If all that are listed are, an error."""
         lost = {e: found for e in self._attempts if (found := self.nothing_fitted(e, False) or self.nothing_fitted(e, True))}
-        if all(entrant in lost for entrant in self.plan.goal.models):
+        if all(entrant in lost for entrant in self.data.goal.models):
             hint = "change the model or the test"
-            raise SpecError(*(self._error(entrant, lost[entrant], hint) for entrant in self.plan.goal.models))
+            raise SpecError(*(self._error(entrant, lost[entrant], hint) for entrant in self.data.goal.models))
         for entrant, attempts in self._attempts.items():
             self._warn(entrant, attempts)
         return [f"{entrant.name} {self._lost(entrant, attempt)}." for entrant, attempt in lost.items()]
@@ -63,14 +63,14 @@ class Failures:
     def _warn(self, entrant: NamedModel, attempts: list[Attempt]) -> None:
         failed = [(series, reason, attempt.final) for attempt in attempts for series, reason in attempt.reasons.items()]
         for (reason, stands_in), count in Counter((why, self.stands_in(entrant, final)) for _, why, final in failed).items():
-            names = listing(dict.fromkeys(self.plan.grid.name(series) for series, why, _ in failed if why == reason))
+            names = listing(dict.fromkeys(self.data.grid.name(series) for series, why, _ in failed if why == reason))
             which = f" ({names})" if names else ""
             outcome = "a baseline stands in for them" if stands_in else "they have no prediction"
             message = f"`{entrant.name}` failed in {counted(count, 'fit')}{which}, and {outcome}: {reason}"
-            self.record.add(Code.FIT_WARNING, message, entrant.place or self.plan.goal.place)
+            self.record.add(Code.FIT_WARNING, message, entrant.place or self.data.goal.place)
 
     def _error(self, entrant: NamedModel, attempt: Attempt, hint: str) -> Diagnostic:
-        grid, (series, reason) = self.plan.grid, next(iter(attempt.reasons.items()))
+        grid, (series, reason) = self.data.grid, next(iter(attempt.reasons.items()))
         which = f" to {grid.name(series)}" if len(grid.keys) > 1 else ""
         message = f"`{entrant.name}` could not be fitted{which}{attempt.when}: {reason}"
         return Diagnostic(Code.FAILED_FIT, message, entrant.model.place or entrant.place, hint)

@@ -11,22 +11,23 @@ import numpy as np
 from epidsl.common import arrays
 from epidsl.common.arrays import Array
 from epidsl.lowering.grid import PanelGrid
-from epidsl.lowering.rows import RowData, Split
+from epidsl.lowering.plan import Split
+from epidsl.lowering.rows import RowData
 from epidsl.runtime.jobs import Outcome
 
 
-def last_value(plan: RowData, split: Split, applied: PanelGrid | None) -> Outcome:
-    training, previous = plan.training_targets(split), plan.previous_targets
+def last_value(data: RowData, split: Split, applied: PanelGrid | None) -> Outcome:
+    training, previous = data.training_targets(split), data.previous_targets
 
     def predicted(last: Array) -> Array:
-        values = _chance_after(last, previous, training) if plan.goal.task == "classify" else last
+        values = _chance_after(last, previous, training) if data.goal.task == "classify" else last
         # A series' first row has no last value.
         return np.where(np.isnan(values), arrays.mean(training, (0, 1))[0], values)
 
-    if split is not plan.final:
-        wanted = predicted(previous[plan.tested(split)])
+    if split is not data.final:
+        wanted = predicted(previous[data.tested(split)])
     elif applied:
-        wanted = predicted(_newest(plan, applied))
+        wanted = predicted(_newest(data, applied))
     else:
         wanted = np.empty((0, training.shape[2]))
     fitted = predicted(previous[:, : split.steps])
@@ -41,12 +42,12 @@ def _chance_after(last: Array, previous: Array, training: Array) -> Array:
     return last * after_true + (1 - last) * after_false
 
 
-def _newest(plan: RowData, applied: PanelGrid) -> Array:
+def _newest(data: RowData, applied: PanelGrid) -> Array:
     """[new rows, targets]: the newest target of each row's series in the goal's own table; NaN for a new series."""
-    target = plan.whole.target
-    if plan.grid.layout is None:
-        newest = plan.row_order.newest(plan.labelled, 1)
+    target = data.whole.target
+    if data.grid.layout is None:
+        newest = data.row_order.newest(data.labelled, 1)
         return np.repeat(arrays.mean(target[newest], 0), applied.steps, axis=0)
-    by_key = dict(zip(plan.grid.keys, arrays.forward_fill(target)[:, -1], strict=True))
+    by_key = dict(zip(data.grid.keys, arrays.forward_fill(target)[:, -1], strict=True))
     own = np.array([by_key.get(key, np.full(target.shape[2], np.nan)) for key in applied.keys])
     return own[np.nonzero(applied.rows >= 0)[0]]

@@ -13,7 +13,8 @@ from epidsl.evaluation.prediction_rows import NO_ORIGIN, Answers, PredictionRows
 from epidsl.goals.modelling.failures import Failures
 from epidsl.language.ir.goals import NamedModel
 from epidsl.lowering.grid import PanelGrid
-from epidsl.lowering.rows import RowData, Split
+from epidsl.lowering.plan import Split
+from epidsl.lowering.rows import RowData
 from epidsl.runtime.jobs import Outcome
 
 Fit = tuple[Array, Split, Mapping[str, Outcome]]
@@ -27,32 +28,32 @@ def floor_of(target: Array) -> Array:
 
 @dataclass(frozen=True)
 class RowSheets:
-    plan: RowData
+    data: RowData
     failures: Failures
     saved_floor: Array = None
 
     def sheet(self, part: str, grid: PanelGrid, fits: Sequence[Fit]) -> PredictionRows:
-        plan, width = self.plan, len(self.plan.study.targets)
+        data, width = self.data, len(self.data.study.targets)
         series, step = np.repeat(np.concatenate([np.nonzero(rows) for rows, *_ in fits], axis=1), width, axis=1)
         target, sizes = np.arange(len(step)) % width, [width * int(rows.sum()) for rows, *_ in fits]
         dated = grid.layout is not None and part != "apply"
         origin = np.repeat([split.steps - 1 if dated and split.hidden is None else NO_ORIGIN for _, split, _ in fits], sizes)
-        truth = (plan.whole if grid is plan.grid else plan.view_of(grid)).target
+        truth = (data.whole if grid is data.grid else data.view_of(grid)).target
         observed = np.where(grid.real[series, step], truth[series, step, target], np.nan)
         floors = [
-            floor_of(plan.training_targets(split)) if self.saved_floor is None else self.saved_floor for _, split, _ in fits
+            floor_of(data.training_targets(split)) if self.saved_floor is None else self.saved_floor for _, split, _ in fits
         ]
-        answers = {entrant.name: self._answers(entrant, part, fits, floors) for entrant in plan.entrants}
+        answers = {entrant.name: self._answers(entrant, part, fits, floors) for entrant in data.entrants}
         fold = np.repeat(np.arange(len(fits)), sizes) if part == "test" and fits[0][1].at_random else None
-        return PredictionRows(part, grid, series, step, target, origin, observed, None, answers, fold, plan.order)
+        return PredictionRows(part, grid, series, step, target, origin, observed, None, answers, fold, data.order)
 
     def _answers(self, entrant: NamedModel, part: str, fits: Sequence[Fit], floors: Sequence[Array]) -> Answers:
-        plan, high = self.plan, 1 if self.plan.goal.task == "classify" else np.inf
+        data, high = self.data, 1 if self.data.goal.task == "classify" else np.inf
         predicted, repeats, fallback = [], [], []
         for (rows, split, outcomes), low in zip(fits, floors, strict=True):
             outcome = outcomes[entrant.name]
-            own, stand_in = _values(outcome, part, rows), _values(outcomes[plan.baselines[0].name], part, rows)
-            if not self.failures.stands_in(entrant, split is plan.final):
+            own, stand_in = _values(outcome, part, rows), _values(outcomes[data.baselines[0].name], part, rows)
+            if not self.failures.stands_in(entrant, split is data.final):
                 stand_in = np.full(own.shape, np.nan)
             # New rows have series of their own, which the positions of the failed ones say nothing about.
             unfitted = [] if part == "apply" else list(outcome.description.failures)

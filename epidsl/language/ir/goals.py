@@ -166,6 +166,7 @@ class ForecastGoal(ModelGoal):
     """Tests each model on the past, then fits it on everything and forecasts, with intervals."""
 
     op = "forecast"
+    implementation: ClassVar[str] = "epidsl.goals.forecast"
     task = "forecast"
     # A run or a lock stores no ranking, so no `rank` changes what one meant.
     stored_without: ClassVar[Mapping[str, Any]] = {"rank": "wis"}
@@ -208,6 +209,7 @@ class Regress(RowGoal):
     """Predicts a row from that row's inputs."""
 
     op = "regress"
+    implementation: ClassVar[str] = "epidsl.goals.regress"
     task = "regress"
     stored_without: ClassVar[Mapping[str, Any]] = {"rank": "mae"}
     rank: Literal["mae", "rmse", "mape", "smape", "r2", "skill"] = "mae"
@@ -218,6 +220,7 @@ class Classify(RowGoal):
     """Predicts the probability that a true/false target is true."""
 
     op = "classify"
+    implementation: ClassVar[str] = "epidsl.goals.classify"
     task = "classify"
     point_metric = "brier"
     stored_without: ClassVar[Mapping[str, Any]] = {"rank": "brier"}
@@ -232,6 +235,7 @@ class Save(Goal):
     """Writes a table, and shows it in the report."""
 
     op = "save"
+    implementation: ClassVar[str] = "epidsl.goals.save"
     results = ("table",)
     positional = ("table",)
     table: TableNode

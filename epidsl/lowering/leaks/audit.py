@@ -18,9 +18,10 @@ from epidsl.language.ir.expressions import Duration
 from epidsl.language.ir.kinds import TableNode
 from epidsl.lowering.leaks.exemption import moves_no_value, steps_of
 from epidsl.lowering.leaks.rebuilding import ROW, Ends, Rebuilt, Way, disturbed
-from epidsl.lowering.leaks.sights import Change, Fit, Sight, changes, own_row_changes
+from epidsl.lowering.leaks.sights import Change, Sight, changes, own_row_changes
 from epidsl.lowering.leaks.sources import Chosen, Source, Sources
 from epidsl.lowering.leaks.usage import Usage, behind
+from epidsl.lowering.plan import Split
 
 # Each trial rebuilds the tables, so large ones get few. A leak that comes from a step shows at nearly every origin.
 _ROWS_IN_ALL_TRIALS = 500_000
@@ -37,7 +38,7 @@ class Leak:
     hint: str
 
 
-def require_unmoved(usage: Usage, fits: Sequence[Fit]) -> None:
+def require_unmoved(usage: Usage, fits: Sequence[Split]) -> None:
     sources = Sources(usage)
     if moves_no_value(usage, sources):
         return
@@ -56,7 +57,7 @@ def require_unmoved(usage: Usage, fits: Sequence[Fit]) -> None:
         usage.grid.table.warn(message, usage.goal.place_of("target"))
 
 
-def _spread_out(fits: Sequence[Fit]) -> list[Fit]:
+def _spread_out(fits: Sequence[Split]) -> list[Split]:
     """The first, the last, and some between them."""
     shares = (0, 1, 1 / 2, 1 / 4, 3 / 4, 1 / 8, 7 / 8, 3 / 8, 5 / 8)
     return [fits[number] for number in dict.fromkeys(round(share * (len(fits) - 1)) for share in shares)]
@@ -83,7 +84,7 @@ class _Audit:
         inputs = [usage.frame.value(entry) for entry in usage.inputs.values()]
         return usage.counts_rows or bool(_touched(usage, inputs, self._outcomes(np.isfinite)))
 
-    def leaks(self, fit: Fit, way: Way) -> Iterator[Leak]:
+    def leaks(self, fit: Split, way: Way) -> Iterator[Leak]:
         if fit.hidden is not None or self.grid.layout is None:
             yield from self._held_out(fit, way)
         else:
@@ -91,7 +92,7 @@ class _Audit:
         if fit.tested is not None and len(fit.tested) and way is not Way.REMOVED and self._inputs_reach_answers:
             yield from self._own_answer(fit, way)
 
-    def _future(self, fit: Fit, way: Way) -> Iterator[Leak]:
+    def _future(self, fit: Split, way: Way) -> Iterator[Leak]:
         usage, forecast = self.usage, self.usage.goal.task == "forecast"
         cause, hint = f"after the origin {self.grid.time(fit.steps - 1)}", "bring in only rows that are dated no later"
         later = {source.node: self._later(source, fit, way) for source in self.sources}
@@ -114,7 +115,7 @@ class _Audit:
             hint = f"remove it from `known`, or take the target from at least {fit.horizon} steps back"
             yield from (Leak(c, tested, cause, hint) for c in self._answer_changes(fit, tested, way) if c.input in usage.known)
 
-    def _held_out(self, fit: Fit, way: Way) -> Iterator[Leak]:
+    def _held_out(self, fit: Split, way: Way) -> Iterator[Leak]:
         held = np.ones((len(self.grid.keys), self.grid.steps), bool)
         held[:, : fit.steps] = False if fit.hidden is None else fit.hidden
         places = np.append(held.T.ravel(), False)
@@ -123,7 +124,7 @@ class _Audit:
         for change in self._answer_changes(fit, answers, way):
             yield Leak(change, answers, "in the held-out rows", hint)
 
-    def _own_answer(self, fit: Fit, way: Way) -> Iterator[Leak]:
+    def _own_answer(self, fit: Split, way: Way) -> Iterator[Leak]:
         """One row at a time, since a predicted row may use the answers of those before it."""
         before = Sight.of(self.usage, self._undisturbed, fit, whole=True)
         tested = np.unravel_index(fit.tested, (len(self.grid.keys), self.grid.steps))
@@ -143,7 +144,7 @@ class _Audit:
             for source in self.sources
         }
 
-    def _answer_changes(self, fit: Fit, answers: Mapping[TableNode, Chosen], way: Way) -> Iterator[Change]:
+    def _answer_changes(self, fit: Split, answers: Mapping[TableNode, Chosen], way: Way) -> Iterator[Change]:
         return filter(self._shows_answer, self._changes(fit, answers, way))
 
     def _shows_answer(self, change: Change) -> bool:
@@ -154,7 +155,7 @@ class _Audit:
         is_denominator = (excess > 0).any() and not (excess < 0).any()
         return not is_denominator and any(value.label == "count" for value in behind(change.values))
 
-    def _later(self, source: Source, fit: Fit, way: Way) -> Chosen:
+    def _later(self, source: Source, fit: Split, way: Way) -> Chosen:
         unpublished = False if source.versions is None else source.versions > self._last_version(fit)
         if not source.outcomes and not (source.steps.rows < fit.steps).any() and not source.steps.columns:
             # A file that lies wholly after the origin counts its time in some other way.
@@ -163,23 +164,23 @@ class _Audit:
             return {ROW: (source.steps.rows >= fit.steps) | unpublished}
         return {name: (source.steps.of(name) >= fit.steps) | unpublished for name in source.measured}
 
-    def _last_version(self, fit: Fit) -> float:
+    def _last_version(self, fit: Split) -> float:
         assert self.grid.layout
         origin, calendar = self.grid.start + fit.steps - 1, self.grid.layout.calendar
         delays = [step.delay for node in self.usage.nodes for step in node.walk(ir.Series, ir.InlineTable)]
         waits = [(0, delay.seconds) if isinstance(delay, Duration) else (delay, 0) for delay in delays]
         return max(float(calendar.positions(np.int64(origin + steps))) + wait for steps, wait in waits)
 
-    def _changes(self, fit: Fit, chosen: Mapping[TableNode, Chosen], way: Way) -> list[Change]:
+    def _changes(self, fit: Split, chosen: Mapping[TableNode, Chosen], way: Way) -> list[Change]:
         after = self._sight(fit, chosen, way)
         return list(changes(self.usage, fit, Sight.of(self.usage, self._undisturbed, fit), after)) if after else []
 
-    def _sight(self, fit: Fit, chosen: Mapping[TableNode, Chosen], way: Way, whole: bool = False) -> Sight | None:
+    def _sight(self, fit: Split, chosen: Mapping[TableNode, Chosen], way: Way, whole: bool = False) -> Sight | None:
         """None if there is nothing to disturb, or the steps refuse the disturbed values."""
         # Disturbing every cell may leave a filter with no rows at all, so half of them are tried next.
         return self._rebuilt(fit, chosen, way, whole, 1) or self._rebuilt(fit, chosen, way, whole, 1 / 2)
 
-    def _rebuilt(self, fit: Fit, chosen: Mapping[TableNode, Chosen], way: Way, whole: bool, share: float) -> Sight | None:
+    def _rebuilt(self, fit: Split, chosen: Mapping[TableNode, Chosen], way: Way, whole: bool, share: float) -> Sight | None:
         replaced: dict[TableNode, Table] = {}
         for source in self.sources:
             masks = chosen.get(source.node, {}).items()

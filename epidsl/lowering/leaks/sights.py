@@ -15,22 +15,9 @@ from epidsl.language.check.lineage.values import Value
 from epidsl.language.ir.printing import label
 from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.leaks.usage import Usage
+from epidsl.lowering.plan import Split
 from epidsl.lowering.study import Study, as_of
 from epidsl.views.base import View
-
-
-@dataclass(frozen=True)
-class Fit:
-    """The cells of the goal's grid that a tested fit may see."""
-
-    steps: int
-    """It sees this many steps."""
-    horizon: int = 0
-    """In a forecast, it sees `known` inputs for this many more."""
-    hidden: Array = None
-    """[S, steps]: the rows among those steps that are held out."""
-    tested: Array = None
-    """In `regress` and `classify`, the rows that it predicts from their inputs, as flat positions in the grid."""
 
 
 @dataclass(frozen=True)
@@ -54,13 +41,13 @@ class Sight:
     ranges: Mapping[str, object]
 
     @classmethod
-    def of(cls, usage: Usage, tables: Tables, fit: Fit, whole: bool = False) -> Sight:
+    def of(cls, usage: Usage, tables: Tables, fit: Split, whole: bool = False) -> Sight:
         """With `whole`, the rows that the fit predicts as well, in their newest version."""
         goal, ours = usage.goal, usage.grid
         table = tables.table(goal.table, None if whole or fit.hidden is not None else as_of(ours, fit.steps))
         study, grid = Study(goal, tables, table), PanelGrid(table, ours.keys, ours.start)
         steps = None if ours.layout is None else ours.steps if whole else fit.steps
-        view = grid.view(goal.task, study.targets, study.inputs, steps, fit.horizon, usage.known)
+        view = grid.view(goal.task, study.targets, study.inputs, steps, fit.horizon if fit.tested is None else 0, usage.known)
         return cls(grid, view, {} if whole else study.others(ours, fit.steps, fit.hidden), study.ranges)
 
     def lines_up_with(self, other: Sight) -> bool:
@@ -68,7 +55,7 @@ class Sight:
         return self.grid.layout is not None or np.array_equal(self.grid.table.rows, other.grid.table.rows)
 
 
-def changes(usage: Usage, fit: Fit, before: Sight, after: Sight) -> Iterator[Change]:
+def changes(usage: Usage, fit: Split, before: Sight, after: Sight) -> Iterator[Change]:
     """What the fit is trained on, or forecasts from, that differs."""
     seen = np.arange(before.view.steps) < fit.steps
     seen = np.tile(seen, (before.view.series, 1))
@@ -88,7 +75,7 @@ def changes(usage: Usage, fit: Fit, before: Sight, after: Sight) -> Iterator[Cha
             yield Change("a range of `within`", (frame["low"], frame["high"]), within.place)
 
 
-def _own_changes(usage: Usage, fit: Fit, before: Sight, after: Sight, seen: Array) -> Iterator[Change]:
+def _own_changes(usage: Usage, fit: Split, before: Sight, after: Sight, seen: Array) -> Iterator[Change]:
     goal, steps = usage.goal, before.view.steps
     gone = _present(before.grid, steps) != _present(after.grid, steps)
     if usage.frame.gates and (cell := _last(gone & seen)):

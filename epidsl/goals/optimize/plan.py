@@ -13,7 +13,7 @@ from epidsl.common.diagnostics import Code, DiagnosticLog, fault, listing
 from epidsl.data import Table
 from epidsl.data.cells import kind_of
 from epidsl.goals import columns
-from epidsl.goals.base import Context
+from epidsl.goals.base import Context, Lowered
 from epidsl.goals.optimize import results
 from epidsl.goals.optimize.controls import Control, learned_rows, seen_in_training, stated_controls
 from epidsl.goals.optimize.recomputing import Recomputer, Rows
@@ -27,6 +27,10 @@ from epidsl.models.traits import settled
 
 if TYPE_CHECKING:
     from epidsl.goals.modelling.fitted import Fitted
+
+
+def lower(goal: Optimize, context: Context) -> Lowered[Optimize, Task]:
+    return Lowered(goal, Task(goal, context))
 
 
 class Task:

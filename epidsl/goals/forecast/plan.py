@@ -1,0 +1,62 @@
+"""Plans a forecast: the origins that test each model, those that size its intervals, and the final fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from epidsl.common.diagnostics import Code, fault
+from epidsl.goals.base import Context, Lowered
+from epidsl.goals.forecast.hub import Submission
+from epidsl.goals.modelling.checks import checked_plan
+from epidsl.language.ir.goals import ForecastGoal
+from epidsl.language.ir.kinds import ModelNode, TableNode
+from epidsl.language.ir.models import Lstm
+from epidsl.lowering.fits import planned_fits
+from epidsl.lowering.forecast import ForecastData
+from epidsl.lowering.plan import PlannedFit, Split
+
+
+def lower(goal: ForecastGoal, context: Context) -> Lowered[ForecastGoal, ForecastData]:
+    data = ForecastData(goal, context.tables)
+    if data.goal.export:
+        Submission(data, data.goal.export).check(context.record)
+    plan = checked_plan(data, _fits(data), data.view(data.end, goal.horizon), context)
+    note_unforecast(data, context)
+    return Lowered(data.goal, data, plan)
+
+
+def _fits(data: ForecastData) -> Iterator[PlannedFit]:
+    goal = data.goal
+    tests, final = [Split(steps, data.test.horizon) for steps in data.test.origins], Split(data.end, goal.horizon)
+    calibrations = {steps: Split(steps, data.reach) for origins in data.calibrating.values() for steps in origins}
+    for model in data.entrants:
+        for steps in data.calibrating[model.name]:
+            yield from planned_fits(model, "calibration", calibrations[steps], data.grid, _calibration_repeats(goal, model.model))
+        for split in tests:
+            yield from planned_fits(model, "test", split, data.grid, goal.repeats)
+        yield from planned_fits(model, "final", final, data.grid, goal.repeats)
+
+
+def _calibration_repeats(goal: ForecastGoal, model: ModelNode) -> int:
+    """Calibration takes fewer repeats, which can only make its errors larger."""
+    return min(goal.repeats, 1 if any(model.walk(Lstm, TableNode)) else 3)
+
+
+def note_unforecast(data: ForecastData, context: Context) -> None:
+    goal = data.goal
+    if problem := data.unknown_future():
+        hint = "add rows for those dates, with the known values and no target"
+        if data.nothing_known and not data.test.origins:
+            raise fault(Code.UNUSABLE_DATA, problem, goal.place_of("known"), hint)
+        outcome = "are tested but do not forecast" if data.nothing_known else "leave those series empty"
+        context.record.add(Code.FIT_WARNING, f"{problem}, so models that use it {outcome}", goal.place_of("known"), hint)
+    begun = np.isfinite(data.truth).any(axis=1)
+    for series, code, what in (
+        (~begun, Code.FIT_WARNING, "without a value of the target, and so without a forecast"),
+        (begun & data.ended, Code.FIT_NOTE, "ending before the others, and so forecast from an earlier origin"),
+    ):
+        if series.any():
+            message = f"{series.sum():,} series {what}: {data.grid.names(series)}"
+            context.record.add(code, message, goal.place_of("target"))

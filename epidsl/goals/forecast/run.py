@@ -1,0 +1,94 @@
+"""Carries out a forecast's plan, or forecasts with saved models."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from functools import partial
+
+import numpy as np
+
+from epidsl.common.diagnostics import Code, listing
+from epidsl.evaluation.frames import Described
+from epidsl.goals.base import Context, GoalResult, Lowered, Saved
+from epidsl.goals.forecast.finishing import Finisher, Origin
+from epidsl.goals.forecast.hub import Submission
+from epidsl.goals.forecast.plan import note_unforecast
+from epidsl.goals.forecast.rows import ahead_sheet, train_sheet
+from epidsl.goals.modelling.checks import require_same_calendar, require_same_inputs
+from epidsl.goals.modelling.fitted import Fitted
+from epidsl.goals.modelling.jobs import models_to_fit, saved_states
+from epidsl.goals.modelling.results import goal_result
+from epidsl.language.ir.goals import ForecastGoal
+from epidsl.language.ir.kinds import ModelNode
+from epidsl.lowering.forecast import ForecastData
+from epidsl.lowering.grid import key_names
+from epidsl.lowering.plan import Split
+from epidsl.models.base import Seeds
+from epidsl.runtime.jobs import Job, Role
+from epidsl.views.base import shown_key
+
+
+def run(lowered: Lowered[ForecastGoal, ForecastData], context: Context) -> GoalResult:
+    goal, data, plan = lowered.goal, lowered.data, lowered.plan
+    # The longest fits start first, so that the threads finish together.
+    roles: tuple[Role, ...] = ("final", "test", "calibration")
+    schedule = [(split, role) for role in roles for split in sorted(plan.splits(role), key=lambda split: -split.steps)]
+    models = [models_to_fit(plan.fits_on(split, role), data.entrants, goal.seed) for split, role in schedule]
+    jobs = [partial(_job, data, split, role, some) for (split, role), some in zip(schedule, models, strict=True)]
+    outcomes = context.runner.run(jobs, sum(map(len, models)))
+    origins = [Origin(split.steps, role, done) for (split, role), done in zip(schedule, outcomes, strict=True)][::-1]
+    finisher = Finisher(data, context, origins)
+    *tests, final = finisher.finish()
+    sheets = [ahead_sheet(data, "test", tests)] if tests else []
+    sheets += [train_sheet(data, final), ahead_sheet(data, "future", [final])]
+    fits = [
+        Described(done.steps - 1, {name: outcome.description for name, outcome in done.outcomes.items()})
+        for done in (*tests, final)
+    ]
+    result = goal_result(data, sheets, fits, finisher.levels, context)
+    if data.known:
+        result.findings.append(
+            f"The test used the true future values of {listing(sorted(data.known))}, which the spec declares known."
+        )
+    result.findings += finisher.lost
+    if goal.export:
+        result.files = Submission(data, goal.export).files([*tests, final], finisher.levels, context.record)
+    view = data.view(data.end, goal.horizon)
+    for entrant in data.entrants:
+        calibration = asdict(final.calibrations[entrant.name])
+        result.fitted[entrant.name] = Fitted(entrant.model, final.outcomes[entrant.name].state, view, final.low, calibration)
+    return result
+
+
+def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
+    """Forecasts from the end of the data with saved fits and their intervals."""
+    first = next(iter(saved.values()))
+    data = ForecastData(goal.replaced(test=None), context.tables, first["keys"])
+    data.entrants = [entrant for entrant in data.goal.entrants() if entrant.name in saved]
+    require_same_inputs(data, saved)
+    require_same_calendar(data.grid, data, saved)
+    if data.calendar.positions(np.array([data.grid.start + data.end - 1]))[0] < first["ends"][1]:
+        message = "the new data ends before the training data did, so the models have seen dates that they now forecast"
+        context.record.add(Code.FIT_WARNING, message, goal.place, "to judge a model on the past, use `test`")
+    note_unforecast(data, context)
+    if new := np.setdiff1d(key_names(data.grid.table), data.grid.keys).tolist():
+        message = f"the saved models have never seen {listing(map(shown_key, new))}, which get no forecast"
+        context.record.add(Code.FIT_WARNING, message, goal.place, "run the spec again to fit them")
+    models = {model.name: (model.model, Seeds(goal.seed, goal.repeats)) for model in data.entrants}
+    (outcomes,) = context.runner.run([partial(_job, data, Split(data.end, goal.horizon), "final", models, saved)], len(saved))
+    finisher = Finisher(data, context, [Origin(data.end, "final", outcomes)], saved)
+    final = finisher.finish()
+    result = goal_result(data, [ahead_sheet(data, "future", final)], [], finisher.levels, context)
+    result.findings += finisher.lost
+    if goal.export:
+        submission = Submission(data, goal.export)
+        submission.require_a_round()
+        result.files = submission.files(final, finisher.levels, context.record)
+    return result
+
+
+def _job(
+    data: ForecastData, split: Split, role: Role, models: dict[str, tuple[ModelNode, Seeds]], saved: Saved | None = None
+) -> Job:
+    ended = data.ended if role == "final" else None
+    return Job(models, data.view(split.steps, split.horizon), role, ended, states=saved_states(saved))

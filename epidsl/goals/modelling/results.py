@@ -1,0 +1,65 @@
+"""The tables and findings of a goal that fits models, made from its predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from epidsl.common.diagnostics import Code
+from epidsl.evaluation import frames, residuals
+from epidsl.evaluation.findings import checked_claims, findings
+from epidsl.evaluation.frames import Described
+from epidsl.evaluation.metrics import Levels
+from epidsl.evaluation.prediction_rows import PredictionRows
+from epidsl.evaluation.scoring import Scoring
+from epidsl.goals.base import Context, GoalResult
+from epidsl.language.ir.goals import ModelGoal
+from epidsl.lowering.forecast import ForecastData
+from epidsl.lowering.rows import RowData
+
+
+def goal_result(
+    data: ForecastData | RowData,
+    sheets: Sequence[PredictionRows],
+    fits: Sequence[Described],
+    levels: Levels | None,
+    context: Context,
+) -> GoalResult:
+    goal: ModelGoal = data.goal
+    targets, baselines = [target.column.name for target in goal.target], [entrant.name for entrant in data.baselines]
+    predictions, scores = frames.split_scores(frames.predictions(sheets, targets, levels))
+    keys = tuple(predictions.columns[1 : predictions.columns.get_loc("target")])
+    if not fits:
+        return GoalResult(goal, {"predictions": predictions}, ["Predicted with the saved models, without training."], keys=keys)
+    scoring = Scoring(goal, sheets, baselines, levels)
+    metrics, comparisons = scoring.metrics, scoring.comparisons()
+    if scoring.rank_metric != goal.rank:
+        message = f"models are ranked by `{scoring.rank_metric}`, since the test gives some of them no `{goal.rank}`"
+        context.record.add(Code.FIT_NOTE, message, goal.place)
+    for entrant in data.entrants:
+        for warning in dict.fromkeys(fits[-1].models[entrant.name].warnings):
+            context.record.add(Code.FIT_WARNING, f"`{entrant.name}`: {warning}", entrant.place)
+    undefined = metrics[metrics["reason"] != ""].drop(columns=["value", "n"]).reset_index(drop=True)
+    for row in undefined[undefined["part"] == "test"].drop_duplicates(["metric", "reason"]).itertuples():
+        context.record.add(Code.FIT_NOTE, f"test `{row.metric}` is empty: {row.reason}", goal.place)
+    tables = {"predictions": predictions, "scores": scores, "metrics": metrics.drop(columns="reason")}
+    tables |= {
+        "parameters": frames.parameters(data.grid, fits).drop(columns=["role", "member"]),
+        "comparisons": comparisons,
+        "seeds": scoring.seeds(),
+    }
+    tables["residuals"] = residuals.residuals(data.grid, fits)
+    details = frames.curves(data.grid, fits[-1].models) | {
+        "autocorrelations": residuals.autocorrelations(data.grid, fits),
+        "undefined": undefined,
+        "parameters": frames.parameters(data.grid, fits[-1:]),
+    }
+    return GoalResult(
+        goal,
+        tables,
+        findings(goal, scoring, comparisons),
+        details,
+        keys=keys,
+        verdicts=list(checked_claims(goal, scoring)),
+        ranking=scoring.ranked([entrant.name for entrant in data.entrants], targets[0]),
+        rank_metric=scoring.rank_metric,
+    )
