@@ -128,7 +128,7 @@ def test_writers_that_share_a_folder_read_whole_entries_or_none(tmp_path):
 
 COMPILING = """
 import pathlib, sys, jax, numpy
-from epidsl.solvers.runtime import program
+from epidsl.solvers.runtime import jit_to_numpy
 
 events = []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
@@ -136,7 +136,7 @@ for damaged in (False, False, True, False):
     for entry in pathlib.Path(sys.argv[1]).iterdir() if damaged else ():
         entry.write_bytes(entry.read_bytes()[:50])
     jax.clear_caches(), events.clear()
-    assert program(lambda x: 2 * x)(numpy.ones(3)).sum() == 6
+    assert jit_to_numpy(lambda x: 2 * x)(numpy.ones(3)).sum() == 6
     print("/jax/compilation_cache/cache_hits" in events)
 """
 

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from epidsl.cli import Status
 from epidsl.cli.streams import Outlet
+from epidsl.common.process import dedicate_to_commands
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -24,10 +25,7 @@ def script() -> NoReturn:
     """Works on a second thread, since a compiled loop cannot be interrupted but the thread that waits for it can."""
     # Starting up makes many objects and little garbage: at the usual threshold, collection slows a `check` down.
     gc.set_threshold(100_000)
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if not any("gpu" in argument for argument in sys.argv):
-        os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    dedicate_to_commands()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output, errors = Outlet("stdout"), Outlet("stderr")
     # The progress bar puts a stream of its own in `sys.stderr`.
@@ -48,5 +46,9 @@ def script() -> NoReturn:
         print(f"epidsl: cannot write to standard output: {output.error.strerror}", file=messages)
         status = Status.FAULT if status in (Status.DONE, Status.NO) else status
     messages.flush()
-    # A normal exit would wait for that thread, and spend time unloading libraries.
-    os._exit(status)
+    if status == Status.INTERRUPTED:
+        # A normal exit would wait for the thread that is still working.
+        os._exit(status)
+    # Otherwise Python spends its last moments searching the libraries' objects for garbage.
+    gc.freeze()
+    sys.exit(status)

@@ -12,6 +12,7 @@ from epidsl.cli import Status, WrongUsage, assignments, show
 from epidsl.cli.options import Allow, Repeatable
 from epidsl.common.device import Device
 from epidsl.common.diagnostics import SpecError
+from epidsl.common.process import allow_gpu
 from epidsl.language.access import real
 from epidsl.language.load import load
 from epidsl.storage import outputs, run_folder
@@ -57,6 +58,8 @@ def run(
     device
         Where networks are trained.
     """
+    if device == "gpu":
+        allow_gpu()
     overrides = assignments(set, "--set")
     checked = load(spec, overrides, allow or ())
     try:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
-from threading import Condition, Thread
+from threading import Condition, Lock, Thread
 from typing import Any, TypeVar
 
 A = TypeVar("A")
@@ -74,7 +74,7 @@ def cores() -> int:
 
 @contextmanager
 def threads(count: int) -> Iterator[None]:
-    """Inside, `spread` uses `count` threads, the caller's among them."""
+    """Inside, `parallel_map` uses `count` threads, the caller's among them."""
     team = _Team()
     token = _team.set(team)
     helpers = [Thread(target=team.work, daemon=True) for _ in range(count - 1)]
@@ -112,3 +112,23 @@ def parallel_map(work: Callable[[A], B], items: Iterable[A]) -> list[B]:
     if not batch.settled:
         raise InterruptedError("the run was stopped")
     return [batch.results[number] for number in range(len(tasks))]
+
+
+class SharedContext:
+    """A change to the whole process that holds while any thread is inside: the first in makes it, and the last out undoes it."""
+
+    def __init__(self, change: Callable[[], AbstractContextManager[None]]) -> None:
+        self._change, self._undo = change, ExitStack()
+        self._inside, self._lock = 0, Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._inside == 0:
+                self._undo.enter_context(self._change())
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if self._inside == 0:
+                self._undo.close()

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from epidsl import __version__
+from epidsl.common.plugins import installed_plugins
 
 _NUMERICAL = ("jax", "jaxlib", "numpy", "optax", "pandas", "pyvrp", "scikit-learn", "scipy", "statsmodels")
 _READERS = ("chardet", "epiweeks", "google-re2", "pyarrow", "python-calamine")
@@ -18,13 +19,16 @@ _LIBRARIES = sorted((*_NUMERICAL, *_READERS))
 
 @cache
 def versions() -> dict[str, str]:
-    return {"epidsl": __version__, "python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    libraries = {name: version(name) for name in _LIBRARIES}
+    plugins = {plugin.name: plugin.version for plugin in installed_plugins()}
+    return {"epidsl": __version__, "python": platform.python_version()} | libraries | plugins
 
 
 @cache
 def build_digest() -> str:
-    """Changes with any version, and with any edit to epidsl's own source."""
+    """Changes with any version, and with any edit to the source of epidsl or of a plug-in."""
     digest = hashlib.blake2b(repr((versions(), platform.machine())).encode(), digest_size=16)
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+    own = sorted(Path(__file__).parents[1].rglob("*.py"))
+    for path in (*own, *(path for plugin in installed_plugins() for path in plugin.source_files())):
         digest.update(path.read_bytes())
     return digest.hexdigest()

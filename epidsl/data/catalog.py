@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +12,6 @@ from threading import RLock
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from epidsl.common import limits
 from epidsl.common.diagnostics import Code, DiagnosticLog, fault, listing, suggest
@@ -51,7 +49,6 @@ class Tables:
 
         A step that names one of the `optional` columns finds it empty, if the table lacks it.
         """
-        _spare_address_space()
         spec = replace(spec, access=spec.access.with_typed(replaced.values()))
         self._spec, self._record = spec, record
         self._replaced, self._optional = replaced, optional
@@ -244,15 +241,6 @@ def _renewable_reads(node: Node, name: str) -> set[ir.Read]:
 def _written(column: ir.Cells) -> pd.Series:
     values = [pd.Timestamp(value.text) if isinstance(value, Date) else value for value in column.value]
     return cells.normalized(pd.Series([None if value == "" else value for value in values], dtype=object))
-
-
-def _spare_address_space() -> None:
-    """Arrow's own allocator is quicker, but reserves a gigabyte at a time, which counts against `ulimit -v`."""
-    if sys.platform == "linux":
-        import resource
-
-        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
-            pa.set_memory_pool(pa.system_memory_pool())
 
 
 @contextmanager

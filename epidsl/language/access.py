@@ -23,6 +23,11 @@ def real(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(path))
 
 
+def work_tree(folder: Path) -> Path | None:
+    """The root of the git checkout that holds a folder."""
+    return next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), None)
+
+
 @dataclass(frozen=True)
 class Access:
     roots: tuple[Path, ...] = ()
@@ -34,10 +39,9 @@ class Access:
     def around(cls, spec: Path, allow: Paths = ()) -> Access:
         """The spec's folder, its git work tree, the working folder, `allow` and `EPIDSL_ALLOW`."""
         folder = real(spec.parent)
-        work_tree = next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), folder)
         allowed = [real(os.path.expanduser(path)) for path in (*allow, *os.getenv(ALLOW_VARIABLE, "").split(os.pathsep)) if path]
         # The spec's own name is left unresolved: it may be hidden, but as a link it could lead to any file.
-        return cls((folder, folder / spec.name, work_tree, real("."), *allowed))
+        return cls((folder, folder / spec.name, work_tree(folder) or folder, real("."), *allowed))
 
     def with_typed(self, paths: Paths) -> Access:
         """Also the files that these paths or patterns name, since the person typed them."""

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from epidsl.common import limits
-from epidsl.common.diagnostics import Code, SpecError, fault, listing
+from epidsl.common.diagnostics import Code, SpecError, fault, listing, suggest
 from epidsl.common.text import decode
 from epidsl.language.access import Paths
 from epidsl.language.check import Checked, check_spec
+from epidsl.language.check.scope import Reader
+from epidsl.language.ir.spec import Spec
+from epidsl.language.plugins import require_sound_plugins
 
 
 def require_spec_size(size: int) -> None:
@@ -42,13 +45,27 @@ def read_encoded(path: Path) -> tuple[str, str]:
         ) from None
 
 
-def check_file(path: Path, overrides: Mapping[str, str] | None = None, allow: Paths = ()) -> Checked:
-    return check_spec(path, read_spec, overrides, allow)
+def check_file(path: Path, overrides: Mapping[str, str] | None = None, allow: Paths = (), read: Reader = read_spec) -> Checked:
+    """A spec with every error and warning that can be found without its data."""
+    require_sound_plugins()
+    return check_spec(path, read, overrides, allow)
 
 
 def load(path: Path, overrides: Mapping[str, str] | None = None, allow: Paths = ()) -> Checked:
     """A spec without errors; its diagnostics are warnings."""
-    checked = check_file(path, overrides, allow)
+    return without_errors(check_file(path, overrides, allow))
+
+
+def without_errors(checked: Checked) -> Checked:
     if checked.errors:
         raise SpecError(*checked.diagnostics)
     return checked
+
+
+def require_goals(spec: Spec, names: Sequence[str] = ()) -> None:
+    """The spec must have each of the named goals, or with none named, some goal to run."""
+    for name in names:
+        if name not in spec.goals:
+            raise fault(Code.UNKNOWN_NAME, f"{spec.path} has no goal `{name}`", None, suggest(name, spec.goals))
+    if not spec.goals_to_run(list(names)):
+        raise fault(Code.MISSING_SETTING, f"{spec.path} has no goal to run", None, "add one, such as `goal g = forecast(..)`")

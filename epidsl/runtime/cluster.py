@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from epidsl.common.device import Device
 from epidsl.common.diagnostics import Code, fault
+from epidsl.common.process import dedicated, ignore_harmless_warnings
 from epidsl.common.versions import build_digest
 from epidsl.runtime.jobs import Job, Outcome, Progress, Runner
 
@@ -22,11 +24,15 @@ _BATCHES_A_THREAD = 4
 _MOST_CELLS_A_BATCH = 2 * 10**6
 
 
-def _run_batch(jobs: list[Job], cache: bool, on: Device, build: str) -> list[dict[str, Outcome]]:
+def _run_batch(jobs: list[Job], cache: bool, on: Device, build: str, caller: int) -> list[dict[str, Outcome]]:
     if build != build_digest():
         hint = "install the same versions everywhere, or results could differ from a local run's"
         raise fault(Code.SYSTEM, "a worker has another version of epidsl or of one of its libraries", None, hint)
-    threadpool_limits(1)
+    # A cluster's workers may be threads of the caller's own process.
+    if os.getpid() != caller:
+        dedicated.set()
+        ignore_harmless_warnings()
+        threadpool_limits(1)
     return [job.run(cache, on) for job in jobs]
 
 
@@ -65,7 +71,9 @@ class _ClusterRunner(Runner):
                         self.progress.advance()
 
         for first, batch in self._batches(jobs):
-            running[self.client.submit(_run_batch, batch, self.cache, self.device, build_digest(), pure=False)] = first
+            running[self.client.submit(_run_batch, batch, self.cache, self.device, build_digest(), os.getpid(), pure=False)] = (
+                first
+            )
             while len(running) >= 2 * self._threads():
                 collect()
         while running:

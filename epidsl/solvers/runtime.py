@@ -13,13 +13,13 @@ import numpy as np
 from epidsl.common.arrays import Array
 from epidsl.common.device import device
 from epidsl.common.diagnostics import Code, fault
+from epidsl.common.process import dedicated
 from epidsl.common.threads import parallel_map
-from epidsl.solvers.compiled import keep_compiled_programs
+from epidsl.solvers.compiled import keeping_compiled_programs
 
-# Fits are spread over threads, so each one runs where it is called.
-jax.config.update("jax_cpu_enable_async_dispatch", False)
-
-keep_compiled_programs()
+if dedicated.is_set():
+    # Fits are spread over threads, so each one is best run where it is called. JAX has this option only for a whole process.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 _GPU_BATCH = 256
 # The older emitters compile in about half the time, and their loops are no slower.
@@ -35,7 +35,7 @@ def float64() -> Iterator[None]:
         chosen = jax.devices(device.get())[0]
     except RuntimeError:
         raise fault(Code.SYSTEM, "JAX finds no GPU", None, 'install "jax[cuda13]", or leave out `--device gpu`') from None
-    with jax.enable_x64(True), jax.default_device(chosen):
+    with jax.enable_x64(True), jax.default_device(chosen), keeping_compiled_programs():
         yield
 
 

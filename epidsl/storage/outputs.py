@@ -20,9 +20,10 @@ from epidsl.common.diagnostics import Code, Diagnostic, SpecError, fault, listin
 from epidsl.language.access import real
 from epidsl.language.ir.spec import Spec
 from epidsl.language.ir.tables import FilePath
+from epidsl.storage.manifest import FORMAT as FORMAT
+from epidsl.storage.manifest import MANIFEST as MANIFEST
+from epidsl.storage.manifest import manifest_digest
 
-FORMAT = "epidsl run"
-MANIFEST = "manifest.json"
 _LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db", "desktop.ini"}
 # A manifest's time is cut to the second, and some file systems keep times to two.
 _CLOCK_SLACK = 3
@@ -51,11 +52,6 @@ def system_errors(out: Path) -> Iterator[None]:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def manifest_digest(manifest: Mapping[str, Any]) -> str:
-    """Of all its entries but the one that holds this digest."""
-    return hashlib.sha256(json.dumps({key: manifest[key] for key in manifest if key != "checksum"}).encode()).hexdigest()
 
 
 def require_room_for(spec: Spec, out: Path, goals: Collection[str] = (), new_data: Iterable[Path] = ()) -> None:

@@ -1,29 +1,47 @@
-"""Reads a spec, and the files that it uses, from the working tree or from a git revision."""
+"""Specs in git: reads one from a revision, and says which commit one is at."""
 
 from __future__ import annotations
 
 import os
 import subprocess
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from shutil import which
 
 from epidsl.common.diagnostics import Code, SpecError, fault
-from epidsl.language.access import Paths
-from epidsl.language.check import check_spec
+from epidsl.common.text import decode
+from epidsl.language.access import Paths, real, work_tree
 from epidsl.language.ir.spec import Spec
-from epidsl.language.load import decode_spec, load, require_spec_size
+from epidsl.language.load import check_file, decode_spec, load, require_spec_size
 
 
-def spec_at(place: str, allow: Paths = ()) -> Spec:
+def spec_at(place: str, allow: Paths = (), overrides: Mapping[str, str] | None = None) -> Spec:
     """`place` is a path, or `REV:path`."""
     revision, colon, path = place.partition(":")
     if not colon or os.path.lexists(place) or Path(place).is_absolute():
-        return load(Path(place), allow=allow).spec
+        return load(Path(place), overrides, allow).spec
     stored = _Revision(revision)
-    checked = check_spec(stored.locate(path), stored.read, allow=allow)
+    checked = check_file(stored.locate(path), overrides, allow, stored.read)
     if checked.errors:
         raise SpecError(*(replace(d, span=d.span and replace(d.span, file=f"{revision}:{d.span.file}")) for d in checked.errors))
     return checked.spec
+
+
+def checkout_of(spec: Spec) -> dict[str, object] | None:
+    """The commit that a spec's checkout is at, and those of its files that differ from it. None outside a checkout."""
+    root = work_tree(real(spec.path.parent))
+    commit = _git("-C", str(root), "rev-parse", "--verify", "HEAD") if root and which("git") else None
+    if not (root and commit):
+        return None
+    # `git status` would run the filters and monitors that the checkout's own settings name, so the texts are compared here.
+    edited = []
+    for file, text in spec.texts.items():
+        name = Path(os.path.relpath(real(file), root)).as_posix()
+        committed = decode(_git("-C", str(root), "cat-file", "blob", f"HEAD:{name}") or b"")
+        if committed is None or committed[0].splitlines() != text.splitlines():
+            edited.append(name)
+    return {"commit": commit.decode().strip(), "uncommitted": bool(edited), "edited": edited}
 
 
 class _Revision:

@@ -1,6 +1,8 @@
 """The whole vocabulary as frozen pydantic nodes, with defaults, limits and the words that document them."""
 
-# Operations are found as subclasses, so every module that defines one is imported here.
-from epidsl.language.ir import goals, inputs, models, optimize, route, survey, tables, training, transforms, warp
+import pkgutil
+from importlib import import_module
 
-__all__ = ["goals", "inputs", "models", "optimize", "route", "survey", "tables", "training", "transforms", "warp"]
+# Operations are found as subclasses of `Node`, so every module here is imported.
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

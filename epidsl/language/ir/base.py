@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
 from pydantic_core import core_schema
 
 from epidsl.common.diagnostics import Code, Span
+from epidsl.common.plugins import import_plugins
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Positive = Annotated[float, Field(gt=0)]
@@ -129,7 +130,10 @@ class Node(BaseModel):
     @cached_property
     def digest(self) -> str:
         """A hash of the meaning, the same in every process."""
-        meaning = (type(self).__name__, *(_mapped(value, lambda node: node.digest) for value in self.settings().values()))
+        kind = type(self)
+        # A plug-in's class may have the name of any other.
+        name = kind.__name__ if kind.__module__.startswith("epidsl.") else f"{kind.__module__}.{kind.__name__}"
+        meaning = (name, *(_mapped(value, lambda node: node.digest) for value in self.settings().values()))
         return hashlib.blake2b(repr(meaning).encode(), digest_size=16).hexdigest()
 
     @cached_property
@@ -185,5 +189,6 @@ def subclasses(kind: type[N]) -> Iterator[type[N]]:
 
 @cache
 def operations(kind: type[N]) -> dict[str, type[N]]:
-    """The operations of a kind, by the name that a spec calls."""
+    """The operations of a kind, by the name that a spec calls. Those of plug-ins are among them."""
+    import_plugins()
     return {node.op: node for node in subclasses(kind) if node.op}
