@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -36,7 +37,8 @@ class Calendar(ABC):
         """The usual distance between positions."""
 
     @abstractmethod
-    def positions(self, index: Array) -> Array: ...
+    def positions(self, index: Array) -> Array:
+        """The position by which each step is dated."""
 
     @abstractmethod
     def floor(self, positions: Array) -> Array:
@@ -45,6 +47,24 @@ class Calendar(ABC):
     @abstractmethod
     def _ends(self, index: int) -> tuple[int, int]:
         """The earliest and latest position by which a step may be over: a date may name a week's start or its end."""
+
+    def position_of(self, step: int) -> int:
+        return int(self.positions(np.asarray(step, np.int64)))
+
+    def step_at(self, position: int) -> int:
+        """The last step at or before one position."""
+        return int(self.floor(np.asarray(position, np.int64)))
+
+    def end_of(self, step: int) -> int:
+        """The earliest position by which a step may be over."""
+        return self._ends(step)[0]
+
+    def holding(self, positions: Array) -> Array:
+        """The step that each position falls in, such as the week of a day. Where that is in doubt, the later step."""
+        places, steps = np.unique(positions, return_inverse=True)
+        floors = self.floor(places)
+        ends = np.array([self.end_of(step) for step in floors.tolist()], np.int64)
+        return (floors + (places >= ends))[steps]
 
     @property
     def stride(self) -> float:
@@ -62,11 +82,12 @@ class Calendar(ABC):
         steps = 365.25 * DAY / self.length
         return round(steps) if steps > 1.5 and self.length >= WEEK and abs(steps - round(steps)) < 0.25 else None
 
-    def times(self, index: Array) -> Array:
+    def times(self, index: Array | Sequence[int]) -> Array:
         positions = self.positions(np.asarray(index, np.int64))
         return positions.astype("datetime64[s]").astype("datetime64[us]") if self.dated else positions
 
-    def format(self, index: Array) -> Array:
+    def format(self, index: Array | Sequence[int]) -> Array:
+        """Each step as it is written: 2020-03 for a month."""
         steps, places = np.unique(np.asarray(index, np.int64), return_inverse=True)
         return np.asarray(self._texts(self.times(steps)).astype(object)[places], object)
 
@@ -87,7 +108,7 @@ class Calendar(ABC):
             raise fault(Code.BAD_TIME, f"this table's times are dates, but {time} is not a year", span, "write 2020 or 2020-03")
         if abs(start) > 2**53:
             raise fault(Code.BAD_TIME, f"{time} is too large to be a time", span)
-        return int(self.floor(np.int64(over - 1))) if end else int(self.floor(np.int64(start - 1))) + 1
+        return self.step_at(over - 1) if end else self.step_at(start - 1) + 1
 
     def phase(self, index: Array, period: int) -> Array:
         """Each step's position in the seasonal cycle, from 0 up to 1."""
@@ -108,7 +129,7 @@ class Calendar(ABC):
                 raise ValueError("one table's times are dates, and the other's are whole numbers")
             year = np.datetime64(over, "s").astype("datetime64[Y]").astype(np.int64) + 1970
             over = literal_bounds(over)[0] if self.dated else int(year)
-        step = int(self.floor(np.int64(over)))
+        step = self.step_at(over)
         while self._ends(step)[1] > over:
             step -= 1
         return step
@@ -147,7 +168,7 @@ class Even(Calendar):
         return super()._texts(times)
 
     def _ends(self, index: int) -> tuple[int, int]:
-        start = int(self.positions(index))
+        start = self.position_of(index)
         early, late = start + min(self.size, DAY if self.dated else 1), start + self.size
         if self.dated and self.size == WEEK:
             return {MONDAY: (late, late), SATURDAY: (early, early)}.get(self.offset, (early, late))
@@ -171,7 +192,7 @@ class Monthly(Calendar):
     def length(self) -> float:
         return self.size * 365.25 * DAY / 12
 
-    def _month(self, index: Array) -> Array:
+    def _month(self, index: Array | int) -> Array:
         return np.asarray(index * self.size + self.offset).astype("datetime64[M]")
 
     def positions(self, index: Array) -> Array:
@@ -234,7 +255,7 @@ class Workdays(Calendar):
         return weeks * len(self.weekdays) + np.searchsorted(self.weekdays, within // DAY, "right") - 1
 
     def _ends(self, index: int) -> tuple[int, int]:
-        end = int(self.positions(index)) + DAY
+        end = self.position_of(index) + DAY
         return end, end
 
 
@@ -276,7 +297,7 @@ class Irregular(Calendar):
         return Even(self._grain, 0, self.dated)._texts(times)
 
     def _ends(self, index: int) -> tuple[int, int]:
-        end = int(self.positions(index)) + self._grain
+        end = self.position_of(index) + self._grain
         return end, end
 
 

@@ -97,7 +97,7 @@ def month_number(name: str) -> float:
     return _MONTHS.get(name.casefold().rstrip("."), np.nan)
 
 
-def assemble(year: Array, month: Array, day: Array) -> Array:
+def assemble(year: Array, month: Array | int, day: Array | int) -> Array:
     """NaT wherever the three do not make a date."""
     valid = (year >= 1) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     valid &= (year == np.floor(year)) & (month == np.floor(month)) & (day == np.floor(day))
@@ -262,5 +262,6 @@ def literal_bounds(time: int | str) -> tuple[int, int]:
     return int(seconds(start)), int(seconds(start + 1))
 
 
-def seconds(dates: Array) -> Array:
-    return dates.astype("datetime64[s]").astype(np.int64)
+def seconds(dates: Array | np.datetime64) -> Array:
+    """Dates as positions: the seconds since 1970."""
+    return np.asarray(dates).astype("datetime64[s]").astype(np.int64)

@@ -2,7 +2,7 @@
 
 from epidsl.calendars.base import Calendar
 from epidsl.data.catalog import NeedsResults, Tables
-from epidsl.data.table import Layout, Table
+from epidsl.data.table import AsOf, Layout, Table
 from epidsl.data.writing import write_csv
 
-__all__ = ["Calendar", "Layout", "NeedsResults", "Table", "Tables", "write_csv"]
+__all__ = ["AsOf", "Calendar", "Layout", "NeedsResults", "Table", "Tables", "write_csv"]

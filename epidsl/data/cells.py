@@ -77,7 +77,7 @@ def distinct(values: pd.Series) -> tuple[Array, pa.Array]:
     return codes, arrow_text(pd.Series(texts))
 
 
-def spread_out(parsed: Array, codes: Array, missing: object = np.nan) -> Array:
+def for_each_cell(parsed: Array, codes: Array, missing: object = np.nan) -> Array:
     return np.append(parsed, np.array(missing, parsed.dtype))[codes]
 
 
@@ -109,7 +109,7 @@ def as_text(values: pd.Series) -> pd.Series:
 
 
 def _stray(texts: pa.Array, codes: Array, unread: Array) -> Array:
-    return spread_out(unread & ~mask(pc.is_in(texts, pa.array(MISSING_TEXTS))), codes, False)
+    return for_each_cell(unread & ~mask(pc.is_in(texts, pa.array(MISSING_TEXTS))), codes, False)
 
 
 def as_numbers(values: pd.Series, subject: Subject) -> Array:
@@ -122,7 +122,7 @@ def as_numbers(values: pd.Series, subject: Subject) -> Array:
     if (stray := _stray(texts, codes, np.isnan(numbers))).any():
         hint = _stray_text_hint(values[stray].unique(), np.isnan(numbers).all(), subject)
         raise subject.refuse(Code.STRAY_TEXT, f"has text where numbers are needed: {subject.cells(values, stray)}", hint)
-    return spread_out(numbers, codes)
+    return for_each_cell(numbers, codes)
 
 
 def _stray_text_hint(strays: Sequence[str], only_text: bool, subject: Subject) -> str:
@@ -142,7 +142,7 @@ def as_flags(values: pd.Series, subject: Subject) -> Array:
     if kind_of(values) == "text":
         codes, texts = distinct(values)
         known = np.array([_FLAG_TEXTS.get(text.casefold(), np.nan) for text in texts.to_pylist()], float)
-        flags, stray = spread_out(known, codes), _stray(texts, codes, np.isnan(known))
+        flags, stray = for_each_cell(known, codes), _stray(texts, codes, np.isnan(known))
     else:
         flags = as_numbers(values, subject)
         stray = (flags != 0) & (flags != 1) & ~np.isnan(flags)
@@ -171,7 +171,7 @@ def as_dates(values: pd.Series, subject: Subject) -> Array:
         if values[stray].str.fullmatch(r"\d{5}(\.\d+)?").all():
             hint = f"if they are Excel's day numbers, write `date({subject.written})`"
         raise subject.refuse(Code.BAD_TIME, f"has cells that are not dates: {subject.cells(values, stray)}", hint)
-    return spread_out(dates, codes, "NaT")
+    return for_each_cell(dates, codes, "NaT")
 
 
 def mostly_numbers(values: pd.Series) -> bool:
@@ -191,7 +191,7 @@ def settled(texts: pd.Series) -> pd.Series:
     """Numbers, if every cell reads back as typed; otherwise still text."""
     codes, cells = distinct(texts)
     numbers = plain_numbers(cells)
-    return pd.Series(spread_out(numbers, codes)) if mask(pc.equal(number_text(numbers), cells)).all() else texts
+    return pd.Series(for_each_cell(numbers, codes)) if mask(pc.equal(number_text(numbers), cells)).all() else texts
 
 
 def end_to_end(parts: Sequence[pd.Series]) -> pd.Series:

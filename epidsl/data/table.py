@@ -4,21 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from epidsl.calendars.base import Calendar, Irregular
+from epidsl.common import limits
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, DiagnosticLog, Span, fault, suggest
 from epidsl.common.threads import parallel_map
 from epidsl.data.cells import Subject, group_numbers, key_texts, normalized, text_column
 from epidsl.data.expressions.evaluation import Evaluator
 from epidsl.data.expressions.weeks import DateParts
-from epidsl.data.steps.panel import Panel
+from epidsl.data.panel import Panel
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Column, ColumnRange, Expr
+
+AsOf: TypeAlias = int | pd.Timestamp
+"""The time of a forecast's origin, which decides the versions of revised data that it sees."""
+
+
+def require_room(rows: float, columns: int, span: Span | None, hint: str | None = None) -> None:
+    """Refuses a table of this size if it would be past the limit."""
+    limits.require_within(float(rows) * max(columns, 1), limits.TABLE_CELLS, "cells in a table", span, hint)
+
+
+class VersionSpan(NamedTuple):
+    """The earliest origins that see the first and the newest version of revised data."""
+
+    first: AsOf
+    newest: AsOf
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +50,19 @@ class Layout:
     series: Array
     """Each row's series, as a row of `key_frame`."""
     key_frame: pd.DataFrame
+    labels: tuple[str, ...] = ()
+    """What readers call each series, if the spec gives a `label`. No two are the same."""
 
     def only(self, rows: Array) -> Layout:
+        """The layout of the rows at these positions, without the series that have none left."""
         left, series = np.unique(self.series[rows], return_inverse=True)
         calendar, index = self.calendar, self.index[rows]
         if isinstance(calendar, Irregular) and len(index):
             steps, index = np.unique(index, return_inverse=True)
             calendar = replace(calendar, known=calendar.positions(steps))
         key_frame = self.key_frame.iloc[left].reset_index(drop=True) if self.keys else self.key_frame
-        return replace(self, calendar=calendar, index=index, series=series, key_frame=key_frame)
+        labels = tuple(self.labels[one] for one in left) if self.labels else ()
+        return replace(self, calendar=calendar, index=index, series=series, key_frame=key_frame, labels=labels)
 
     def time_column(self) -> pd.Series:
         return normalized(pd.Series(self.calendar.times(self.index)))
@@ -72,6 +92,8 @@ class Table:
     """The keys that look like others, but that an earlier step says differ."""
     unfiltered: Table | None = None
     """The table before its first `filter`, where a total still adds up."""
+    versions: VersionSpan | None = None
+    """Present once the rows have been through `reports`, or `series` with a `version`."""
 
     @classmethod
     def of(cls, columns: Mapping[str, pd.Series], length: int, record: DiagnosticLog) -> Table:
@@ -82,15 +104,18 @@ class Table:
         return len(self.rows)
 
     def but(self, **changes: Any) -> Table:
+        """A copy with other values for some fields."""
         return replace(self, **changes)
 
     def anew(self, columns: Mapping[str, pd.Series], length: int) -> Table:
         """A table of other rows made from this one, which keeps what is known of its columns."""
         parts = {name: parts for name, parts in self.date_parts.items() if name in columns}
         panel = self.panel and Panel.unaligned(length)
-        return Table.of(columns, length, self.record).but(panel=panel, date_parts=parts, told_apart=self.told_apart)
+        table = Table.of(columns, length, self.record)
+        return table.but(panel=panel, date_parts=parts, told_apart=self.told_apart, versions=self.versions)
 
     def on(self, layout: Layout) -> Table:
+        """The same rows, as the series that a layout describes."""
         return self.but(layout=layout, panel=Panel(layout.series, layout.index, layout.key_frame, layout.calendar))
 
     def only(self, rows: Array) -> Table:
@@ -170,6 +195,7 @@ class Table:
         return groups, pd.DataFrame(keys, index=pd.RangeIndex(len(firsts) if columns else 1))
 
     def written(self) -> pd.DataFrame:
+        """The frame, with a series' times as its calendar writes them: 2020-03 for a month."""
         if self.layout is None or not self.layout.calendar.dated:
             return self.frame
         return self.with_columns({self.layout.time: text_column(self.layout.calendar.format(self.layout.index))}).frame

@@ -8,10 +8,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from epidsl.calendars.base import Calendar
 from epidsl.calendars.dates import DATES, DAY, from_digits, literal_bounds, seconds
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code
 from epidsl.data.cells import Subject, as_times
+from epidsl.data.table import AsOf
 from epidsl.language.ir import tables as ir
 
 
@@ -30,6 +32,19 @@ def time_positions(values: pd.Series, subject: Subject, digits_are_dates: bool =
         message = f"must hold dates or whole numbers, not {subject.cells(values, broken)}"
         raise subject.refuse(Code.BAD_TIME, message, "build a date with `date(year, month)`")
     return times.astype(np.int64), False
+
+
+def origin_position(calendar: Calendar, as_of: AsOf) -> int:
+    """An origin as a position on a calendar. Among dates a year means its end, and among years a date the last whole one."""
+    if isinstance(as_of, pd.Timestamp | np.datetime64):
+        return int(seconds(pd.Timestamp(as_of).to_datetime64())) if calendar.dated else int(pd.Timestamp(as_of).year) - 1
+    return literal_bounds(int(as_of))[1] - 1 if calendar.dated else int(as_of)
+
+
+def origin_at(calendar: Calendar, step: int) -> AsOf:
+    """The origin of a forecast made at one of a calendar's steps."""
+    position = calendar.position_of(step)
+    return pd.Timestamp(position, unit="s") if calendar.dated else position
 
 
 @dataclass(frozen=True)
@@ -69,7 +84,7 @@ class Times:
         return self.subject.cells(times, which[self.factorized[0]])
 
 
-def require_one_era(times: Times, step: ir.Series) -> None:
+def require_one_era(times: Times, step: ir.SeriesStep) -> None:
     """A year such as 2563 or 2002 among those of 2020 is no gap, and filling up to it would bury the data in empty rows."""
     known = times.known
     of_years = not times.dated and known[-1] < 10**4 and ((known >= 1900) & (known <= 2100)).any()
@@ -91,7 +106,8 @@ def require_one_era(times: Times, step: ir.Series) -> None:
         first, last = known[[0, -1]].astype("datetime64[s]").astype("datetime64[D]") if times.dated else known[[0, -1]]
         hint = "correct their year, which may be mistyped or of another era, or `filter` them out"
         if not far_future:
-            hint += f"; if they are right, say so with `span = {first}..{last}` and `gaps`"
+            hint += f"; if they are right, say so with `span = {first}..{last}`"
+            hint += " and `gaps`" if isinstance(step, ir.Series) else ""
         raise times.subject.refuse(Code.BAD_TIME, f"has times far from all the others: {times.cells(stray)}", hint)
 
 

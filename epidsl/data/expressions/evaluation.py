@@ -46,7 +46,7 @@ def _without_none(expr: Expr) -> Expr:
 @dataclass(frozen=True)
 class Evaluator:
     table: Table
-    needed: Array = None
+    needed: Array | None = None
     """In a branch of `if`, `case`, `and` or `or`, the rows that take it. No other row can cause an error or a warning."""
     floored: bool = False
     """Inside `max(.., 0)`, which shows that the spec expects negative values."""

@@ -88,7 +88,7 @@ def _number(on: Evaluator, call: Apply) -> pd.Series:
     if kind_of(values) != "text":
         return pd.Series(cells.as_numbers(values, on.subject(call.arguments[0])))
     codes, texts = cells.distinct(values)
-    numbers = cells.spread_out(cells.plain_numbers(pc.utf8_trim_whitespace(texts)), codes)
+    numbers = cells.for_each_cell(cells.plain_numbers(pc.utf8_trim_whitespace(texts)), codes)
     _note_lost(on, call, values, np.isnan(numbers), "found no number in")
     return pd.Series(numbers)
 
@@ -106,7 +106,7 @@ def _date(on: Evaluator, call: Apply) -> pd.Series:
     month = on.operand(call.arguments[1])
     if kind_of(month) == "text":
         codes, names = cells.distinct(month)
-        named = cells.spread_out(np.array([month_number(name) for name in names.to_pylist()], float), codes)
+        named = cells.for_each_cell(np.array([month_number(name) for name in names.to_pylist()], float), codes)
         others = cells.as_numbers(month.where(np.isnan(named)), on.subject(call.arguments[1]))
         month = pd.Series(np.fmin(named, others))
     parts = [cells.as_numbers(*first), cells.as_numbers(month, on.subject(call.arguments[1]))]
@@ -118,7 +118,7 @@ def _whole_date(on: Evaluator, call: Apply, values: pd.Series, subject: Subject)
     """Each cell by itself, since a spreadsheet may have turned only some of a column's dates into its day numbers."""
     if kind_of(values) == "text":
         codes, texts = cells.distinct(values)
-        numbers = cells.spread_out(cells.plain_numbers(texts), codes)
+        numbers = cells.for_each_cell(cells.plain_numbers(texts), codes)
     else:
         numbers = np.full(len(values), np.nan) if kind_of(values) == "dates" else cells.as_numbers(values, subject)
     written = cells.as_dates(values.where(np.isnan(numbers)), subject).astype("datetime64[D]").astype(DATES)
@@ -172,12 +172,17 @@ def _week_date(on: Evaluator, call: Apply) -> pd.Series:
             continue
         days[place] = found.startdate() if iso else found.enddate()
     hint = f"ISO and MMWR calendars have a week 53 in different years: is this `{'mmwrweek' if iso else 'isoweek'}`?"
-    return _valid(on, call, cells.spread_out(days, codes, "NaT"), [year, week], hint)
+    return _valid(on, call, cells.for_each_cell(days, codes, "NaT"), [year, week], hint)
 
 
 def _date_part(on: Evaluator, call: Apply) -> pd.Series:
     dates = pd.Series(on.dates(call.arguments[0])).dt
     return pd.Series(getattr(dates, call.function).to_numpy(float, na_value=np.nan))
+
+
+def _weekday(on: Evaluator, call: Apply) -> pd.Series:
+    from_monday = pd.Series(on.dates(call.arguments[0])).dt.day_of_week
+    return pd.Series(from_monday.to_numpy(float, na_value=np.nan) + 1)
 
 
 def _week_part(on: Evaluator, call: Apply) -> pd.Series:
@@ -191,6 +196,7 @@ ROW_FUNCTIONS: dict[str, Callable[[Evaluator, Apply], pd.Series]] = {
     **dict.fromkeys(("isoweek", "mmwrweek"), _week_date),
     **dict.fromkeys(("year", "month"), _date_part),
     **dict.fromkeys(("isoyear", "week", "mmwryear", "epiweek"), _week_part),
+    "weekday": _weekday,
     "round": _round,
     "is_missing": _is_missing,
     "extract": _extract,

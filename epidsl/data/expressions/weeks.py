@@ -63,8 +63,8 @@ def decoded(values: pd.Series, subject: Subject, function: str) -> tuple[Array, 
         # Up to week 12, codes such as 2021-05 have the form of months.
         dates = values.dropna().dt
         if not ((dates.day == 1).all() and dates.year.nunique() == 1):
-            year, week = SYSTEMS[function]
-            hint = f"for the week that a date is in, write `{function}({year}({subject.name}), {week}({subject.name}))`"
+            arguments = ", ".join(f"{part}({subject.name})" for part in SYSTEMS[function])
+            hint = f"for the week that a date is in, write `{function}({arguments})`"
             raise subject.refuse(Code.COLUMN_TYPE, 'holds dates, not weeks such as 202053 or "2020-W53"', hint)
         return values.dt.year.to_numpy(float, na_value=np.nan), values.dt.month.to_numpy(float, na_value=np.nan)
     codes, texts = cells.distinct(cells.as_text(values))
@@ -72,7 +72,7 @@ def decoded(values: pd.Series, subject: Subject, function: str) -> tuple[Array, 
     if kind_of(values) == "numbers" and any("." in text for text in written):
         raise subject.refuse(Code.BAD_TIME, "holds fractions, not weeks", 'write them as "2020-W53" or 202053')
     parts = np.array([_year_and_week(text) for text in written], float).reshape(-1, 2)
-    year, week = (cells.spread_out(part, codes) for part in parts.T)
+    year, week = (cells.for_each_cell(part, codes) for part in parts.T)
     if (stray := np.isnan(year) & (codes >= 0) & ~values.isin(cells.MISSING_TEXTS).to_numpy()).any():
         hint = f'write them as "2020-W53", or give the year and the week apart: `{function}(year, week)`'
         raise subject.refuse(Code.BAD_TIME, f"has cells that are not weeks: {subject.cells(values, stray)}", hint)

@@ -7,7 +7,7 @@ import numpy as np
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import counted
 from epidsl.data import cells
-from epidsl.data.reading.source import Source
+from epidsl.data.reading.grid import DataFile
 from epidsl.data.steps.totals import amounts_in
 from epidsl.data.table import Table
 from epidsl.language.ir.printing import name_text
@@ -19,9 +19,9 @@ _APART = 5
 """How many times as large a code must be as every real value of its sign."""
 
 
-def without_codes(table: Table, source: Source) -> Table:
+def without_codes(table: Table, file: DataFile) -> Table:
     """A code is missing, unless the spec deals with it, by testing for that number or comparing the column with 0."""
-    mentions = source.mentions
+    mentions = file.mentions
     keys = mentions.keys_among(list(table.frame.columns)) | mentions.times
     blanked = {}
     for name, values in table.frame.items():
@@ -34,12 +34,12 @@ def without_codes(table: Table, source: Source) -> Table:
             message = (
                 f"{code:.15g} in {counted(int((numbers == code).sum()), 'cell')} of `{name}` is a code, and was read as missing"
             )
-            source.warn(message, f"to confirm it, add `missing = [{code:.15g}]`; it is kept if the spec tests for that number")
+            file.warn(message, f"to confirm it, add `missing = [{code:.15g}]`; it is kept if the spec tests for that number")
             blanked[name] = values = values.mask(numbers == code)
-        if source.settings.decimal is None and _lost_thousands(numbers):
+        if file.settings.decimal is None and _lost_thousands(numbers):
             x = name_text(name)
             hint = f"if they are counts, add `derive({x} = if({x} < 10, round(1000 * {x}), {x}))`"
-            source.warn(f"`{name}` has hundreds beside numbers such as 1.25, which a spreadsheet makes of 1.250", hint)
+            file.warn(f"`{name}` has hundreds beside numbers such as 1.25, which a spreadsheet makes of 1.250", hint)
     return table.with_columns(blanked) if blanked else table
 
 

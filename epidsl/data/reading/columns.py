@@ -15,10 +15,10 @@ from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, listing
 from epidsl.common.threads import parallel_map
 from epidsl.data import cells
-from epidsl.data.cells import MISSING_TEXTS, mask, spread_out
+from epidsl.data.cells import MISSING_TEXTS, for_each_cell, mask
 from epidsl.data.reading import quick, timing
+from epidsl.data.reading.grid import DataFile
 from epidsl.data.reading.numerals import Numerals, unguarded
-from epidsl.data.reading.source import Source
 
 _GLANCE = 200
 _MARKERS = "missing-value markers read as missing"
@@ -33,22 +33,22 @@ class _Column:
 
     def without(self, unwanted: Array) -> _Column:
         places = np.where(unwanted, -1, np.cumsum(~unwanted) - 1)
-        return _Column(self.name, spread_out(places, self.codes, -1), self.texts.filter(~unwanted)) if unwanted.any() else self
+        return _Column(self.name, for_each_cell(places, self.codes, -1), self.texts.filter(~unwanted)) if unwanted.any() else self
 
     def as_text(self, texts: pa.Array) -> pd.Series:
         return cells.text_column(texts.cast(pa.large_string()).take(pa.array(self.codes, mask=self.codes < 0)))
 
 
 def typed(
-    raw: dict[str, pa.ChunkedArray], source: Source, delimiter: str | None = None, stored_numbers: Collection[str] = ()
+    raw: dict[str, pa.ChunkedArray], file: DataFile, delimiter: str | None = None, stored_numbers: Collection[str] = ()
 ) -> dict[str, pd.Series]:
     """Empties `raw` as it goes, so that a large file is not held twice."""
-    return _Typing(source, source.mentions.keys_among(list(raw)), delimiter, stored_numbers).columns(raw)
+    return _Typing(file, file.mentions.keys_among(list(raw)), delimiter, stored_numbers).columns(raw)
 
 
 class _Typing:
-    def __init__(self, source: Source, keys: Collection[str], delimiter: str | None, stored_numbers: Collection[str]) -> None:
-        self._source, self._settings, self._keys = source, source.settings, keys
+    def __init__(self, file: DataFile, keys: Collection[str], delimiter: str | None, stored_numbers: Collection[str]) -> None:
+        self._file, self._settings, self._keys = file, file.settings, keys
         self._delimiter, self._stored = delimiter, stored_numbers
         self._marks: set[str] = set()
         """The decimal marks that the file's columns prove."""
@@ -60,7 +60,7 @@ class _Typing:
         """For each column of dates in an unclear order, an example and what settles it."""
         self._dated: dict[str, bool] = {}
         """The columns read as dates, and whether all their years have two digits."""
-        missing = source.settings.missing
+        missing = file.settings.missing
         self._missing_texts = pa.array([item.strip() for item in missing if isinstance(item, str)], pa.string())
         self._missing_numbers = [
             *(item for item in missing if not isinstance(item, str)),
@@ -80,10 +80,10 @@ class _Typing:
             for remark in dict.fromkeys(remarks):
                 by_remark.setdefault(remark, []).append(f"`{name}`")
         for remark, names in by_remark.items():
-            self._source.note(f"{remark}, in {listing(names)}")
+            self._file.note(f"{remark}, in {listing(names)}")
         for name in (name for name in columns if name in self._doubts):
             example, hint = self._doubts[name]
-            self._source.warn(f'dates whose order is unclear, as in "{example}", were kept as text, in `{name}`', hint)
+            self._file.warn(f'dates whose order is unclear, as in "{example}", were kept as text, in `{name}`', hint)
         return columns
 
     def _remark(self, remark: str, name: str) -> None:
@@ -99,7 +99,7 @@ class _Typing:
             column = column.without(listed)
         present = column.without(mask(pc.is_in(column.texts, pa.array(MISSING_TEXTS))))
         if not len(present.texts):
-            wanted = name in self._keys or self._source.mentions.texts.intersection(column.texts.to_pylist())
+            wanted = name in self._keys or self._file.mentions.texts.intersection(column.texts.to_pylist())
             return column.as_text(column.texts) if wanted and len(column.texts) else pd.Series(np.full(len(raw), np.nan))
         for attempt in (self._flags, self._dates):
             if (values := attempt(present)) is not None:
@@ -120,9 +120,9 @@ class _Typing:
         markers = pa.array([*MISSING_TEXTS, *self._missing_texts.to_pylist()])
         glance = quick.glance_at(raw, _GLANCE)
         glance = glance.filter(pc.invert(pc.is_in(glance, markers)))
-        if not len(glance) or timing.fits_pattern(glance[0].as_py(), self._source):
+        if not len(glance) or timing.fits_pattern(glance[0].as_py(), self._file):
             return None
-        key = name in self._keys or self._source.mentions.identifies_rows(name)
+        key = name in self._keys or self._file.mentions.identifies_rows(name)
         if quick.all_match(glance, r"-?\d+" if key else r"-?\d+([.,]\d+)?([eE][+-]?\d+)?"):
             mark = quick.proven_mark(glance)
             if mark and self._settings.decimal not in (None, mark):
@@ -160,10 +160,10 @@ class _Typing:
         words = [text.lower() for text in column.texts[:7].to_pylist()]
         if len(words) > 6 or not set(words) <= {"true", "false"}:
             return None
-        return cells.flag_column(spread_out(np.array([word == "true" for word in words], float), column.codes))
+        return cells.flag_column(for_each_cell(np.array([word == "true" for word in words], float), column.codes))
 
     def _dates(self, column: _Column) -> pd.Series | None:
-        if (parsed := timing.dates_in(column.texts, column.name, self._source)) is None:
+        if (parsed := timing.dates_in(column.texts, column.name, self._file)) is None:
             return None
         if parsed.doubt:
             self._doubts[column.name] = parsed.doubt, parsed.hint
@@ -173,7 +173,7 @@ class _Typing:
             self._remark(f"dates read with {' and '.join(parsed.remarks)}", column.name)
         if (unread := np.isnat(parsed.values)).any():
             return column.as_text(pc.if_else(pa.array(unread), column.texts, pa.array(iso_text(parsed.values), pa.string())))
-        return pd.Series(spread_out(parsed.values, column.codes, "NaT"), copy=False)
+        return pd.Series(for_each_cell(parsed.values, column.codes, "NaT"), copy=False)
 
     def _births(self, columns: dict[str, pd.Series]) -> dict[str, pd.Series]:
         """The columns of two-digit years whose century the file's other dates correct."""
@@ -194,13 +194,13 @@ class _Typing:
         dates = parse_dates(pa.array(headings.values(), pa.string()), rewritten=True).values
         if 1 < len(dates) == len(np.unique(dates)):
             names = dict(zip(headings, iso_text(dates).tolist(), strict=True))
-            self._source.note(f"{len(names):,} columns named by dates now have names such as `{next(iter(names.values()))}`")
+            self._file.note(f"{len(names):,} columns named by dates now have names such as `{next(iter(names.values()))}`")
             return {names.get(name, name): values for name, values in columns.items()}
         has_dates = self._dated or any(cells.kind_of(values) == "dates" for values in columns.values())
         if not has_dates and any(len(values) for values in columns.values()):
             hint = 'write it as strftime does: "%d/%m/%Y" for 31/12/2020'
             hint = next((self._doubts[name][1] or hint for name in columns if name in self._doubts), hint)
-            raise self._source.refuse(f'no column fits `dates = "{pattern}"`', hint, "dates", Code.BAD_TIME)
+            raise self._file.refuse(f'no column fits `dates = "{pattern}"`', hint, "dates", Code.BAD_TIME)
         return columns
 
     def _numbers(self, column: _Column, numerals: Numerals) -> pd.Series:
@@ -213,7 +213,7 @@ class _Typing:
         plain = cells.plain_numbers(texts) == numbers
         rewritten = numerals.numeric & ~plain
         # 1.1 and 1.10 would become one row of a pivot.
-        alike = self._source.mentions.identifies_rows(name) and pd.Series(numbers).dropna().duplicated().any()
+        alike = self._file.mentions.identifies_rows(name) and pd.Series(numbers).dropna().duplicated().any()
         if name in self._keys or alike:
             as_typed = mask(pc.equal(cells.number_text(numbers).cast(pa.string()), texts)) | numerals.stored | listed
             if not as_typed.all():
@@ -231,7 +231,7 @@ class _Typing:
         # Leading zeros, or more digits than a number can hold, make a code.
         code = mask(pc.match_substring_regex(texts, r"^[+-]?0\d")) | (mask(pc.ascii_is_decimal(texts)) & (numbers >= 2**53))
         if (marker | listed | (~np.isnan(numbers) & ~code)).all():
-            return pd.Series(spread_out(np.where(listed, np.nan, numbers), column.codes), copy=False)
+            return pd.Series(for_each_cell(np.where(listed, np.nan, numbers), column.codes), copy=False)
         canonical = pc.if_else(pa.array(rewritten), cells.number_text(numbers).cast(pa.string()), texts)
         return column.as_text(pc.if_else(pa.array(marker | listed), None, canonical))
 
@@ -246,4 +246,4 @@ class _Typing:
             f'"{numerals.texts[place]}" in `{name}` may be {point:.15g} or {comma:.15g}, and the other cells do not settle it'
         )
         hint = f'add `decimal = "."` to `read` for {point:.15g}, or `decimal = ","` for {comma:.15g}'
-        raise self._source.refuse(message, hint, code=Code.AMBIGUOUS_DATA)
+        raise self._file.refuse(message, hint, code=Code.AMBIGUOUS_DATA)

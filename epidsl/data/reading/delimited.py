@@ -20,8 +20,8 @@ from epidsl.common.diagnostics import Code
 from epidsl.common.text import decode
 from epidsl.common.threads import parallel_map
 from epidsl.data.cells import mask
-from epidsl.data.reading.source import Grid, Source, raw_bytes, trimmed
-from epidsl.data.steps.reshaping import require_room
+from epidsl.data.reading.grid import CellGrid, DataFile, raw_bytes, trimmed
+from epidsl.data.table import require_room
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 """On a tie the earlier wins, since commas also turn up inside cells."""
@@ -32,58 +32,56 @@ _BLOCK_BYTES = 2**22
 _MOST_COLUMNS = 10**5
 
 
-def as_utf8(content: bytes, source: Source) -> bytes:
-    if (encoding := source.settings.encoding) is not None:
+def as_utf8(content: bytes, file: DataFile) -> bytes:
+    if (encoding := file.settings.encoding) is not None:
         try:
             return content.decode(encoding).removeprefix("\ufeff").encode()
         except LookupError:
-            raise source.refuse(f'there is no text encoding "{encoding}"', 'try "utf-8", "gbk" or "cp1252"', "encoding") from None
+            raise file.refuse(f'there is no text encoding "{encoding}"', 'try "utf-8", "gbk" or "cp1252"', "encoding") from None
         except ValueError as error:
-            raise source.refuse(
+            raise file.refuse(
                 f"it is not {encoding} text: {error}", "remove `encoding` to have it detected", "encoding"
             ) from None
     if content.isascii() and b"\0" not in content[:1000]:
         return content
     if (decoded := decode(content)) is None or decoded[0].count("\0", 0, 1000) * 10 > len(decoded[0][:1000]):
         hint = 'save it as CSV UTF-8, or name its encoding, as in `encoding = "cp1251"`'
-        raise source.refuse("it is neither a workbook, nor Parquet, nor text in a usual encoding", hint)
+        raise file.refuse("it is neither a workbook, nor Parquet, nor text in a usual encoding", hint)
     text, encoding = decoded
     if encoding.startswith("utf-8"):
         return content.removeprefix(b"\xef\xbb\xbf")
-    source.note(f"read as {encoding} text; if names look wrong, set `encoding`")
+    file.note(f"read as {encoding} text; if names look wrong, set `encoding`")
     return text.encode()
 
 
-def split(content: bytes, source: Source) -> Grid:
+def split(content: bytes, file: DataFile) -> CellGrid:
     """`content` is UTF-8."""
-    settings = source.settings
+    settings = file.settings
     if re.match(rb"\s*(<[?!]?[A-Za-z][^<>]*>\s*<|\[?\s*\{\s*\"|version https://git-lfs)", content[:1000]):
-        raise source.refuse(
-            "it holds a web page, XML, JSON or a Git LFS pointer, not a table", "download or save it again as CSV"
-        )
+        raise file.refuse("it holds a web page, XML, JSON or a Git LFS pointer, not a table", "download or save it again as CSV")
     declared = re.match(rb'"?sep=([\t -~])"?[ \t,;]*(?:\r\n|\r|\n)', content)
     stated = [line for line in (settings.header, settings.rows and settings.rows.first) if isinstance(line, int)]
     skipped = min(stated) - 1 if stated and settings.header != "auto" else int(bool(declared))
     ends = [end.end() for end in islice(re.finditer(_LINE_END.encode(), content), skipped)]
     content = (content[ends[-1] :] if ends else content) or b"\n"
-    delimiter = _stated_delimiter(source) or (declared[1].decode() if declared else _likeliest_delimiter(content))
+    delimiter = _stated_delimiter(file) or (declared[1].decode() if declared else _likeliest_delimiter(content))
     if delimiter == " ":
         content = re.sub(rb'(?m)("[^"]*")|^[ \t]+|[ \t]+(?=[ \r\n])', rb"\1", content)
     elif (spaced := delimiter.encode() + b' "') in content[:_SAMPLE_BYTES]:
         content = re.sub(rb'("[^"]*")|(?<=' + re.escape(spaced[:1]) + rb') +(?=")', rb"\1", content)
     if delimiter != "," and delimiter in _DELIMITERS and settings.delimiter is None:
-        source.note(f"cells are separated by {_DELIMITERS[delimiter]}")
-    columns, widths = _columns(content, delimiter, source)
-    lines = _lines(columns, content, delimiter, len(ends) + 1, source)
+        file.note(f"cells are separated by {_DELIMITERS[delimiter]}")
+    columns, widths = _columns(content, delimiter, file)
+    lines = _lines(columns, content, delimiter, len(ends) + 1, file)
     # One at a time, so that a large file is never held twice.
-    return Grid([trimmed(columns.pop(0)) for _ in range(len(columns))], lines, widths, delimiter)
+    return CellGrid([trimmed(columns.pop(0)) for _ in range(len(columns))], lines, widths, delimiter)
 
 
-def _stated_delimiter(source: Source) -> str | None:
-    written = source.settings.delimiter
+def _stated_delimiter(file: DataFile) -> str | None:
+    written = file.settings.delimiter
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(written or "", written)
     if delimiter is not None and not re.fullmatch(r"[\t -!#-~]", delimiter):
-        raise source.refuse(
+        raise file.refuse(
             f'"{written}" cannot be a delimiter', 'write one ASCII character, or "tab"', "delimiter", Code.BAD_VALUE
         )
     return delimiter
@@ -123,13 +121,13 @@ def _is_even(content: bytes, delimiter: str) -> bool:
     return any(width > 1 and count > max(widths.total() / 2, 2) for width, count in widths.items())
 
 
-def _columns(content: bytes, delimiter: str, source: Source) -> tuple[list[pa.ChunkedArray], Array]:
+def _columns(content: bytes, delimiter: str, file: DataFile) -> tuple[list[pa.ChunkedArray], Array]:
     """Every row of the file in order, blank and ragged ones too, and the number of cells written in each."""
     sampled = _sample_widths(content, delimiter)
     width = max(sampled, key=lambda width: (width * sampled[width], width), default=1)
-    _require_width(width, source)
+    _require_width(width, file)
     if len(content) * width > limits.TABLE_CELLS:
-        require_room(content.count(b"\n"), width, source.settings.place)
+        require_room(content.count(b"\n"), width, file.settings.place)
     ragged: dict[int, str] = {}
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     try:
@@ -141,14 +139,14 @@ def _columns(content: bytes, delimiter: str, source: Source) -> tuple[list[pa.Ch
                 so_far += column.chunks
         odd = [next(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), []) for text in ragged.values()]
     except (pa.ArrowInvalid, csv.Error):
-        raise source.refuse("its rows cannot be told apart", "look for a double quote that is never closed") from None
+        raise file.refuse("its rows cannot be told apart", "look for a double quote that is never closed") from None
     columns = [pa.chunked_array(column, pa.string()) for column in chunks]
     widths = np.full(len(columns[0]) + len(odd), width, np.int32)
     if not odd:
         return columns, widths
     widths[list(ragged)] = [len(row) for row in odd]
-    _require_width(widths.max(), source)
-    require_room(len(widths), widths.max(), source.settings.place)
+    _require_width(widths.max(), file)
+    require_room(len(widths), widths.max(), file.settings.place)
     regular = np.delete(np.arange(len(widths)), list(ragged))
     order = np.argsort(np.concatenate([regular, list(ragged)]), kind="stable")
     merged = []
@@ -190,12 +188,12 @@ def _parse(piece: memoryview, delimiter: str, width: int) -> tuple[pa.Table, dic
     return table, others
 
 
-def _require_width(width: int, source: Source) -> None:
+def _require_width(width: int, file: DataFile) -> None:
     if width > _MOST_COLUMNS:
-        raise source.refuse(f"a row has {width:,} cells: the limit is {_MOST_COLUMNS:,}", code=Code.LIMIT)
+        raise file.refuse(f"a row has {width:,} cells: the limit is {_MOST_COLUMNS:,}", code=Code.LIMIT)
 
 
-def _lines(columns: list[pa.ChunkedArray], content: bytes, delimiter: str, first: int, source: Source) -> Array:
+def _lines(columns: list[pa.ChunkedArray], content: bytes, delimiter: str, first: int, file: DataFile) -> Array:
     """The line on which each row starts, allowing for line breaks inside quotes."""
     lines = np.arange(first, first + len(columns[0]))
     if b'"' not in content:
@@ -218,5 +216,5 @@ def _lines(columns: list[pa.ChunkedArray], content: bytes, delimiter: str, first
     lines += np.cumsum(breaks) - breaks
     if suspects:
         message = f"a double quote on line {lines[min(suspects)]} is never closed, and swallows the rows below it"
-        raise source.refuse(message, "close it or remove it")
+        raise file.refuse(message, "close it or remove it")
     return lines

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from epidsl.common.arrays import Array
 from epidsl.data.cells import mask, plain_numbers
-from epidsl.data.reading.header import DATE, NUMBER, SAMPLE_ROWS, TEXT, Sample, is_headings, shown
+from epidsl.data.reading.grid import CellGrid, DataFile, taken
+from epidsl.data.reading.header import DATE, NUMBER, SAMPLE_ROWS, TEXT, RowSample, is_headings, shown
 from epidsl.data.reading.numerals import under_mark
-from epidsl.data.reading.source import Grid, Source, taken
 from epidsl.data.steps.totals import SURE, is_total_label, odds_of_adding_up
 from epidsl.language.ir.printing import name_text
 
@@ -25,7 +25,7 @@ _NOTE = re.compile(
 )
 
 
-def first_table(grid: Grid, body: Array, filled: Array, source: Source) -> Array:
+def first_table(grid: CellGrid, body: Array, filled: Array, file: DataFile) -> Array:
     """The rows above the first break after which the table does not go on. A break is an empty row or a row of one cell."""
     if len(body) < 3 or filled[body].max() < 2:
         return body
@@ -33,23 +33,23 @@ def first_table(grid: Grid, body: Array, filled: Array, source: Source) -> Array
     breaks = np.flatnonzero((np.diff(body) > 1) | (alone[1:] & ~alone[:-1])) + 1
     breaks = breaks[breaks > 1].tolist()
     for start in dict.fromkeys(breaks[:_MOST_BREAKS] + breaks[-_MOST_BREAKS:]):
-        above, below = (Sample(grid, rows, source) for rows in (body[:start][-SAMPLE_ROWS:], body[start:][:SAMPLE_ROWS]))
+        above, below = (RowSample(grid, rows, file) for rows in (body[:start][-SAMPLE_ROWS:], body[start:][:SAMPLE_ROWS]))
         values = (above.column_kinds != TEXT) & (below.kinds == above.column_kinds)
         if alone[start] and re.match(_RULE, _first_cell(below, 0)[1]) and not values.any():
-            source.note(f"skipped {shown(grid, body[start:], source)} below the data")
+            file.note(f"skipped {shown(grid, body[start:], file)} below the data")
             return body[:start]
         if _starts_another(above, below):
             lines = grid.lines[body]
             hint = f"if it is more of the same, write `rows = {lines[0]}..{lines[-1]}`; to read it alone, set `header` and `rows`"
-            source.warn(f"skipped a second table, from {below.shown(0)} on", hint)
+            file.warn(f"skipped a second table, from {below.shown(0)} on", hint)
             return body[:start]
     return body
 
 
-def _starts_another(above: Sample, below: Sample) -> bool:
+def _starts_another(above: RowSample, below: RowSample) -> bool:
     """Whether the rows after a break have a header of their own, or a title."""
     holds_values = above.column_kinds != TEXT
-    valued: Array = np.isin(below.kinds, (NUMBER, DATE)).any(axis=1)
+    valued = np.count_nonzero(np.isin(below.kinds, (NUMBER, DATE)), axis=1) > 0
     if not holds_values.any() or not valued.any():
         return False
     apart, first = below.positions[0] - above.positions[-1] > 1, int(valued.argmax())
@@ -76,10 +76,10 @@ def _starts_another(above: Sample, below: Sample) -> bool:
     return not labels[0] or (len(set(old)) == len(old) and set(labels[: len(old)]) <= set(old))
 
 
-def without_notes(grid: Grid, body: Array, filled: Array, source: Source) -> Array:
+def without_notes(grid: CellGrid, body: Array, filled: Array, file: DataFile) -> Array:
     if len(body) < 2:
         return body
-    tail = Sample(grid, body[-SAMPLE_ROWS:], source)
+    tail = RowSample(grid, body[-SAMPLE_ROWS:], file)
     usual = filled[body].max()
     end = len(tail.rows)
     while end > 1 and _may_be_note(tail, end - 1, usual):
@@ -88,15 +88,15 @@ def without_notes(grid: Grid, body: Array, filled: Array, source: Source) -> Arr
     start = next((row for row in range(end, len(tail.rows)) if _is_plainly_note(tail, row, usual)), None)
     if start is None:
         return body
-    source.note(f"skipped {shown(grid, tail.positions[start:], source)} below the data")
+    file.note(f"skipped {shown(grid, tail.positions[start:], file)} below the data")
     return body[: len(body) - len(tail.rows) + start]
 
 
-def _first_cell(tail: Sample, row: int) -> tuple[int, str]:
+def _first_cell(tail: RowSample, row: int) -> tuple[int, str]:
     return next((place, cell) for place, cell in enumerate(tail.rows[row]) if cell)
 
 
-def _may_be_note(tail: Sample, row: int, usual: int) -> bool:
+def _may_be_note(tail: RowSample, row: int, usual: int) -> bool:
     place, text = _first_cell(tail, row)
     if any(other[place] == text for other in tail.rows[:row]) and tail.column_kinds[place] == TEXT:
         return False
@@ -105,7 +105,7 @@ def _may_be_note(tail: Sample, row: int, usual: int) -> bool:
     return bool(tail.kinds[row, place] == TEXT and (tail.fitting[row] == 0 or text.endswith((":", "："))))
 
 
-def _is_plainly_note(tail: Sample, row: int, usual: int) -> bool:
+def _is_plainly_note(tail: RowSample, row: int, usual: int) -> bool:
     place, text = _first_cell(tail, row)
     if _NOTE.match(text) and not text.startswith("#") and len(text) > 1:
         return True
@@ -121,19 +121,19 @@ def _is_plainly_note(tail: Sample, row: int, usual: int) -> bool:
     return bool(prose or apart or short or tail.column_kinds[place] != TEXT)
 
 
-def without_totals(grid: Grid, body: Array, names: list[str], source: Source) -> Array:
+def without_totals(grid: CellGrid, body: Array, names: list[str], file: DataFile) -> Array:
     """A first or last row that adds up the others would be counted twice. It stays if the spec names it."""
     for end in (-1, 0):
-        if len(body) > (1 if end else 3) and _is_total(grid, body, end, names, source):
-            source.note(f"skipped the total on {shown(grid, body[[end]], source)}; it stays if the spec names it, or in `rows`")
+        if len(body) > (1 if end else 3) and _is_total(grid, body, end, names, file):
+            file.note(f"skipped the total on {shown(grid, body[[end]], file)}; it stays if the spec names it, or in `rows`")
             body = np.delete(body, end)
     return body
 
 
-def _is_total(grid: Grid, body: Array, end: int, names: list[str], source: Source) -> bool:
-    near = Sample(grid, body[-SAMPLE_ROWS:] if end else body[:SAMPLE_ROWS], source)
+def _is_total(grid: CellGrid, body: Array, end: int, names: list[str], file: DataFile) -> bool:
+    near = RowSample(grid, body[-SAMPLE_ROWS:] if end else body[:SAMPLE_ROWS], file)
     place, label = _first_cell(near, end)
-    kinds, mentions = Sample(grid, body[[end]], source).kinds[0], source.mentions
+    kinds, mentions = RowSample(grid, body[[end]], file).kinds[0], file.mentions
     unlabelled = np.delete(near.present, end, 0)[:, :place].all(axis=0).any() and TEXT not in kinds
     # A row that starts with a year, a date or an id is a record.
     if kinds[place] != TEXT and not unlabelled:
@@ -158,11 +158,11 @@ def _is_total(grid: Grid, body: Array, end: int, names: list[str], source: Sourc
     apart = end and len(body) > 2 and body[-1] - body[-2] > 1 and body[-2] - body[0] == len(body) - 2
     if not unlabelled and (named or apart or (len(body) > 3 and odds and all(odds))):
         hint = f'if it does, add `filter({name_text(names[place] or f"column_{place + 1}")} != "{label}")`'
-        source.warn(f"kept {near.shown(end)} as data, though it may sum up the rest", hint)
+        file.warn(f"kept {near.shown(end)} as data, though it may sum up the rest", hint)
     return False
 
 
-def _adding_up(near: Sample, body: Array, end: int, numeric: Array) -> list[float]:
+def _adding_up(near: RowSample, body: Array, end: int, numeric: Array) -> list[float]:
     """For each number in the first or last row, the odds that it is the sum of the others by design; 0 if it is not."""
     places = [place for place in numeric if len({row[place] for row in near.rows}) > 1]
     nearby = pa.array([row[place] for place in places for row in near.rows], pa.string())

@@ -8,21 +8,23 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from epidsl.common import limits
 from epidsl.common.diagnostics import Code, DiagnosticLog, counted, fault, listing, suggest
+from epidsl.data import cells
 from epidsl.data.reading.codes import without_codes
 from epidsl.data.reading.columns import typed
 from epidsl.data.reading.delimited import as_utf8, split
+from epidsl.data.reading.grid import DataFile
 from epidsl.data.reading.mentions import Mentions
 from epidsl.data.reading.outline import table_in
-from epidsl.data.reading.source import Source
 from epidsl.data.steps.combining import stacked, stacked_names
-from epidsl.data.steps.reshaping import require_room
-from epidsl.data.table import Table
+from epidsl.data.table import Table, require_room
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.spec import Spec
 
@@ -41,6 +43,9 @@ class _Untyped:
     delimiter: str | None
     stored_numbers: frozenset[str]
 
+    def __len__(self) -> int:
+        return self.length
+
 
 class Reader:
     def __init__(self, spec: Spec, record: DiagnosticLog, replaced: Mapping[ir.Read, Path]) -> None:
@@ -52,18 +57,40 @@ class Reader:
         mentions = Mentions.of(self._spec, node)
         try:
             paths = self._paths(node)
-            parts = [self._file(path, Source(self._name(path), node, mentions, self._record)) for path in paths]
+            parts = [self._file(path, DataFile(self._name(path), node, mentions, self._record)) for path in paths]
         except OSError as error:
             message = f"cannot read {error.filename or node.path.text}: {error.strerror}"
             raise fault(Code.UNREADABLE_DATA, message, node.place_of("path"), "check the path and its permissions") from None
-        source = Source(self._name(paths[0]) if len(paths) == 1 else node.path.text, node, mentions, self._record)
+        file = DataFile(self._name(paths[0]) if len(paths) == 1 else node.path.text, node, mentions, self._record)
         tables = [part for part in parts if isinstance(part, Table)]
         if untyped := [part for part in parts if isinstance(part, _Untyped)]:
-            tables.append(_typed_together(untyped, source))
+            tables.append(_typed_together(untyped, file))
         table = tables[0] if len(tables) == 1 else stacked(tables, "the files", node.place)
         files = f" from {len(paths):,} files: {listing(path.name for path in paths)}" if len(paths) > 1 else ""
-        source.note(f"read {counted(len(table), 'row')} of {counted(table.frame.shape[1], 'column')}{files}")
-        return without_codes(table, source)
+        file.note(f"read {counted(len(table), 'row')} of {counted(table.frame.shape[1], 'column')}{files}")
+        # The files that came with types are stacked above the others.
+        stacking = sorted(zip(paths, parts, strict=True), key=lambda pair: isinstance(pair[1], _Untyped))
+        lengths = {self._short_name(path, node): len(part) for path, part in stacking}
+        return _with_file_names(without_codes(table, file), lengths, file)
+
+    def read_arrow(self, node: ir.Read, name: str, stored: pa.Table) -> Table:
+        """A table that is already in memory, read as a Parquet file with the same columns would be. Messages call it `name`."""
+        from epidsl.data.reading.parquet import from_arrow
+
+        file = DataFile(name, node, Mentions.of(self._spec, node), self._record)
+        require_room(stored.num_rows, stored.num_columns, node.place)
+        table = from_arrow(stored, file)
+        file.note(f"read {counted(len(table), 'row')} of {counted(table.frame.shape[1], 'column')}")
+        table = without_codes(table, file)
+        return table if node.source_ and node.source_.name in table.frame else _with_file_names(table, {name: len(table)}, file)
+
+    def _short_name(self, path: Path, node: ir.Read) -> str:
+        """A file's name, with the folders that the pattern leaves open: `2020/cases.csv` for "*/cases.csv"."""
+        written = () if node in self._replaced else Path(node.path.text).parts
+        fixed = list(takewhile(lambda part: not glob.has_magic(part), written))
+        if len(written) - len(fixed) < 2:
+            return path.name
+        return Path(os.path.relpath(path, self._folder.joinpath(*fixed))).as_posix()
 
     def _name(self, path: Path) -> str:
         return Path(os.path.relpath(path, self._folder) if path.drive == self._folder.drive else path).as_posix()
@@ -91,32 +118,42 @@ class Reader:
         hint = suggest(path.name, nearby) or "paths are relative to the spec's folder"
         raise fault(Code.UNREADABLE_DATA, f"there is no file {self._name(path)}", place, hint)
 
-    def _file(self, path: Path, source: Source) -> Table | _Untyped:
-        node = source.settings
+    def _file(self, path: Path, file: DataFile) -> Table | _Untyped:
+        node = file.settings
         limits.require_within(path.stat().st_size, limits.DATA_BYTES, "bytes in a data file", node.place)
         content = path.read_bytes()
-        self.files[source.name] = hashlib.sha256(content).hexdigest()
+        self.files[file.name] = hashlib.sha256(content).hexdigest()
         form = _form(content, path)
         if node not in self._replaced and (idle := [setting for setting in _IDLE_SETTINGS[form] if node.given(setting)]):
-            raise source.refuse(f"it is {form}, so `{idle[0]}` has no effect", "remove it", idle[0], Code.NO_EFFECT)
+            raise file.refuse(f"it is {form}, so `{idle[0]}` has no effect", "remove it", idle[0], Code.NO_EFFECT)
         if form == "Parquet":
             from epidsl.data.reading.parquet import read_parquet
 
-            return read_parquet(content, source)
+            return read_parquet(content, file)
         if form == "a workbook":
             from epidsl.data.reading.workbook import read_sheet
 
-            grid = read_sheet(content, source)
+            grid = read_sheet(content, file)
         elif not content:
-            raise source.refuse("it is empty")
+            raise file.refuse("it is empty")
         elif content.startswith(b"\x1f\x8b"):
-            raise source.refuse("it is compressed", "unpack it first")
+            raise file.refuse("it is compressed", "unpack it first")
         else:
-            content = as_utf8(content, source)
-            grid = split(content, source)
+            content = as_utf8(content, file)
+            grid = split(content, file)
         del content
-        columns = table_in(grid, source)
+        columns = table_in(grid, file)
         return _Untyped(columns, max(map(len, columns.values()), default=0), grid.delimiter, grid.stored_numbers)
+
+
+def _with_file_names(table: Table, lengths: Mapping[str, int], file: DataFile) -> Table:
+    """With the column that `source` asks for. `lengths` has the number of rows from each file, in order."""
+    if (column := file.settings.source_) is None:
+        return table
+    if column.name in table.frame.columns:
+        raise fault(Code.NAME_CLASH, f"{file.name} already has a column `{column.name}`", column.place, "choose another name")
+    rows = np.repeat(np.arange(len(lengths)), list(lengths.values()))
+    return table.with_columns({column.name: cells.picked(cells.text_column(list(lengths)), rows)})
 
 
 def _form(content: bytes, path: Path) -> str:
@@ -126,10 +163,10 @@ def _form(content: bytes, path: Path) -> str:
     return "text" if form == "Parquet" and not content.endswith(b"PAR1") and path.suffix != ".parquet" else form
 
 
-def _typed_together(parts: list[_Untyped], source: Source) -> Table:
+def _typed_together(parts: list[_Untyped], file: DataFile) -> Table:
     """As one table, so that a date in one file can settle the order of day and month in the others."""
-    names = stacked_names([part.columns for part in parts], "the files", source.record, source.settings.place)
-    require_room(length := sum(part.length for part in parts), len(names), source.settings.place)
+    names = stacked_names([part.columns for part in parts], "the files", file.record, file.settings.place)
+    require_room(length := sum(part.length for part in parts), len(names), file.settings.place)
 
     def chunks(part: _Untyped, name: str) -> list[pa.Array]:
         return part.columns.pop(name).chunks if name in part.columns else [pa.nulls(part.length, pa.string())]
@@ -137,4 +174,4 @@ def _typed_together(parts: list[_Untyped], source: Source) -> Table:
     raw = {name: pa.chunked_array([chunk for part in parts for chunk in chunks(part, name)], pa.string()) for name in names}
     delimiter = ";" if any(part.delimiter == ";" for part in parts) else parts[0].delimiter
     stored = frozenset().union(*(part.stored_numbers for part in parts))
-    return Table.of(typed(raw, source, delimiter, stored), length, source.record)
+    return Table.of(typed(raw, file, delimiter, stored), length, file.record)

@@ -14,7 +14,7 @@ from epidsl.calendars.dates import parse_dates
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, listing, more
 from epidsl.data.cells import MISSING_TEXTS
-from epidsl.data.reading.source import Grid, Source
+from epidsl.data.reading.grid import CellGrid, DataFile
 
 SAMPLE_ROWS = 100
 EMPTY, TEXT, NUMBER, DATE = range(4)
@@ -22,12 +22,12 @@ _NUMERAL = re.compile(r"[+\-−]?(?:[\d.,'’\s]*\d[.,]?)(?:[eE][+-]?\d+)?\s?%?"
 
 
 @dataclass(frozen=True)
-class Sample:
+class RowSample:
     """Some rows of a grid, none of them empty, with a first guess at what each cell is."""
 
-    grid: Grid
+    grid: CellGrid
     positions: Array
-    source: Source
+    file: DataFile
 
     @cached_property
     def rows(self) -> list[tuple[str | None, ...]]:
@@ -40,7 +40,7 @@ class Sample:
     @cached_property
     def kinds(self) -> Array:
         """[row, column]. A cell that means a missing value says nothing about its row, so it counts as empty."""
-        kinds: dict[str | None, int] = dict.fromkeys((None, *MISSING_TEXTS, *map(str, self.source.settings.missing)), EMPTY)
+        kinds: dict[str | None, int] = dict.fromkeys((None, *MISSING_TEXTS, *map(str, self.file.settings.missing)), EMPTY)
         texts = list({cell for row in self.rows for cell in row} - set(kinds))
         kinds |= {text: NUMBER if len(text) < 40 and _NUMERAL.fullmatch(text) else TEXT for text in texts if text}
         others = [text for text in texts if text and (kinds[text] == TEXT or text.count(".") == 2)]
@@ -70,9 +70,9 @@ class Sample:
         return f'line {self.grid.lines[self.positions[row]]} ("{", ".join(filter(None, self.rows[row]))[:50]}")'
 
 
-def shown(grid: Grid, rows: Array, source: Source) -> str:
+def shown(grid: CellGrid, rows: Array, file: DataFile) -> str:
     """Some rows, for a message."""
-    sample = Sample(grid, rows[:4], source)
+    sample = RowSample(grid, rows[:4], file)
     return listing(sample.shown(row) for row in range(len(sample.positions))) + more(len(rows) - 4)
 
 
@@ -80,11 +80,11 @@ def tidy(name: str | None) -> str:
     return " ".join((name or "").split())
 
 
-def find_header(head: Sample) -> int:
+def find_header(head: RowSample) -> int:
     """The header's place among the first rows."""
     fills = head.present.sum(axis=1)
     wide = fills * 2 > fills.max()
-    named = [len({tidy(cell) for cell in row} & head.source.mentions.columns) for row in head.rows]
+    named = [len({tidy(cell) for cell in row} & head.file.mentions.columns) for row in head.rows]
     if (head.column_kinds == TEXT).all():
         # With nothing but text, only the shape of the rows and the spec's names tell a header from a title.
         candidates = [row for row in range(int(fills.argmax()) + 1) if wide[row] or named[row] > 1]
@@ -109,7 +109,7 @@ def find_header(head: Sample) -> int:
         hint = f"write `header = none` with `names = [..]`, or `header = {head.grid.lines[head.positions[first]]}` if it is one"
         if head.grid.delimiter == "," and fills.max() == 2 and first:
             hint += '; for one column with decimal commas, write `delimiter = ";"`'
-        raise head.source.refuse(f"{head.shown(first)} looks like data, not a header", hint, code=Code.AMBIGUOUS_DATA)
+        raise head.file.refuse(f"{head.shown(first)} looks like data, not a header", hint, code=Code.AMBIGUOUS_DATA)
 
     def rank(row: int) -> tuple[int, ...]:
         comment = (head.rows[row][0] or "").startswith("#")
@@ -121,7 +121,7 @@ def find_header(head: Sample) -> int:
     return max(candidates, key=rank)
 
 
-def _is_detail(head: Sample, row: int, blocks: Array) -> bool:
+def _is_detail(head: RowSample, row: int, blocks: Array) -> bool:
     """Whether a row such as `Year, 2020` belongs to a short block of details above the table."""
     if head.present[row].sum() > 2 or (blocks == blocks[row]).sum() * 2 >= len(blocks) or blocks[row] == blocks[-1]:
         return False
@@ -129,7 +129,7 @@ def _is_detail(head: Sample, row: int, blocks: Array) -> bool:
     return bool(head.misfits[following] > head.fitting[following] and head.rows[following] not in head.rows[:following])
 
 
-def is_headings(head: Sample, row: int) -> bool:
+def is_headings(head: RowSample, row: int) -> bool:
     """Whether a row's numbers are the years, weeks or ages that head a wide table."""
     numbers = [cell for cell, kind in zip(head.rows[row], head.kinds[row], strict=True) if cell and kind == NUMBER]
     if not numbers or not all(cell.isascii() and cell.isdigit() for cell in numbers) or not (head.kinds[row] == TEXT).any():
@@ -141,7 +141,7 @@ def is_headings(head: Sample, row: int) -> bool:
     return len(numbers) > 3 and bool((steps == 1).all()) and not (head.fitting[:row] + head.misfits[:row] > 1).any()
 
 
-def is_units(head: Sample, row: int) -> bool:
+def is_units(head: RowSample, row: int) -> bool:
     """Whether the row under the header holds units or sub-headings: no values, and no key that would make it a record."""
     if head.fitting[row] or not head.misfits[row] or (head.kinds[row] == DATE).any():
         return False
@@ -152,7 +152,7 @@ def is_units(head: Sample, row: int) -> bool:
     return keyless or all(re.fullmatch(r"[(\[（].*[)\]）]|#[a-z].*", cell) for cell in written)
 
 
-def is_subheadings(head: Sample, row: int) -> bool:
+def is_subheadings(head: RowSample, row: int) -> bool:
     """Whether a row repeats one set of headings under each of the labels above it, as in `2019, 2020, 2019, 2020`."""
     upper, lower = head.rows[row - 1], head.rows[row]
     own = [(above, cell) for above, cell in zip(upper, lower, strict=True) if cell and cell != above]

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from epidsl.data.reading.header import Sample, tidy
+from epidsl.data.reading.header import RowSample, tidy
 
 _MOST_ROWS_ABOVE = 2
 
 
-def header_names(head: Sample, place: int, last: int) -> list[str]:
+def header_names(head: RowSample, place: int, last: int) -> list[str]:
     """For a header on the sample's row `place`, with sub-headings down to `last`.
 
     A column has one name from one row where that tells it apart. Otherwise its labels are joined: `measles_cases`.
@@ -21,7 +21,7 @@ def header_names(head: Sample, place: int, last: int) -> list[str]:
     rows = [[tidy(cell) for cell in row] for row in head.rows[first : last + 1]]
     own = place - first
     names = [next(filter(None, column), "") for column in zip(*rows[own:], *rows[:own][-1:], strict=True)]
-    counts, mentioned = Counter(names), head.source.mentions.columns
+    counts, mentioned = Counter(names), head.file.mentions.columns
     # A spec that tells repeated names apart by their numbers gets those.
     numbered = {f"{name}_{number}" for name, count in counts.items() if count > 1 for number in range(1, count + 1)}
     if len(rows) == 1 or numbered & mentioned:
@@ -36,7 +36,7 @@ def header_names(head: Sample, place: int, last: int) -> list[str]:
     return names
 
 
-def _is_level(head: Sample, row: int) -> bool:
+def _is_level(head: RowSample, row: int) -> bool:
     """Whether a row stands directly above the next, and has more than a title."""
     return bool(head.positions[row] + 1 == head.positions[row + 1] and head.present[row].sum() > 1)
 

@@ -52,7 +52,7 @@ class Mentions:
             return frozenset(names)
 
         pivots = [node for node in nodes if isinstance(node, ir.Pivot)]
-        series = [node for node in nodes if isinstance(node, ir.Series)]
+        series = [node for node in nodes if isinstance(node, ir.SeriesStep)]
         calls = (node for node in nodes if isinstance(node, Apply) and node.function in ("isoweek", "mmwrweek"))
         weeks = [call.arguments[0] for call in calls if len(call.arguments) == 1]
         settings = [getattr(node, name) for node in nodes for name in _KEY_SETTINGS if name in node.__dict__]

@@ -29,7 +29,7 @@ def under_mark(texts: pa.Array, mark: str) -> Array:
         cells[unusual] = [cell.translate(_LOOKALIKES) for cell in cells[unusual]]
         texts = pa.array(cells, pa.string())
     other = _OTHER[mark]
-    # Groups of three, or of two before the last as in India.
+    # SummaryGroups of three, or of two before the last as in India.
     grouped = (
         "|".join(rf"[1-9]\d{{0,2}}(?:[{gap}]\d{{3}})+" for gap in other + " '") + rf"|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
     )

@@ -14,54 +14,52 @@ from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, counted, listing
 from epidsl.data.cells import mask
 from epidsl.data.reading.ending import first_table, without_notes, without_totals
-from epidsl.data.reading.header import SAMPLE_ROWS, Sample, find_header, is_subheadings, is_units, shown, tidy
+from epidsl.data.reading.grid import CellGrid, DataFile, taken
+from epidsl.data.reading.header import SAMPLE_ROWS, RowSample, find_header, is_subheadings, is_units, shown, tidy
 from epidsl.data.reading.levels import header_names
 from epidsl.data.reading.numerals import unguarded
-from epidsl.data.reading.source import Grid, Source, taken
 
 
-def table_in(grid: Grid, source: Source) -> dict[str, pa.ChunkedArray]:
+def table_in(grid: CellGrid, file: DataFile) -> dict[str, pa.ChunkedArray]:
     """The data's cells, by the name of their column."""
-    settings, filled = source.settings, grid.filled()
+    settings, filled = file.settings, grid.filled()
     occupied = np.flatnonzero(filled)
     if not len(occupied):
-        raise source.refuse("it holds no table" if settings.header in ("auto", None) else "it has nothing from that line on")
-    header, names, start = _header(grid, occupied, source)
+        raise file.refuse("it holds no table" if settings.header in ("auto", None) else "it has nothing from that line on")
+    header, names, start = _header(grid, occupied, file)
     if settings.rows:
-        body = _stated_rows(grid, occupied, header, source)
+        body = _stated_rows(grid, occupied, header, file)
     else:
         before, body = np.split(occupied, [np.searchsorted(occupied, start)])
         if above := [row for row in before if row != header]:
-            source.note(f"skipped {shown(grid, np.array(above), source)} above the data")
-        body = _without_interruptions(grid, body, header, filled, source)
-        body = without_notes(grid, first_table(grid, body, filled, source), filled, source)
-        body = without_totals(grid, body, names, source)
+            file.note(f"skipped {shown(grid, np.array(above), file)} above the data")
+        body = _without_interruptions(grid, body, header, filled, file)
+        body = without_notes(grid, first_table(grid, body, filled, file), filled, file)
+        body = without_totals(grid, body, names, file)
     if len(body) and (blank := int((filled[body[0] : body[-1]] == 0).sum())):
-        source.note(f"skipped {counted(blank, 'empty row')}")
+        file.note(f"skipped {counted(blank, 'empty row')}")
     columns = [taken(column, body) for column in grid.columns]
-    _check_widths(grid, body, header, columns, source)
+    _check_widths(grid, body, header, columns, file)
     used = [place for place, column in enumerate(columns) if names[place] or column.null_count < len(column)]
     if header is None and used:
         used = list(range(used[0] if grid.widths is None else 0, used[-1] + 1))
-    return dict(zip(column_names([names[place] for place in used], source), (columns[place] for place in used), strict=True))
+    return dict(zip(column_names([names[place] for place in used], file), (columns[place] for place in used), strict=True))
 
 
-def _header(grid: Grid, occupied: Array, source: Source) -> tuple[int | None, list[str], int]:
+def _header(grid: CellGrid, occupied: Array, file: DataFile) -> tuple[int | None, list[str], int]:
     """The header's row, its names, and the first row that may be data."""
-    settings = source.settings
+    settings = file.settings
     if settings.header is None:
         fills = grid.filled()[occupied[:SAMPLE_ROWS]]
-        title = Sample(grid, occupied[:SAMPLE_ROWS], source)
+        title = RowSample(grid, occupied[:SAMPLE_ROWS], file)
         first = int(((fills > 1) | (title.fitting > 0) | (fills.max() < 3)).argmax())
         return None, [""] * len(grid.columns), occupied[first]
     if isinstance(settings.header, int):
         if not len(found := occupied[grid.lines[occupied] == settings.header]):
-            raise source.refuse(
-                f"line {settings.header} is empty or past the end", "lines count from 1, empty ones too", "header"
-            )
-        head, place = Sample(grid, occupied[occupied >= found[0]][:SAMPLE_ROWS], source), 0
+            raise file.refuse(f"line {settings.header} is empty or past the end", "lines count from 1, empty ones too", "header")
+        head, place = RowSample(grid, occupied[occupied >= found[0]][:SAMPLE_ROWS], file), 0
     else:
-        head = Sample(grid, occupied[:SAMPLE_ROWS], source)
+        head = RowSample(grid, occupied[:SAMPLE_ROWS], file)
         place = find_header(head)
     last = place
     while last < min(place + 2, len(head.rows) - 2) and (
@@ -71,27 +69,27 @@ def _header(grid: Grid, occupied: Array, source: Source) -> tuple[int | None, li
             last += 1
         elif not settings.rows and is_units(head, last + 1):
             last += 1
-            source.warn(f"took {head.shown(last)} for units or sub-headings", "if it is data, give its lines in `rows`")
+            file.warn(f"took {head.shown(last)} for units or sub-headings", "if it is data, give its lines in `rows`")
         else:
             break
     names = header_names(head, place, last)
     return head.positions[place], names, head.positions[last] + 1
 
 
-def _stated_rows(grid: Grid, occupied: Array, header: int | None, source: Source) -> Array:
-    rows = source.settings.rows
+def _stated_rows(grid: CellGrid, occupied: Array, header: int | None, file: DataFile) -> Array:
+    rows = file.settings.rows
     assert rows
     lines = grid.lines[occupied]
     body = occupied[(lines >= rows.first) & (lines <= rows.last)]
     if not len(body):
-        raise source.refuse(f"lines {rows.first} to {rows.last} hold nothing; the last line is {lines[-1]}", setting="rows")
+        raise file.refuse(f"lines {rows.first} to {rows.last} hold nothing; the last line is {lines[-1]}", setting="rows")
     if header is not None and body[0] <= header <= body[-1]:
         hint = "`rows` counts the file's lines, so start after the header, or write `header = none`"
-        raise source.refuse(f"`rows` includes the header, on line {grid.lines[header]}", hint, "rows", Code.BAD_VALUE)
+        raise file.refuse(f"`rows` includes the header, on line {grid.lines[header]}", hint, "rows", Code.BAD_VALUE)
     return body
 
 
-def _without_interruptions(grid: Grid, body: Array, header: int | None, filled: Array, source: Source) -> Array:
+def _without_interruptions(grid: CellGrid, body: Array, header: int | None, filled: Array, file: DataFile) -> Array:
     """Without comment lines, and the copies of the header that joining files or printing pages leaves."""
     first = grid.columns[0]
     alone = filled == 1 if grid.widths is None or header is None else (filled == 1) | (grid.widths != grid.widths[header])
@@ -106,12 +104,12 @@ def _without_interruptions(grid: Grid, body: Array, header: int | None, filled: 
                 copies &= mask(pc.equal(column, column[header]))
     for unwanted, what in ((comments, "comments"), (copies, "copies of the header")):
         if len(rows := body[unwanted[body]]):
-            source.note(f"skipped {what}: {shown(grid, rows, source)}")
+            file.note(f"skipped {what}: {shown(grid, rows, file)}")
             body = body[~unwanted[body]]
     return body
 
 
-def _check_widths(grid: Grid, body: Array, header: int | None, columns: list[pa.ChunkedArray], source: Source) -> None:
+def _check_widths(grid: CellGrid, body: Array, header: int | None, columns: list[pa.ChunkedArray], file: DataFile) -> None:
     """A row with too many cells has had some pushed into the wrong columns."""
     if grid.widths is None or not len(body) or grid.widths.min() == grid.widths.max():
         return
@@ -125,31 +123,29 @@ def _check_widths(grid: Grid, body: Array, header: int | None, columns: list[pa.
     if (padded := widths > max(expected, usual)).sum() <= max(len(body) / 10, 1):
         long |= padded
     if long.any():
-        message = f"{shown(grid, body[long][:1], source)} has {widths[long][0]} cells, but there are {expected} columns"
+        message = f"{shown(grid, body[long][:1], file)} has {widths[long][0]} cells, but there are {expected} columns"
         hint = "put double quotes around a cell that holds the delimiter, or set `delimiter`, `header` or `rows`"
-        raise source.refuse(message + (f"; so do {counted(long.sum() - 1, 'other line')}" if long.sum() > 1 else ""), hint)
+        raise file.refuse(message + (f"; so do {counted(long.sum() - 1, 'other line')}" if long.sum() > 1 else ""), hint)
     needed = max((place + 1 for place, column in enumerate(columns) if column.null_count < len(column)), default=0)
     if len(short := body[widths < needed]):
-        source.warn(f"too few cells, so the last ones are missing, on {shown(grid, short, source)}", "was the file cut short?")
+        file.warn(f"too few cells, so the last ones are missing, on {shown(grid, short, file)}", "was the file cut short?")
 
 
-def column_names(written: Sequence[str], source: Source) -> list[str]:
+def column_names(written: Sequence[str], file: DataFile) -> list[str]:
     """With `names` applied. Repeated names are all numbered, so that none can be used without choosing."""
-    given = [column.name for column in source.settings.names]
+    given = [column.name for column in file.settings.names]
     if len(given) > len(written):
         message = f"`names` lists {len(given)} columns, but there {'is' if len(written) == 1 else 'are'} only {len(written)}"
-        raise source.refuse(message, setting="names", code=Code.BAD_VALUE)
+        raise file.refuse(message, setting="names", code=Code.BAD_VALUE)
     cleaned = unguarded(pa.array([unicodedata.normalize("NFC", tidy(name)) for name in written], pa.string())).to_pylist()
     # A name that the spec writes exactly as the file does is left alone.
-    cleaned = [old if old in source.mentions.columns else new for old, new in zip(written, cleaned, strict=True)]
+    cleaned = [old if old in file.mentions.columns else new for old, new in zip(written, cleaned, strict=True)]
     names = [*given, *(name or f"column_{place}" for place, name in list(enumerate(cleaned, 1))[len(given) :])]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         if clash := [name for name in repeated if name in given]:
-            raise source.refuse(f"`names` would give two columns `{clash[0]}`", setting="names", code=Code.NAME_CLASH)
+            raise file.refuse(f"`names` would give two columns `{clash[0]}`", setting="names", code=Code.NAME_CLASH)
         shown = listing(f"`{name}`" for name in repeated)
-        source.warn(
-            f"several columns are named {shown}, and are now numbered, as in `{repeated[0]}_1`", "rename them with `names`"
-        )
+        file.warn(f"several columns are named {shown}, and are now numbered, as in `{repeated[0]}_1`", "rename them with `names`")
     taken_names, counts = set(names), dict.fromkeys(repeated, 0)
     for place, name in enumerate(names):
         while name in counts and names[place] in taken_names:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from epidsl.common.arrays import Array
 from epidsl.data.cells import mask
-from epidsl.data.reading.source import raw_bytes
+from epidsl.data.reading.grid import raw_bytes
 
 _ZERO, _POINT, _COMMA, _MINUS = b"0.,-"
 

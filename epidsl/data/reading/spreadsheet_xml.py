@@ -8,8 +8,8 @@ from datetime import datetime
 from typing import Any
 from xml.etree import ElementTree
 
-from epidsl.data.reading.source import Source
-from epidsl.data.steps.reshaping import require_room
+from epidsl.data.reading.grid import DataFile
+from epidsl.data.table import require_room
 
 Merge = tuple[tuple[int, int], tuple[int, int]]
 """The first and last cell of a merged range, as row and column from 0."""
@@ -25,16 +25,16 @@ class XmlSheet:
     merged: list[Merge]
 
 
-def xml_sheets(content: bytes, source: Source) -> list[XmlSheet]:
+def xml_sheets(content: bytes, file: DataFile) -> list[XmlSheet]:
     try:
         if b"<!DOCTYPE" in content.replace(b"\0", b""):
             raise ValueError("it declares a document type")
         book = ElementTree.fromstring(content.lstrip())
         formats = {style.get(f"{_SS}ID"): style.find(f"{_SS}NumberFormat") for style in book.iter(f"{_SS}Style")}
         durations = {name for name, form in formats.items() if form is not None and "[h" in form.get(f"{_SS}Format", "")}
-        return [_sheet(sheet, durations, source) for sheet in book.iter(f"{_SS}Worksheet")]
+        return [_sheet(sheet, durations, file) for sheet in book.iter(f"{_SS}Worksheet")]
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise source.refuse(f"it cannot be read as a workbook ({error})", "open it in Excel, and save it as xlsx") from None
+        raise file.refuse(f"it cannot be read as a workbook ({error})", "open it in Excel, and save it as xlsx") from None
 
 
 def _placed(parent: ElementTree.Element, tag: str, reach: str) -> Iterator[tuple[int, ElementTree.Element]]:
@@ -46,7 +46,7 @@ def _placed(parent: ElementTree.Element, tag: str, reach: str) -> Iterator[tuple
         position += 1 + max(int(element.get(f"{_SS}{reach}", 0)), 0)
 
 
-def _sheet(sheet: ElementTree.Element, durations: set[str | None], source: Source) -> XmlSheet:
+def _sheet(sheet: ElementTree.Element, durations: set[str | None], file: DataFile) -> XmlSheet:
     values: dict[tuple[int, int], Any] = {}
     merged: list[Merge] = []
     for row, cells in _placed(sheet, "Row", "Span"):
@@ -56,7 +56,7 @@ def _sheet(sheet: ElementTree.Element, durations: set[str | None], source: Sourc
                 if (down := int(cell.get(f"{_SS}MergeDown", 0))) > 0:
                     merged.append(((row, column), (row + down, column)))
     height, width = (max((place[axis] + 1 for place in values), default=0) for axis in (0, 1))
-    require_room(height, width, source.settings.place, "delete any stray cell far from the table")
+    require_room(height, width, file.settings.place, "delete any stray cell far from the table")
     rows = [[values.get((row, column), "") for column in range(width)] for row in range(height)]
     return XmlSheet(sheet.get(f"{_SS}Name", ""), "Hidden" not in sheet.findtext(".//{*}Visible", ""), rows, merged)
 

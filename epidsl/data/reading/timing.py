@@ -13,37 +13,37 @@ from epidsl.calendars.dates import ParsedDates, from_serials, in_order, parse_da
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code
 from epidsl.data.cells import mask, plain_numbers
-from epidsl.data.reading.source import Source
+from epidsl.data.reading.grid import DataFile
 
 _GLANCE = 20
 _YEAR = np.timedelta64(366, "D")
 
 
-def dates_in(texts: pa.Array, name: str, source: Source) -> ParsedDates | None:
+def dates_in(texts: pa.Array, name: str, file: DataFile) -> ParsedDates | None:
     """A column's distinct texts as dates. Some are NaT only if the stated pattern fits the others."""
-    if name in source.mentions.weeks and mask(pc.match_substring_regex(texts, r"^\d{4}\D{0,4}\d\d?\D?$")).any():
+    if name in file.mentions.weeks and mask(pc.match_substring_regex(texts, r"^\d{4}\D{0,4}\d\d?\D?$")).any():
         return None
-    if (parsed := _by_pattern(texts, name, source)) is None:
+    if (parsed := _by_pattern(texts, name, file)) is None:
         ends = pa.concat_arrays([texts[:1], texts[-1:]])
         if np.isnat(parse_dates(ends).values).all() and not _serials(ends).all():
             return None
         parsed = _with_serials(parse_dates(texts), texts)
         if np.isnat(parsed.values).any() or _are_seasons(texts, parsed.values):
             return None
-    return _with_zones(parsed, name in source.mentions.times)
+    return _with_zones(parsed, name in file.mentions.times)
 
 
-def fits_pattern(text: str, source: Source) -> bool:
-    return source.settings.dates is not None and in_order(text, source.settings.dates) is not None
+def fits_pattern(text: str, file: DataFile) -> bool:
+    return file.settings.dates is not None and in_order(text, file.settings.dates) is not None
 
 
-def _by_pattern(texts: pa.Array, name: str, source: Source) -> ParsedDates | None:
-    if (pattern := source.settings.dates) is None:
+def _by_pattern(texts: pa.Array, name: str, file: DataFile) -> ParsedDates | None:
+    if (pattern := file.settings.dates) is None:
         return None
     # Dates that start with their year, and day numbers, say what they are, so they may stand beside any pattern.
     year_first = mask(pc.match_substring_regex(texts, r"^\d{4}\D\d\d?\D\d"))
     glance = [*texts[:_GLANCE].to_pylist(), *texts.filter(~year_first & ~_serials(texts))[:_GLANCE].to_pylist()]
-    if sum(fits_pattern(text, source) for text in glance) * 4 < len(glance) and not fits_pattern(glance[-1], source):
+    if sum(fits_pattern(text, file) for text in glance) * 4 < len(glance) and not fits_pattern(glance[-1], file):
         return None
     rewritten = pa.array([in_order(text, pattern) for text in texts.to_pylist()], pa.string())
     parsed = _with_serials(parse_dates(pc.if_else(pa.array(year_first), pc.coalesce(rewritten, texts), rewritten), True), texts)
@@ -53,7 +53,7 @@ def _by_pattern(texts: pa.Array, name: str, source: Source) -> ParsedDates | Non
     # Left as they are, cells in the other order would later be read by a rule that the user has ruled out.
     if unread.any() and (rival := unread & ~np.isnat(parse_dates(texts).values)).any():
         message = f'"{texts[int(rival.argmax())]}" in `{name}` does not fit the pattern of the other dates'
-        raise source.refuse(message, "correct the cell or the pattern", "dates", Code.BAD_TIME)
+        raise file.refuse(message, "correct the cell or the pattern", "dates", Code.BAD_TIME)
     return parsed
 
 

@@ -12,15 +12,21 @@ from epidsl.common.diagnostics import Code, DiagnosticLog, Span, counted, fault,
 from epidsl.data import cells
 from epidsl.data.cells import key_texts, kind_of
 from epidsl.data.expressions import weeks
+from epidsl.data.panel import Panel
 from epidsl.data.steps import spellings
-from epidsl.data.steps.panel import Panel
-from epidsl.data.steps.reshaping import losing, require_room
-from epidsl.data.table import Table
+from epidsl.data.steps.context import StepContext
+from epidsl.data.steps.reshaping import losing
+from epidsl.data.table import Table, require_room
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.expressions import Column
 
 
+def join_table(table: Table, step: ir.Join, context: StepContext) -> Table:
+    return join(table, context.tables.table(step.table, context.as_of, context.ahead), step)
+
+
 def join(table: Table, other: Table, step: ir.Join) -> Table:
+    """Every row of `table`, with the columns of its match in `other`."""
     keys = table.columns(step.on)
     table, groups, matches = _match(table, other, keys, step)
     added = other.frame.drop(columns=[key.name for key in keys])
@@ -37,7 +43,8 @@ def join(table: Table, other: Table, step: ir.Join) -> Table:
     return table.with_columns({name: cells.picked(values, matches) for name, values in added.items()}).but(date_parts=parts)
 
 
-def update(table: Table, other: Table, step: ir.Update) -> Table:
+def update(table: Table, step: ir.Update, context: StepContext) -> Table:
+    other = context.tables.table(step.table, context.as_of)
     keys = table.columns(step.on)
     table, _, matches = _match(table, other, keys, step)
     changed, count, skipped = {}, 0, 0
@@ -92,8 +99,8 @@ def _comparable(table: Table, other: Table, key: Column) -> pd.Series:
     return cells.end_to_end([values for values, _ in sides])
 
 
-def stack(table: Table, other: Table, step: ir.Stack) -> Table:
-    return stacked([table, other], "the stacked tables", step.place)
+def stack(table: Table, step: ir.Stack, context: StepContext) -> Table:
+    return stacked([table, context.tables.table(step.table, context.as_of)], "the stacked tables", step.place)
 
 
 def stacked_names(parts: Sequence[Collection[str]], what: str, record: DiagnosticLog, span: Span | None) -> list[str]:

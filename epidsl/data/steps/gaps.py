@@ -12,9 +12,8 @@ from epidsl.calendars.dates import DAY
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, Span, counted, fault, listing, more
 from epidsl.data import cells
-from epidsl.data.steps.reshaping import require_room
 from epidsl.data.steps.zeros import Fill, fills
-from epidsl.data.table import Layout, Table
+from epidsl.data.table import Layout, Table, require_room
 from epidsl.language.ir import tables as ir
 
 

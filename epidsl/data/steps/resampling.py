@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
@@ -13,8 +13,9 @@ from epidsl.calendars.dates import DAY, iso_text
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, counted, fault, more
 from epidsl.data import cells
+from epidsl.data.steps.context import StepContext
 from epidsl.data.steps.spacing import whole_seconds
-from epidsl.data.steps.summaries import Groups, aggregate, listed_summaries
+from epidsl.data.steps.summaries import SummaryGroups, aggregate, listed_summaries
 from epidsl.data.table import Layout, Table
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.base import Node, Source
@@ -38,7 +39,7 @@ class _Periods:
         return self.calendar.positions(index) - self.lead
 
 
-def resample(table: Table, step: ir.Resample) -> Table:
+def resample(table: Table, step: ir.Resample, context: StepContext) -> Table:
     layout = table.layout
     if layout is None or not layout.calendar.dated:
         raise fault(Code.NOT_A_SERIES, "`resample` needs a series of dates", step.place, "put it after `series(time = ..)`")
@@ -70,9 +71,7 @@ def resample(table: Table, step: ir.Resample) -> Table:
         rows, index = np.arange(len(table)), periods.holding(layout.calendar.positions(layout.index))
     groups, firsts = cells.group_numbers([pd.Series(layout.series[rows]), pd.Series(index)], len(table))
     calendar = periods.calendar
-    coarse = Layout(
-        layout.time, layout.keys, calendar, calendar.period, index[firsts], layout.series[rows][firsts], layout.key_frame
-    )
+    coarse = replace(layout, calendar=calendar, period=calendar.period, index=index[firsts], series=layout.series[rows][firsts])
     bounds = periods.starts(coarse.index), periods.starts(coarse.index + 1)
     if shared:
         whole = np.bincount(groups, spans, len(firsts)) == bounds[1] - bounds[0]
@@ -82,7 +81,9 @@ def resample(table: Table, step: ir.Resample) -> Table:
         whole = np.bincount(groups, minlength=len(firsts)) == fine.floor(bounds[1] - 1) - fine.floor(bounds[0] - 1)
     _report_partial(table, step, coarse, whole)
     keys = layout.key_frame.take(coarse.series).reset_index(drop=True).assign(**{layout.time: calendar.times(coarse.index)})
-    grouping = Groups(groups, keys, shares=(spans / DAY * (fine.length / lengths[rows]), fine.length / DAY) if shared else None)
+    grouping = SummaryGroups(
+        groups, keys, shares=(spans / DAY * (fine.length / lengths[rows]), fine.length / DAY) if shared else None
+    )
     return aggregate(table, step, summaries, grouping).on(coarse).only(np.flatnonzero(whole))
 
 

@@ -9,19 +9,15 @@ import numpy as np
 import pandas as pd
 
 from epidsl.calendars.dates import parse_dates
-from epidsl.common import limits
-from epidsl.common.diagnostics import Code, Span, counted, fault, listing, suggest
+from epidsl.common.diagnostics import Code, counted, fault, listing, suggest
 from epidsl.data import cells
 from epidsl.data.expressions import weeks
 from epidsl.data.steps import spellings
-from epidsl.data.table import Table
+from epidsl.data.steps.context import StepContext
+from epidsl.data.table import Table, require_room
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Among, Binary, Column, Constant, Unary
-
-
-def require_room(rows: float, columns: int, span: Span | None, hint: str | None = None) -> None:
-    limits.require_within(float(rows) * max(columns, 1), limits.TABLE_CELLS, "cells in a table", span, hint)
 
 
 def losing(table: Table, names: Collection[str], step: Node) -> Table:
@@ -32,7 +28,7 @@ def losing(table: Table, names: Collection[str], step: Node) -> Table:
     return table
 
 
-def filter_rows(table: Table, step: ir.Filter) -> Table:
+def filter_rows(table: Table, step: ir.Filter, context: StepContext) -> Table:
     holds = table.flags(step.condition)
     if not (kept := holds == 1).all():
         table.note(f"`filter` kept {kept.sum():,} of {counted(len(table), 'row')}", step.place)
@@ -66,7 +62,7 @@ def _warn_of_absent_texts(table: Table, step: ir.Filter) -> None:
                 table.warn(f"no cell of `{column.name}` is {shown}", test.place, suggest(absent[0], sorted(present)[:10_000]))
 
 
-def derive(table: Table, step: ir.Derive) -> Table:
+def derive(table: Table, step: ir.Derive, context: StepContext) -> Table:
     require_room(len(table), table.frame.shape[1] + len(step.columns), step.place)
     for column in step.columns:
         parts = {**table.date_parts, column.name: weeks.parts_of(column.value, table.date_parts)}
@@ -74,7 +70,7 @@ def derive(table: Table, step: ir.Derive) -> Table:
     return table
 
 
-def rename(table: Table, step: ir.Rename) -> Table:
+def rename(table: Table, step: ir.Rename, context: StepContext) -> Table:
     names: dict[str, str] = {}
     for renaming in step.columns:
         table.column(renaming.value)
@@ -94,12 +90,20 @@ def rename(table: Table, step: ir.Rename) -> Table:
     return table.but(frame=frame, layout=layout, date_parts=parts)
 
 
-def keep(table: Table, step: ir.Keep) -> Table:
+def sort(table: Table, step: ir.Sort, context: StepContext) -> Table:
+    names = [column.name for column in table.columns(step.by)]
+    order = table.frame[names].sort_values(names, ascending=not step.descending, kind="stable").index.to_numpy()
+    if table.layout:
+        table.note("`sort` takes the rows out of time order, so the table is no longer a series", step.place)
+    return table.but(layout=None).only(order)
+
+
+def keep(table: Table, step: ir.Keep, context: StepContext) -> Table:
     names = [column.name for column in table.columns(step.columns)]
     return losing(table.but(frame=table.frame[names]), set(table.frame.columns) - set(names), step)
 
 
-def unpivot(table: Table, step: ir.Unpivot) -> Table:
+def unpivot(table: Table, step: ir.Unpivot, context: StepContext) -> Table:
     kept = dict.fromkeys(column.name for column in table.columns(step.keep))
     stacked = [name for name in table.frame.columns if name not in kept]
     if not stacked:
@@ -122,7 +126,7 @@ def _headings(names: list[str]) -> pd.Series:
     return cells.settled(texts) if parsed.doubt or np.isnat(parsed.values).any() else pd.Series(parsed.values)
 
 
-def pivot(table: Table, step: ir.Pivot) -> Table:
+def pivot(table: Table, step: ir.Pivot, context: StepContext) -> Table:
     names, values = table.column(step.names), table.column(step.values)
     if (unnamed := names.isna().to_numpy()).any():
         message = f"`{step.names.name}` is empty, and so names no column, in rows {listing(table.rows[unnamed])}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from epidsl.calendars.base import MONTHS, SECONDS, WEEK, Calendar, Even, Irregular, Monthly, Workdays, months_of
+from epidsl.calendars.base import MONDAY, MONTHS, SECONDS, WEEK, Calendar, Even, Irregular, Monthly, Workdays, months_of
 from epidsl.calendars.dates import DAY
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, DiagnosticLog, fault
@@ -39,7 +39,7 @@ def place_on_calendar(times: Times, step: ir.Series, record: DiagnosticLog) -> t
     if isinstance(calendar, Monthly):
         return calendar, ((months_of(known) - calendar.offset) // calendar.size)[places]
     # A time of day is within its day. Among weeks, hours and so on, a time that is a little early or late is the nearest.
-    by_day = times.dated and calendar.length >= DAY and not calendar.positions(np.int64(0)) % DAY
+    by_day = times.dated and calendar.length >= DAY and not calendar.position_of(0) % DAY
     exact = known - known % DAY if by_day else known
     index = calendar.floor(exact + calendar.size // 2 if times.dated and isinstance(calendar, Even) else exact)
     if (off := calendar.positions(index) != exact).any():
@@ -47,6 +47,26 @@ def place_on_calendar(times: Times, step: ir.Series, record: DiagnosticLog) -> t
     elif (exact != known).any():
         record.add(Code.DATA_NOTE, f"`{times.subject.name}` is taken by its day, without the hour", step.place)
     return calendar, index[places]
+
+
+def calendar_of_cases(times: Times, step: ir.Reports) -> Calendar:
+    """The calendar on which single cases are counted. They come when they come, so their gaps say little about it."""
+    require_one_era(times, step)
+    known = times.known
+    if not times.dated:
+        years = step.step == "year" or (known[0] >= 1500 and known[-1] <= 2200)
+        return _numbered(known, years, ir.Series(time=step.time, step=step.step, gaps="zero"), times.subject)
+    days = np.unique(known - known % DAY)
+    # Four cases fall on one weekday by chance once in 343 times.
+    enough, same_weekday = len(days) >= 4, not np.ptp(days % WEEK)
+    if step.step in MONTHS:
+        return _monthly(days, MONTHS[step.step]) if enough and _day_of_month(days) in (1, 31) else Monthly(MONTHS[step.step])
+    if step.step == "auto" and enough and _day_of_month(days):
+        stride = int(np.gcd.reduce(np.diff(months_of(days))))
+        return _monthly(days, next(size for size in MONTHS.values() if stride % size == 0))
+    if step.step == "week" or (step.step == "auto" and enough and same_weekday):
+        return Even(WEEK, int(days[0] % WEEK) if same_weekday and len(days) > 1 else MONDAY, dated=True)
+    return Even(DAY, 0, dated=True)
 
 
 def _report_moved(times: Times, off: Array, calendar: Calendar, step: ir.Series, record: DiagnosticLog) -> None:

@@ -16,13 +16,14 @@ from epidsl.data import cells
 from epidsl.data.cells import kind_of
 from epidsl.data.expressions import weeks
 from epidsl.data.expressions.evaluation import Evaluator
+from epidsl.data.panel import Grouping
 from epidsl.data.steps import spellings
-from epidsl.data.steps.panel import Grouping
+from epidsl.data.steps.context import StepContext
 from epidsl.data.steps.totals import without_totals
 from epidsl.data.table import Table
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.base import Node, Source
-from epidsl.language.ir.expressions import Apply, Assignment, Column
+from epidsl.language.ir.expressions import Apply, Assignment, Column, Constant, Expr
 from epidsl.language.ir.kinds import Transform
 from epidsl.language.ir.printing import label, name_text
 from epidsl.language.ir.transforms import Within
@@ -32,17 +33,17 @@ _CELLS_AT_ONCE = 10**6
 
 
 @dataclass(frozen=True)
-class Groups:
+class SummaryGroups:
     of_rows: Array
     """Each row's group, as a row of `keys`."""
     keys: pd.DataFrame
-    short: Array = False
+    short: Array | None = None
     """The groups that lack a row which they should have."""
     shares: tuple[Array, float] | None = None
     """Where rows are shared between groups, the days of each that fall in its group, and the days of a whole row."""
 
 
-def summarize(table: Table, step: ir.Summarize, ranges: Ranges) -> Table:
+def summarize(table: Table, step: ir.Summarize, context: StepContext) -> Table:
     by = table.columns(step.by)
     weeks.require_whole_weeks(by, table, step.place_of("by"))
     names = [key.name for key in by]
@@ -52,16 +53,17 @@ def summarize(table: Table, step: ir.Summarize, ranges: Ranges) -> Table:
         _warn_of_totals(table, step, summaries, names)
     table, groups, keys = spellings.grouped(table, by, step)
     if step.clean:
+        ranges = {link.digest: context.tables.ranges(link) for link in step.clean.chain() if isinstance(link, Within)}
         table = _cleaned(table, step.clean, summaries, groups, keys, ranges)
     if table.panel is None:
         _warn_of_late_rows(table, step, summaries, groups, keys)
-        return aggregate(table, step, summaries, Groups(groups, keys))
+        return aggregate(table, step, summaries, SummaryGroups(groups, keys))
     grouping = Grouping(table.panel, table.frame[[name for name in names if not (table.layout and name == table.layout.time)]])
     short = np.zeros(len(keys), bool)
     if _sums(summaries) and (rows := grouping.short_rows()).any():
         short[groups[rows]] = True
         _report_short(table, step, short.sum(), grouping.absent(int(np.flatnonzero(rows)[table.panel.steps[rows].argmax()])))
-    result = aggregate(table, step, summaries, Groups(groups, keys, short))
+    result = aggregate(table, step, summaries, SummaryGroups(groups, keys, short))
     return result.but(panel=grouping.summarized(groups, len(keys)))
 
 
@@ -114,7 +116,7 @@ def listed_summaries(table: Table, step: ir.Summarize | ir.Resample, keys: list[
     return summaries
 
 
-def aggregate(table: Table, step: ir.Summarize | ir.Resample, summaries: list[Assignment], groups: Groups) -> Table:
+def aggregate(table: Table, step: ir.Summarize | ir.Resample, summaries: list[Assignment], groups: SummaryGroups) -> Table:
     calls: dict[str, Apply] = {}
 
     def reduced(node: Node) -> Node:
@@ -131,7 +133,7 @@ def aggregate(table: Table, step: ir.Summarize | ir.Resample, summaries: list[As
     if table.panel and not step.skip_missing:
         for name in (name for name, call in calls.items() if call.function == "sum"):
             blank = _with_blanks(table, calls[name], groups) if skipped.pop(name, 0) else np.zeros(count, bool)
-            totals[name] = totals[name].mask(blank | groups.short)
+            totals[name] = totals[name].mask(blank if groups.short is None else blank | groups.short)
     by_group = Table.of(totals, count, table.record)
     by_group = by_group.but(date_parts={name: weeks.parts_of(call, table.date_parts) for name, call in calls.items()})
     columns = {**dict(groups.keys.items()), **{name: by_group.values(expression) for name, expression in expressions.items()}}
@@ -144,7 +146,7 @@ def aggregate(table: Table, step: ir.Summarize | ir.Resample, summaries: list[As
     return result.but(filled=np.bincount(groups.of_rows, ~table.filled, count) == 0) if table.filled.any() else result
 
 
-def _with_blanks(table: Table, call: Apply, groups: Groups) -> Array:
+def _with_blanks(table: Table, call: Apply, groups: SummaryGroups) -> Array:
     """The groups in which a part of a sum is blank, which are reported."""
     absent = Evaluator(table).absent(call.arguments[0], table.numbers(call.arguments[0]))
     blanks = np.bincount(groups.of_rows, absent, len(groups.keys))
@@ -155,19 +157,20 @@ def _with_blanks(table: Table, call: Apply, groups: Groups) -> Array:
     return blanks > 0
 
 
-def _totals(table: Table, calls: dict[str, Apply], groups: Groups) -> tuple[dict[str, pd.Series], dict[str, int]]:
+def _totals(table: Table, calls: dict[str, Apply], groups: SummaryGroups) -> tuple[dict[str, pd.Series], dict[str, int]]:
     """Each summary of each group, and the number of missing cells in those that skipped any."""
     totals: dict[str, pd.Series] = {}
     skipped: dict[str, int] = {}
     grouping = pd.Categorical.from_codes(groups.of_rows, pd.RangeIndex(len(groups.keys)), validate=False)
     # Setting up a grouping costs more than summing a short column, so columns share one as far as memory allows.
     size = max(_CELLS_AT_ONCE // max(len(table), 1), 1)
-    for function in dict.fromkeys(call.function for call in calls.values()):
-        names = [name for name, call in calls.items() if call.function == function]
+    alike: dict[tuple[str, tuple[Expr, ...]], list[str]] = {}
+    for name, call in calls.items():
+        alike.setdefault((call.function, call.arguments[1:]), []).append(name)
+    for (function, settings), names in alike.items():
         for first in range(0, len(names), size):
             block = pd.DataFrame({name: _operand(table, calls[name]) for name in names[first : first + size]}, copy=size > 1)
-            grouped = block.groupby(grouping, observed=False)
-            found = grouped.sum(min_count=1) if function == "sum" else grouped.agg(function)
+            found = _summarized(block, grouping, function, settings)
             if groups.shares and function in ("sum", "mean", "count"):
                 found = _weighted(block, function, grouping, *groups.shares).combine_first(found)
             if function == "count":
@@ -176,6 +179,19 @@ def _totals(table: Table, calls: dict[str, Apply], groups: Groups) -> tuple[dict
                 skipped |= {name: count for name, count in block.isna().sum().items() if count}
             totals |= dict(found.reset_index(drop=True).items())
     return totals, {name: skipped[name] for name in calls if name in skipped}
+
+
+def _summarized(block: pd.DataFrame, grouping: pd.Categorical, function: str, settings: tuple[Expr, ...]) -> pd.DataFrame:
+    """One summary of each column in each group. `settings` are the function's arguments after the first."""
+    grouped = block.groupby(grouping, observed=False)
+    match function, settings:
+        case "sum", _:
+            return grouped.sum(min_count=1)
+        case "sd", _:
+            return grouped.std()
+        case "quantile", (Constant(value=int(level) | float(level)),):
+            return grouped.quantile(float(level))
+    return grouped.agg(function)
 
 
 def _weighted(block: pd.DataFrame, function: str, grouping: pd.Categorical, days: Array, whole: float) -> pd.DataFrame:
@@ -194,7 +210,7 @@ def _operand(table: Table, call: Apply) -> pd.Series:
     if not call.arguments:
         return pd.Series(np.zeros(len(table), bool))
     values = table.values(call.arguments[0])
-    if call.function == "count" or (kind_of(values) == "dates" and call.function != "sum"):
+    if call.function == "count" or (kind_of(values) == "dates" and call.function not in ("sum", "sd")):
         return values
     read = cells.as_times if call.function in ("min", "max") else cells.as_numbers
     return pd.Series(read(values, Evaluator(table).subject(call.arguments[0])), copy=False)

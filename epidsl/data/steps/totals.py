@@ -102,7 +102,7 @@ def amounts_in(values: pd.Series) -> Array:
     """NaN for a cell such as "<5"."""
     if cells.kind_of(values) == "text":
         codes, texts = cells.distinct(values)
-        return cells.spread_out(cells.plain_numbers(texts), codes)
+        return cells.for_each_cell(cells.plain_numbers(texts), codes)
     return values.to_numpy(float, na_value=np.nan) if cells.kind_of(values) == "numbers" else np.full(len(values), np.nan)
 
 

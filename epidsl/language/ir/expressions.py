@@ -130,6 +130,7 @@ FUNCTIONS = {
         Function("mmwrweek(year, week)", 1, 2, 'The Saturday of an MMWR week. Also takes one 202053 or "2020-W53".'),
         Function("year(date)", 1, 1, "A date's year."),
         Function("month(date)", 1, 1, "A date's month, 1 to 12."),
+        Function("weekday(date)", 1, 1, "A date's day of the week, from 1 for Monday to 7 for Sunday."),
         Function("week(date)", 1, 1, "A date's ISO week, 1 to 53."),
         Function("isoyear(date)", 1, 1, "The year of a date's ISO week, which around New Year is not its own."),
         Function("epiweek(date)", 1, 1, "A date's MMWR week, 1 to 53."),
@@ -142,6 +143,8 @@ FUNCTIONS = {
         Function("sum(x)", 1, 1, "The total of a group. Over a series, it is missing if a part is.", "summary"),
         Function("mean(x)", 1, 1, "The mean of a group.", "summary"),
         Function("median(x)", 1, 1, "The median of a group.", "summary"),
+        Function("sd(x)", 1, 1, "The standard deviation of a group, dividing by n - 1.", "summary"),
+        Function("quantile(x, p)", 2, 2, "The value below which the share p of a group lies, as in R and Excel.", "summary"),
         Function("count(x)", 0, 1, "The cells of a group that are not missing; with no argument, its rows.", "summary"),
     )
 }

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from epidsl.common.diagnostics import Code
 from epidsl.language.ir.base import Count, Node, Problem
-from epidsl.language.ir.expressions import Apply, Assignment, Column, Columns, Date, Duration, Expr, Window
+from epidsl.language.ir.expressions import Apply, Assignment, Column, Columns, Constant, Date, Duration, Expr, Window
 from epidsl.language.ir.kinds import Step, TableNode, Transform
 
 Every = Literal["minute", "hour", "day", "week", "month", "quarter", "year"]
@@ -33,6 +33,7 @@ class Read(TableNode):
     """Reads a CSV, TSV, xlsx, xls or Parquet file. Ordinary files need no settings; these settle what is ambiguous."""
 
     op = "read"
+    stored_without: ClassVar = {"source_": None}
     positional = ("path",)
     path: FilePath
     """The file, relative to the spec. A pattern with `*` stacks the files that match."""
@@ -54,6 +55,8 @@ class Read(TableNode):
     """The decimal mark."""
     dates: str | None = None
     """A strftime pattern, such as "%d/%m/%Y"."""
+    source_: Column | None = None
+    """A new column, for the name of the file that each row came from."""
 
 
 class Cells(Node):
@@ -104,10 +107,23 @@ class TableColumn(Node):
     column: Column
 
 
-class Filter(Step):
+class TableStep(Step):
+    """A step that works on a table, unlike `Steps`, which only lists others."""
+
+    implementation: ClassVar[str]
+    """`module:function`, imported on first use. The function takes the table, the step and a `StepContext`."""
+    sets_calendar: ClassVar[bool] = False
+    """Whether its result is a series on a calendar of the step's making."""
+    allows_absent_columns: ClassVar[bool] = False
+    """Whether it may find a column empty that new data need not have, such as the target of a prediction."""
+
+
+class Filter(TableStep):
     """Keeps the rows where a condition holds."""
 
     op = "filter"
+    implementation = "epidsl.data.steps.reshaping:filter_rows"
+    allows_absent_columns = True
     positional = ("condition",)
     condition: Expr
     """True for the rows to keep."""
@@ -116,10 +132,12 @@ class Filter(Step):
         return stray_summaries(self.condition, "condition")
 
 
-class Derive(Step):
+class Derive(TableStep):
     """Adds or replaces columns. Each sees the ones before it."""
 
     op = "derive"
+    implementation = "epidsl.data.steps.reshaping:derive"
+    allows_absent_columns = True
     open_setting = "columns"
     columns: Annotated[tuple[Assignment, ...], Field(min_length=1)]
     """Each column as `name = expression`."""
@@ -134,25 +152,42 @@ class Renaming(Node):
     value: Column
 
 
-class Rename(Step):
+class Rename(TableStep):
     """Renames columns."""
 
     op = "rename"
+    implementation = "epidsl.data.steps.reshaping:rename"
+    allows_absent_columns = True
     open_setting = "columns"
     columns: Annotated[tuple[Renaming, ...], Field(min_length=1)]
     """Each as `new = old`."""
 
 
-class Keep(Step):
+class Sort(TableStep):
+    """Puts the rows in order. Ties keep their order, and missing cells come last."""
+
+    op = "sort"
+    implementation = "epidsl.data.steps.reshaping:sort"
+    allows_absent_columns = True
+    positional = ("by",)
+    by: Annotated[Columns, Field(min_length=1)]
+    """The columns to sort by. Each settles the ties of those before it."""
+    descending: bool = False
+    """Whether the largest comes first."""
+
+
+class Keep(TableStep):
     """Keeps only these columns."""
 
     op = "keep"
+    implementation = "epidsl.data.steps.reshaping:keep"
+    allows_absent_columns = True
     positional = ("columns",)
     columns: Annotated[Columns, Field(min_length=1)]
     """The columns, in their new order."""
 
 
-class _Matching(Step):
+class _Matching(TableStep):
     stored_without: ClassVar = {"spellings": "differ"}
     positional = ("table", "on")
     table: TableNode
@@ -167,27 +202,31 @@ class Join(_Matching):
     """Adds another table's columns. Every row stays; unmatched keys are reported, and a repeated right key is an error."""
 
     op = "join"
+    implementation = "epidsl.data.steps.combining:join_table"
 
 
 class Update(_Matching):
     """Overwrites cells with those of another table's matching rows."""
 
     op = "update"
+    implementation = "epidsl.data.steps.combining:update"
 
 
-class Stack(Step):
+class Stack(TableStep):
     """Appends another table's rows, matching columns by name."""
 
     op = "stack"
+    implementation = "epidsl.data.steps.combining:stack"
     positional = ("table",)
     table: TableNode
     """The rows to append."""
 
 
-class Unpivot(Step):
+class Unpivot(TableStep):
     """Turns a wide table into a long one: a row for each cell."""
 
     op = "unpivot"
+    implementation = "epidsl.data.steps.reshaping:unpivot"
     keep: Columns = ()
     """The columns that identify a row. All the others are stacked."""
     names: Column
@@ -196,10 +235,11 @@ class Unpivot(Step):
     """The new column for their cells."""
 
 
-class Pivot(Step):
+class Pivot(TableStep):
     """Turns a long table into a wide one. The other columns identify a row."""
 
     op = "pivot"
+    implementation = "epidsl.data.steps.reshaping:pivot"
     stored_without: ClassVar = {"spellings": "differ"}
     positional = ("names", "values")
     names: Column
@@ -210,13 +250,13 @@ class Pivot(Step):
     """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
 
 
-class _Summary(Step):
+class _Summary(TableStep):
     open_setting = "summaries"
     summaries: tuple[Assignment, ...] = ()
-    """Each as `name = sum(expression)`, or with `mean`, `median`, `min`, `max` or `count`."""
+    """Each as `name = sum(expression)`, or with `mean`, `median`, `sd`, `quantile`, `min`, `max` or `count`."""
     columns: Columns = ()
     """Columns to summarize all in the same way."""
-    stat: Literal["sum", "mean", "median", "min", "max", "count"] = "mean"
+    stat: Literal["sum", "mean", "median", "sd", "min", "max", "count"] = "mean"
     """The summary for `columns`."""
     skip_missing: bool = False
     """Over a series, whether `sum` adds up the parts that there are. Otherwise a sum with a part missing is missing."""
@@ -232,12 +272,16 @@ class _Summary(Step):
             for call in summary.value.walk(Apply):
                 for argument in call.arguments if call.role == "summary" else ():
                     yield from stray_summaries(argument, summary.name)
+                if call.function == "quantile" and not _is_share(call.arguments[1]):
+                    yield Problem(summary.name, "`quantile` needs a level from 0 to 1", "write `quantile(x, 0.9)`")
 
 
 class Summarize(_Summary):
     """Gives one row for each group. Summaries skip missing cells, except that a sum over a series needs all its parts."""
 
     op = "summarize"
+    implementation = "epidsl.data.steps.summaries:summarize"
+    allows_absent_columns = True
     stored_without: ClassVar = {"spellings": "differ", "skip_missing": True, "total_rows": "keep"}
     by: Columns = ()
     """The columns that define the groups."""
@@ -264,6 +308,9 @@ class Resample(_Summary):
     """Summarizes a series to a coarser step. An incomplete period is left out and reported."""
 
     op = "resample"
+    implementation = "epidsl.data.steps.resampling:resample"
+    sets_calendar = True
+    allows_absent_columns = True
     stored_without: ClassVar = {"skip_missing": True, "split_weeks": False}
     every: Every | Duration
     """The new step."""
@@ -280,11 +327,13 @@ class Resample(_Summary):
             yield Problem("week_ends", f"`week_ends` has no effect with `every = {self.every}`", "remove it", Code.NO_EFFECT)
 
 
-class Series(Step):
+class Series(TableStep):
     """Declares time and the panel's keys, sorts the rows, and infers the step and the seasonal period."""
 
     op = "series"
-    stored_without: ClassVar = {"spellings": "differ", "counts": "all", "pad": False, "workdays": False}
+    implementation = "epidsl.data.steps.series:series"
+    sets_calendar = True
+    stored_without: ClassVar = {"spellings": "differ", "counts": "all", "pad": False, "workdays": False, "label": None}
     positional = ("time",)
     time: Expr
     """Dates or whole numbers."""
@@ -310,9 +359,11 @@ class Series(Step):
     """How long after an origin its forecast is made, in steps or as a duration. A fit sees the versions up to then."""
     spellings: Spellings = "error"
     """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
+    label: Column | None = None
+    """The column that readers see in place of the key, such as a district's name for its code."""
 
     def problems(self) -> Iterator[Problem]:
-        yield from stray_summaries(self.time, "time")
+        yield from _timing_problems(self)
         if self.given("delay") and not self.version:
             yield Problem("delay", "`delay` has no effect without `version`", "add `version = as_of`", Code.NO_EFFECT)
         if self.span and self.gaps == "error":
@@ -326,7 +377,71 @@ class Series(Step):
             yield Problem("gaps", "`gaps` has no effect with `step = none`", "remove one of them", Code.NO_EFFECT)
 
 
-Keyed = Join | Update | Pivot | Summarize | Series
+class Reports(TableStep):
+    """Makes a series with versions from a list of cases, or of counts by report date. A time with no row is zero."""
+
+    op = "reports"
+    implementation = "epidsl.data.steps.reports:reports"
+    sets_calendar = True
+    positional = ("time", "reported")
+    gaps: ClassVar[Literal["zero"]] = "zero"
+    delay: ClassVar[int] = 0
+    time: Expr
+    """When each case happened, such as its onset: dates or whole numbers."""
+    reported: Column
+    """When each row became known."""
+    by: Columns = ()
+    """The columns that tell one series from another."""
+    count: Column | None = None
+    """The cases newly reported in each row; a negative number takes some back. Without it, a row is one of `cases`."""
+    step: Literal["auto", "day", "week", "month", "quarter", "year"] = "auto"
+    """The step in which cases and reports are counted. `auto` is a day, unless all times are whole weeks or months apart."""
+    span: Window | None = None
+    """Extends every series to these times, as when nothing was reported on the last days."""
+    spellings: Spellings = "error"
+    """For keys that differ only in case or spacing, such as North and north: `merge` them, or say that they `differ`."""
+    label: Column | None = None
+    """The column that readers see in place of the key, such as a district's name for its code."""
+
+    @property
+    def version(self) -> Column:
+        return self.reported
+
+    @property
+    def target(self) -> str:
+        """The name of the column of counts that it makes."""
+        return self.count.name if self.count else "cases"
+
+    def problems(self) -> Iterator[Problem]:
+        yield from _timing_problems(self)
+        if self.time == self.reported:
+            hint = "to count cases without their delays, use `summarize` and `series`"
+            yield Problem("reported", "`time` and `reported` are the same column", hint)
+
+
+Keyed = Join | Update | Pivot | Summarize | Series | Reports
+SeriesStep = Series | Reports
+"""The steps that make series of rows. Both have `time`, `by`, `step`, `span`, `gaps`, `version`, `delay` and `label`."""
+
+
+def series_steps(node: Node) -> Iterator[SeriesStep]:
+    """The steps that make series in a node, and in the tables that it draws on."""
+    return (step for step in node.walk(Step, stop_at=InlineTable) if isinstance(step, SeriesStep))
+
+
+def time_name(step: SeriesStep) -> str:
+    """The name of the column of times that a step leaves."""
+    return step.time.name if isinstance(step.time, Column) else "time"
+
+
+def _timing_problems(step: SeriesStep) -> Iterator[Problem]:
+    yield from stray_summaries(step.time, "time")
+    if step.label and not step.by:
+        yield Problem("label", "`label` has no effect without `by`", "add the key that it stands for", Code.NO_EFFECT)
+
+
+def _is_share(level: Expr) -> bool:
+    return isinstance(level, Constant) and isinstance(level.value, int | float) and 0 <= level.value <= 1
 
 
 def stray_summaries(expression: Node, setting: str) -> Iterator[Problem]:

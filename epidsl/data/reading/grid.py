@@ -17,7 +17,7 @@ _PADDING = " \t\r\n\f\v\x00\x1a\xa0\u2002\u2003\u2007\u2009\u200b\u200e\u200f\u2
 
 
 @dataclass(frozen=True)
-class Source:
+class DataFile:
     """A file being read, and where to tell the user about it."""
 
     name: str
@@ -38,13 +38,13 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     """Trimmed cells as text, null where empty, before anything is known of a header."""
 
     columns: list[pa.ChunkedArray]
     lines: Array
     """The line of the file on which each row starts."""
-    widths: Array = None
+    widths: Array | None = None
     """In a text file, the number of cells written in each row."""
     delimiter: str | None = None
     stored_numbers: frozenset[str] = field(default_factory=frozenset)
