@@ -43,8 +43,11 @@ def join(table: Table, other: Table, step: ir.Join) -> Table:
     return table.with_columns({name: cells.picked(values, matches) for name, values in added.items()}).but(date_parts=parts)
 
 
-def update(table: Table, step: ir.Update, context: StepContext) -> Table:
-    other = context.tables.table(step.table, context.as_of)
+def update_table(table: Table, step: ir.Update, context: StepContext) -> Table:
+    return update(table, context.tables.table(step.table, context.as_of), step)
+
+
+def update(table: Table, other: Table, step: ir.Update) -> Table:
     keys = table.columns(step.on)
     table, _, matches = _match(table, other, keys, step)
     changed, count, skipped = {}, 0, 0
@@ -99,7 +102,11 @@ def _comparable(table: Table, other: Table, key: Column) -> pd.Series:
     return cells.end_to_end([values for values, _ in sides])
 
 
-def stack(table: Table, step: ir.Stack, context: StepContext) -> Table:
+def stack(table: Table, other: Table, step: ir.Stack) -> Table:
+    return stacked([table, other], "the stacked tables", step.place)
+
+
+def stack_table(table: Table, step: ir.Stack, context: StepContext) -> Table:
     return stacked([table, context.tables.table(step.table, context.as_of)], "the stacked tables", step.place)
 
 

@@ -39,7 +39,7 @@ class _Periods:
         return self.calendar.positions(index) - self.lead
 
 
-def resample(table: Table, step: ir.Resample, context: StepContext) -> Table:
+def resample(table: Table, step: ir.Resample, context: StepContext | None = None) -> Table:
     layout = table.layout
     if layout is None or not layout.calendar.dated:
         raise fault(Code.NOT_A_SERIES, "`resample` needs a series of dates", step.place, "put it after `series(time = ..)`")

@@ -28,7 +28,7 @@ def losing(table: Table, names: Collection[str], step: Node) -> Table:
     return table
 
 
-def filter_rows(table: Table, step: ir.Filter, context: StepContext) -> Table:
+def filter_rows(table: Table, step: ir.Filter, context: StepContext | None = None) -> Table:
     holds = table.flags(step.condition)
     if not (kept := holds == 1).all():
         table.note(f"`filter` kept {kept.sum():,} of {counted(len(table), 'row')}", step.place)
@@ -62,7 +62,7 @@ def _warn_of_absent_texts(table: Table, step: ir.Filter) -> None:
                 table.warn(f"no cell of `{column.name}` is {shown}", test.place, suggest(absent[0], sorted(present)[:10_000]))
 
 
-def derive(table: Table, step: ir.Derive, context: StepContext) -> Table:
+def derive(table: Table, step: ir.Derive, context: StepContext | None = None) -> Table:
     require_room(len(table), table.frame.shape[1] + len(step.columns), step.place)
     for column in step.columns:
         parts = {**table.date_parts, column.name: weeks.parts_of(column.value, table.date_parts)}
@@ -70,7 +70,7 @@ def derive(table: Table, step: ir.Derive, context: StepContext) -> Table:
     return table
 
 
-def rename(table: Table, step: ir.Rename, context: StepContext) -> Table:
+def rename(table: Table, step: ir.Rename, context: StepContext | None = None) -> Table:
     names: dict[str, str] = {}
     for renaming in step.columns:
         table.column(renaming.value)
@@ -90,7 +90,7 @@ def rename(table: Table, step: ir.Rename, context: StepContext) -> Table:
     return table.but(frame=frame, layout=layout, date_parts=parts)
 
 
-def sort(table: Table, step: ir.Sort, context: StepContext) -> Table:
+def sort(table: Table, step: ir.Sort, context: StepContext | None = None) -> Table:
     names = [column.name for column in table.columns(step.by)]
     order = table.frame[names].sort_values(names, ascending=not step.descending, kind="stable").index.to_numpy()
     if table.layout:
@@ -98,12 +98,12 @@ def sort(table: Table, step: ir.Sort, context: StepContext) -> Table:
     return table.but(layout=None).only(order)
 
 
-def keep(table: Table, step: ir.Keep, context: StepContext) -> Table:
+def keep(table: Table, step: ir.Keep, context: StepContext | None = None) -> Table:
     names = [column.name for column in table.columns(step.columns)]
     return losing(table.but(frame=table.frame[names]), set(table.frame.columns) - set(names), step)
 
 
-def unpivot(table: Table, step: ir.Unpivot, context: StepContext) -> Table:
+def unpivot(table: Table, step: ir.Unpivot, context: StepContext | None = None) -> Table:
     kept = dict.fromkeys(column.name for column in table.columns(step.keep))
     stacked = [name for name in table.frame.columns if name not in kept]
     if not stacked:
@@ -126,7 +126,7 @@ def _headings(names: list[str]) -> pd.Series:
     return cells.settled(texts) if parsed.doubt or np.isnat(parsed.values).any() else pd.Series(parsed.values)
 
 
-def pivot(table: Table, step: ir.Pivot, context: StepContext) -> Table:
+def pivot(table: Table, step: ir.Pivot, context: StepContext | None = None) -> Table:
     names, values = table.column(step.names), table.column(step.values)
     if (unnamed := names.isna().to_numpy()).any():
         message = f"`{step.names.name}` is empty, and so names no column, in rows {listing(table.rows[unnamed])}"

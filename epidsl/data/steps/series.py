@@ -46,9 +46,9 @@ class _Placed:
     versions: _Versions | None
 
 
-def series(table: Table, step: ir.Series, context: StepContext) -> Table:
-    as_of = context.as_of
-    if step.version:
+def series(table: Table, step: ir.Series, context: StepContext | Origin) -> Table:
+    as_of = context.as_of if isinstance(context, StepContext) else context
+    if step.version and isinstance(context, StepContext):
         placed = context.shared.get(step, table, lambda: _placed(table, step), afresh=as_of is None)
     else:
         placed = _placed(table, step)

@@ -43,7 +43,7 @@ class SummaryGroups:
     """Where rows are shared between groups, the days of each that fall in its group, and the days of a whole row."""
 
 
-def summarize(table: Table, step: ir.Summarize, context: StepContext) -> Table:
+def summarize(table: Table, step: ir.Summarize, context: StepContext | Ranges) -> Table:
     by = table.columns(step.by)
     weeks.require_whole_weeks(by, table, step.place_of("by"))
     names = [key.name for key in by]
@@ -53,7 +53,8 @@ def summarize(table: Table, step: ir.Summarize, context: StepContext) -> Table:
         _warn_of_totals(table, step, summaries, names)
     table, groups, keys = spellings.grouped(table, by, step)
     if step.clean:
-        ranges = {link.digest: context.tables.ranges(link) for link in step.clean.chain() if isinstance(link, Within)}
+        withins = [link for link in step.clean.chain() if isinstance(link, Within)]
+        ranges = {link.digest: context.tables.ranges(link) for link in withins} if isinstance(context, StepContext) else context
         table = _cleaned(table, step.clean, summaries, groups, keys, ranges)
     if table.panel is None:
         _warn_of_late_rows(table, step, summaries, groups, keys)
