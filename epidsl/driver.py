@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from epidsl.language.ir.kinds import Goal
 from epidsl.language.ir.spec import Spec
 from epidsl.lowering.cost import Cost
 from epidsl.lowering.plan import Plan
+from epidsl.lowering.shapes import table_shapes
 from epidsl.runtime.jobs import Progress, Runner
 
 
@@ -112,7 +113,13 @@ def _goals(spec: Spec, options: Options) -> dict[str, Goal]:
 
 
 def lower_goal(goal: Goal, context: Context) -> Lowered[Any, Any]:
-    return runner_of(goal).lower(goal, context)
+    """The goal's own lowering, and then what every plan gets: the leak tests, and its tables' shapes."""
+    lowered = runner_of(goal).lower(goal, context)
+    if lowered.plan.fits:
+        from epidsl.lowering.leaks.verify import require_no_leak
+
+        require_no_leak(lowered.goal, lowered.plan, context.tables, context.spec.goals)
+    return replace(lowered, plan=replace(lowered.plan, tables=table_shapes(goal, context.tables)))
 
 
 def _lower_all(goals: Mapping[str, Goal], context: Context) -> tuple[dict[str, Lowered[Any, Any]], list[Diagnostic]]:
@@ -182,6 +189,7 @@ def execute(spec: Spec, options: Options, warnings: Sequence[Diagnostic] = (), p
             # Large fits must not run side by side past the memory.
             with threads(ready.plan.cost.threads(options.jobs or cores())):
                 context.results[name] = runner_of(goal).run(ready, context)
+            context.results[name].plan = ready.plan
             context.tables.publish(name, context.results[name].tables)
     diagnostics = [*warnings, *record.entries]
     return Run(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,9 @@ from epidsl.common.diagnostics import DiagnosticLog
 from epidsl.data import Table
 from epidsl.evaluation.comparison import Verdict
 from epidsl.evaluation.scoring import Scoring
-from epidsl.goals import base
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Column
-from epidsl.language.ir.goals import Classify, ModelGoal, Score
+from epidsl.language.ir.goals import ModelGoal, Score
 from epidsl.language.ir.printing import to_text
 
 METRIC_NAMES = {
@@ -36,6 +36,15 @@ _WHY_NO_TEST = {
 }
 
 
+@dataclass(frozen=True)
+class CheckedClaim:
+    """One of a goal's `expect` claims."""
+
+    claim: str
+    holds: bool
+    evidence: str
+
+
 def figure(value: float) -> str:
     """Four significant digits, and whole thousands in full."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
@@ -44,19 +53,15 @@ def figure(value: float) -> str:
 def findings(goal: ModelGoal, scoring: Scoring, comparisons: pd.DataFrame) -> list[str]:
     """A sentence for each listed model and target, the best model first. Its words follow the verdict."""
     if not scoring.test_scores:
-        cause = (
-            "the goal has `test = none`"
-            if getattr(goal, "test", None) is None
-            else "no test row has both an observation and predictions"
-        )
+        cause = "no test row has both an observation and predictions" if goal.tested else "the goal has `test = none`"
         return [f"Not evaluated: {cause}, so nothing here shows how accurate the models are."]
     compared = {(row.model, row.target): row for row in comparisons.itertuples()}
     listed, sentences = [entrant.name for entrant in goal.models], []
     for target in (target.column.name for target in goal.target):
         rows = [compared[model, target] for model in scoring.ranked(listed, target) if (model, target) in compared]
         sentences += [f"{_outcome(row, goal, scoring)} {_chance(row)}" for row in rows]
-        if isinstance(goal, Classify) and rows:
-            sentences[:0] = _cases_found(rows[0].model, target, goal.threshold, scoring.metrics)
+        if goal.true_or_false and rows:
+            sentences[:0] = _cases_found(rows[0].model, target, goal.decision_threshold, scoring.metrics)
     return sentences or ["Only baselines were tested."]
 
 
@@ -88,7 +93,7 @@ def _cases_found(model: str, target: str, threshold: float, metrics: pd.DataFram
     ]
 
 
-def checked_claims(goal: ModelGoal, scoring: Scoring) -> Iterator[base.CheckedClaim]:
+def checked_claims(goal: ModelGoal, scoring: Scoring) -> Iterator[CheckedClaim]:
     """A claim about a score that is undefined does not hold."""
     tested = scoring.test_scores
 
@@ -102,4 +107,4 @@ def checked_claims(goal: ModelGoal, scoring: Scoring) -> Iterator[base.CheckedCl
         table = Table.of({name: pd.Series([value], dtype=float) for name, value in values.items()}, 1, DiagnosticLog())
         holds = table.flags(claim.mapped(as_columns).condition)[0] == 1 and not np.isnan(list(values.values())).any()
         evidence = ", ".join(f"{name} is {'undefined' if np.isnan(value) else figure(value)}" for name, value in values.items())
-        yield base.CheckedClaim(to_text(claim), bool(holds), evidence)
+        yield CheckedClaim(to_text(claim), bool(holds), evidence)

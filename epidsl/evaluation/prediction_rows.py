@@ -18,11 +18,11 @@ NO_ORIGIN = -1
 class Answers:
     predicted: Array
     fallback: Array
-    quantiles: Array = None
+    quantiles: Array | None = None
     """[rows, levels]."""
-    repeats: Array = None
+    repeats: Array | None = None
     """[repeats, rows]."""
-    outside: Array = None
+    outside: Array | None = None
     """For new rows, whether each lies outside the model's training data."""
 
 
@@ -38,13 +38,13 @@ class PredictionRows:
     origin: Array
     """The last step that the fit saw, or `NO_ORIGIN`."""
     observed: Array
-    scale: Array = None
+    scale: Array | None = None
     """For `mase`, the mean change of the row's series in its fit. Only a forecast has it."""
     answers: dict[str, Answers] = field(default_factory=dict)
-    fold: Array = None
+    fold: Array | None = None
     """In a test that deals rows or series out at random, which split held each row out."""
     order: TimeOrder | None = None
-    """In `regress` and `classify`, the table's order in time, if it has one."""
+    """Outside a forecast, the table's order in time, if it has one."""
 
     @property
     def shuffled(self) -> bool:

@@ -14,7 +14,7 @@ from epidsl.evaluation.dependence import rows_are_dependent
 from epidsl.evaluation.losses import HIGHER_IS_BETTER, row_losses
 from epidsl.evaluation.metrics import Levels, Score, class_scores, interval_scores, point_scores
 from epidsl.evaluation.prediction_rows import PredictionRows
-from epidsl.language.ir.goals import Classify, ModelGoal
+from epidsl.language.ir.goals import ModelGoal
 
 _COMPARISON_COLUMNS = ["model", "baseline", "target", "metric", "unit", "n", "difference", "statistic", "p_value"]
 
@@ -25,7 +25,7 @@ class Scoring:
     ) -> None:
         self.goal, self.baselines, self.levels = goal, baselines, levels
         self.sheets = [sheet for sheet in sheets if sheet.part != "future"]
-        self._threshold = goal.threshold if isinstance(goal, Classify) else np.nan
+        self._threshold = goal.decision_threshold
 
     def _entries(self, part: str | None = None) -> Iterator[tuple[PredictionRows, str, str, Array]]:
         """Each sheet, model and target, with the rows that count."""
@@ -38,7 +38,7 @@ class Scoring:
 
     def _scores(self, sheet: PredictionRows, model: str, rows: Array) -> Iterator[Score]:
         answers, baseline = sheet.answers[model], sheet.answers[self.baselines[0]]
-        if isinstance(self.goal, Classify):
+        if self.goal.true_or_false:
             yield from class_scores(sheet.observed[rows], answers.predicted[rows], self._threshold, sheet.folds()[rows])
             return
         scale = None if sheet.scale is None else sheet.scale[rows]
@@ -96,7 +96,7 @@ class Scoring:
         counted = ~(np.isnan(own) | np.isnan(other))
         unit, labels, horizon = sheet.points()
         result = compare(own[counted], other[counted], unit, labels[rows][counted], horizon)
-        if isinstance(self.goal, Classify) and not np.ptp(sheet.observed[rows]):
+        if self.goal.true_or_false and not np.ptp(sheet.observed[rows]):
             return result.withheld(Verdict.ONE_CLASS)
         # A shuffle lets a model learn from each test row's neighbours, which can only flatter it.
         if sheet.shuffled and result.difference < 0 and rows_are_dependent(sheet, model, rows, target):

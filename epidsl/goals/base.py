@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from epidsl.common.diagnostics import DiagnosticLog
     from epidsl.data import Tables
+    from epidsl.evaluation.findings import CheckedClaim
     from epidsl.goals.modelling.fitted import Fitted
     from epidsl.language.ir.kinds import Goal
     from epidsl.language.ir.spec import Spec
@@ -22,15 +23,6 @@ G = TypeVar("G", bound="Goal")
 D = TypeVar("D")
 Saved = Mapping[str, Mapping[str, Any]]
 """Each model's `Fitted.stored()`."""
-
-
-@dataclass(frozen=True)
-class CheckedClaim:
-    """One of a goal's `expect` claims."""
-
-    claim: str
-    holds: bool
-    evidence: str
 
 
 @dataclass
@@ -52,6 +44,8 @@ class GoalResult:
     ranking: list[str] = field(default_factory=list)
     """The models and baselines by their test score for the first target, the best first."""
     rank_metric: str = ""
+    plan: Plan = field(default_factory=Plan)
+    """What was carried out. The driver fills it in."""
 
 
 @dataclass(frozen=True)

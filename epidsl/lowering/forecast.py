@@ -1,4 +1,4 @@
-"""The plan of a `forecast` goal: its origins, and what each of them may see."""
+"""The data of a `forecast` goal: its origins, and what each of them may see."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class ForecastData:
 
     def _lined_up(self, steps: int | None) -> PanelGrid:
         table = self.study.tables.table(
-            self.goal.table, None if steps is None else as_of(self.grid, steps), self.reach * bool(self.known)
+            self.goal.table, None if steps is None else as_of(self.grid, steps), self.reach if self.known else 0
         )
         return PanelGrid(table, self.grid.keys, self.grid.start)
 

@@ -56,10 +56,22 @@ class PlannedFit:
 
 
 @dataclass(frozen=True)
+class TableShape:
+    rows: int
+    columns: int
+    series: int | None = None
+    """None for a plain table, as are `first` and `last`."""
+    first: str | None = None
+    last: str | None = None
+
+
+@dataclass(frozen=True)
 class Plan:
     models: Mapping[str, Any] = field(default_factory=dict)
     """Each model with every wrapper written out, in values that JSON can hold."""
     fits: tuple[PlannedFit, ...] = ()
+    tables: Mapping[str, TableShape] = field(default_factory=dict)
+    """The tables that the goal reads. The driver fills them in."""
     weights: Mapping[str, int] = field(default_factory=dict)
     """For each network, the most weights that it trains."""
     cost: Cost = field(default_factory=Cost)

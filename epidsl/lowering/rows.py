@@ -1,4 +1,4 @@
-"""The plan of a `regress` or `classify` goal: which rows each fit trains on, and which it is tested on."""
+"""The data of a goal that predicts rows: which rows each fit trains on, and which it is tested on."""
 
 from __future__ import annotations
 
@@ -153,14 +153,14 @@ class RowData:
         return shuffled[np.argsort(self.whole.y[0, shuffled], kind="stable")]
 
     def _folds(self, shuffled: Array, count: int) -> list[Array]:
-        if self.goal.task != "classify":
+        if not self.goal.true_or_false:
             return np.array_split(shuffled, count)
         in_classes = self._by_class(shuffled)
         return [in_classes[fold::count] for fold in range(count)]
 
     def _sample(self, shuffled: Array, count: int) -> Array:
-        """In `classify`, evenly along the rows sorted by class, which gives each class its share."""
-        if self.goal.task != "classify" or count >= len(shuffled):
+        """For a true/false target, evenly along the rows sorted by class, which gives each class its share."""
+        if not self.goal.true_or_false or count >= len(shuffled):
             return shuffled[:count]
         return self._by_class(shuffled)[((np.arange(count) + 0.5) * len(shuffled) / count).astype(int)]
 

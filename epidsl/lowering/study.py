@@ -101,18 +101,18 @@ class Study:
         """Whether the spec asks for this model, or it is there as an automatic baseline."""
         return entrant in self.goal.models or self.goal.baselines != "auto"
 
-    def others(self, grid: PanelGrid, steps: int, hidden: Array = None) -> dict[str, View]:
+    def others(self, grid: PanelGrid, steps: int, hidden: Array | None = None) -> dict[str, View]:
         """The borrowed series as they were known after the first `steps` of the goal's table, without its `hidden` rows."""
         return {column.digest: self._other(column, grid, steps, hidden) for column in self._borrowed}
 
-    def _other(self, column: TableColumn, grid: PanelGrid, steps: int, hidden: Array) -> View:
+    def _other(self, column: TableColumn, grid: PanelGrid, steps: int, hidden: Array | None) -> View:
         origin, own = grid.start + steps - 1, column.table == self.goal.table
         table = self.tables.table(column.table, as_of(grid, steps))
         table.column(column.column)
         if column not in self._grids or (other := self._grids[column]).table is not table:
             other = self._grids[column] = PanelGrid(table)
         visible = None
-        if self.goal.task == "forecast" and table.layout is None:
+        if self.goal.forecasts and table.layout is None:
             raise fault(
                 Code.NOT_A_SERIES, f"`{to_text(column)}` is not a series", column.place, "add `|> series(time = ..)` to its table"
             )
@@ -129,7 +129,7 @@ class Study:
                 column.place,
                 "write a goal for each target",
             )
-        if own and self.goal.task != "forecast":
+        if own and not self.goal.forecasts:
             # Cell for cell with the goal's view, so that one mask hides rows in both.
             other, visible = PanelGrid(table, grid.keys, grid.start), steps
         view = other.view(self.goal.task, [column.column], self._borrowed[column], visible)
@@ -163,7 +163,7 @@ def as_of(grid: PanelGrid, steps: int) -> Any:
     """The time of the last of the first `steps`."""
     if grid.layout is None:
         return None
-    time = grid.layout.calendar.times([grid.start + steps - 1])[0]
+    time = grid.layout.calendar.times(np.array([grid.start + steps - 1]))[0]
     return pd.Timestamp(time) if grid.layout.calendar.dated else int(time)
 
 

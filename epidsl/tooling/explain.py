@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from epidsl.language.ir.base import Node, Tune
 from epidsl.language.ir.goals import ModelGoal, NamedModel
@@ -14,8 +14,11 @@ from epidsl.language.ir.printing import Printer, to_text
 from epidsl.language.ir.spec import Declaration, Spec, goals_needed, stages
 from epidsl.language.ir.tables import GoalTable, Read
 from epidsl.tooling.blocks import Block, Bullets, Heading, Listing, Paragraph, Setting, Settings, quoted
-from epidsl.tooling.methods_text import protocol
+from epidsl.tooling.methods_text import methods_text
 from epidsl.tooling.vocabulary import setting_meaning, summary
+
+if TYPE_CHECKING:
+    from epidsl.lowering.plan import Plan
 
 _SECTIONS = {"data": "Data", "steps": "Steps", "transform": "Transforms", "model": "Models", "goal": "Goals"}
 _LONGEST_VALUE = 400
@@ -26,9 +29,7 @@ class Facts(Protocol):
     """What only the data can tell, by goal."""
 
     @property
-    def fits(self) -> Mapping[str, int]: ...
-    @property
-    def weights(self) -> Mapping[str, Mapping[str, int]]: ...
+    def plans(self) -> Mapping[str, Plan]: ...
 
 
 def explain(spec: Spec, facts: Facts | None = None) -> list[Block]:
@@ -37,6 +38,8 @@ def explain(spec: Spec, facts: Facts | None = None) -> list[Block]:
     reads = (read for entry in declarations if entry.node for read in entry.node.walk(Read))
     if paths := tuple(dict.fromkeys(f"`{read.path.text}`" for read in reads)):
         blocks += [Heading(2, "Files read"), Bullets(paths)]
+    if studies := tuple(Setting(d.name, _cut(d.value), False, d.description) for d in declarations if d.kind == "study"):
+        blocks += [Heading(2, "Studies"), Settings(studies)]
     if params := tuple(Setting(d.name, _cut(d.value), False, d.description) for d in declarations if d.kind == "param"):
         blocks += [Heading(2, "Parameters"), Settings(params)]
     for kind, title in _SECTIONS.items():
@@ -61,7 +64,7 @@ def _stages(node: Node) -> Iterator[Block]:
     if isinstance(node, Piped):
         yield Paragraph("Each transform is fitted to the target's training rows only, and undone on the predictions.")
     for number, stage in enumerate(stages(node), 1):
-        lead = f"Step {number}: " * (stage is not node)
+        lead = "" if stage is node else f"Step {number}: "
         if isinstance(stage, GoalTable):
             yield Paragraph(f"{lead}the table `{stage.table}` from the goal `{stage.goal}`.")
         elif stage.source.name and stage is not node:
@@ -82,23 +85,26 @@ def _goal(name: str, goal: Goal, facts: Facts | None) -> Iterator[Block]:
     yield Paragraph(f"`{goal.op}`. {summary(type(goal))}")
     if needed := goals_needed(goal):
         yield Paragraph(f"It runs after {quoted(needed)}, whose results it uses.")
-    if not isinstance(goal, ModelGoal):
-        yield Settings(tuple(_settings(goal)))
-        return
-    yield Bullets((*protocol(goal), *_sizes(name, facts)))
+    plan = facts.plans.get(name) if facts else None
+    planned = {fit.model for fit in plan.fits} if plan else None
+    sizes = _sizes(plan) if isinstance(goal, ModelGoal) or planned else ()
+    if sentences := (*methods_text(goal, planned), *sizes):
+        yield Bullets(sentences)
     yield Settings(tuple(_settings(goal)))
+    if not isinstance(goal, ModelGoal):
+        return
     for entrant in goal.entrants():
-        if not entrant.model.source.name:
+        if not entrant.model.source.name and (planned is None or entrant.name in planned):
             yield Heading(4, f"{entrant.name}, a {'model' if entrant in goal.models else 'baseline'} in {name}")
             yield from _stages(entrant.model)
 
 
-def _sizes(goal: str, facts: Facts | None) -> Iterator[str]:
-    if facts is None or goal not in facts.fits:
+def _sizes(plan: Plan | None) -> Iterator[str]:
+    if plan is None:
         yield "The numbers of fits and weights depend on the data, which was not read."
         return
-    yield f"In all, this takes {facts.fits[goal]:,} fits."
-    for model, count in facts.weights.get(goal, {}).items():
+    yield f"In all, this takes {plan.fit_count:,} fits."
+    for model, count in plan.weights.items():
         yield f"`{model}` has {count:,} weights."
 
 
@@ -131,7 +137,7 @@ def _nested(value: Any, prefix: str) -> Iterator[Setting]:
     if isinstance(value, tuple):
         yield from (row for item in value for row in _nested(item, prefix))
     elif isinstance(value, Tune):
-        yield Setting(f"{prefix}tune", f"{len(value.options)} values", False, _meaning(value))
+        yield Setting(prefix + value.op, f"{len(value.options)} values", False, _meaning(value))
         yield from _nested(value.options, prefix)
     elif _is_operation(value):
         yield Setting(prefix + value.op, _cut(to_text(value)), False, _meaning(value))

@@ -4,6 +4,7 @@ import pytest
 
 from epidsl.language.ir.base import Node, operations
 from epidsl.language.ir.kinds import ModelNode
+from epidsl.lowering.plan import Plan, PlannedFit
 from epidsl.tooling.blocks import Heading, Listing, Settings, as_markdown
 from epidsl.tooling.explain import explain
 from epidsl.tooling.vocabulary import setting_meaning, summary
@@ -19,7 +20,8 @@ goal g = forecast(target = d.y, models = [m, gm()], test = rolling(4, step = 2),
 
 def test_the_methods_section():
     spec = checked(SPEC, library=LIBRARY).spec
-    blocks = explain(spec, SimpleNamespace(fits={"g": 1230}, weights={"g": {"m": 41}}))
+    fits = tuple(PlannedFit(model, "final", 1, 9, 1, 1, "numpy", count=410) for model in ("m", "gm", "naive"))
+    blocks = explain(spec, SimpleNamespace(plans={"g": Plan(fits=fits, weights={"m": 41})}))
     rows = {row.name: (row.value, row.default) for block in blocks if isinstance(block, Settings) for row in block.rows}
     assert (rows["init.population"], rows["init.generations"], rows["offset"]) == (("20", False), ("100", True), ("auto", True))
     headings = [block.text for block in blocks if isinstance(block, Heading)]
@@ -35,6 +37,7 @@ def test_the_methods_section():
         "41 weights",
     ):
         assert words in text
+    assert "seasonal_naive" not in " ".join(headings) and "Baselines: `naive`." in text
     assert "depend on the data" in as_markdown(explain(spec))
 
 

@@ -13,13 +13,13 @@ from epidsl.language.ir.base import Node
 from epidsl.language.ir.inputs import Season, Trend
 from epidsl.language.ir.kinds import TableNode
 from epidsl.language.ir.models import Grey
+from epidsl.language.ir.printing import to_text
 from epidsl.language.ir.transforms import Ago, Deseason
 from epidsl.language.ir.warp import Warp
 from epidsl.lowering.cost import Cost
 from epidsl.lowering.estimating import cost_of
 from epidsl.lowering.forecast import ForecastData
 from epidsl.lowering.grid import PanelGrid
-from epidsl.lowering.leaks.verify import require_no_leak
 from epidsl.lowering.plan import Plan, PlannedFit
 from epidsl.lowering.rows import RowData
 from epidsl.lowering.sizing import inspect_model
@@ -32,12 +32,12 @@ def checked_plan(data: ForecastData | RowData, fits: Iterable[PlannedFit], view:
     goal, plan = data.goal, Plan(fits=tuple(fits))
     hint = "lower `repeats`, the number of origins, or what `tune` lists"
     limits.require_within(plan.fit_count, limits.FITS, "fits", goal.place, hint)
-    require_no_leak(goal, plan, context.tables, context.spec.goals)
     nodes = {model.name: model.model for model in data.entrants}
     weights = {name: inspect_model(node, view, context.record) for name, node in nodes.items()}
     alike = Counter((fit.model, fit.role == "calibration", fit.repeats) for fit in plan.fits if fit.role != "inner")
     cost = sum((cost_of(nodes[name], view, repeats, count) for (name, _, repeats), count in alike.items()), Cost())
-    return Plan(plan.models, plan.fits, {name: count for name, count in weights.items() if count}, cost)
+    models = {name: to_text(node) for name, node in nodes.items()}
+    return Plan(models, plan.fits, weights={name: count for name, count in weights.items() if count}, cost=cost)
 
 
 def require_same_inputs(data: ForecastData | RowData, saved: Saved) -> None:
@@ -54,7 +54,7 @@ def require_same_calendar(grid: PanelGrid, data: ForecastData | RowData, saved: 
         return
     calendar, place = grid.layout.calendar, data.goal.place_of("target")
     parts = [part for entrant in data.entrants for part in entrant.model.walk(Node, TableNode)]
-    seasonal = data.goal.task == "forecast" or any(isinstance(part, Season | Deseason) for part in parts)
+    seasonal = data.goal.forecasts or any(isinstance(part, Season | Deseason) for part in parts)
     if seasonal and grid.layout.period != then["period"]:
         raise fault(Code.UNUSABLE_DATA, "the new data has another step or season than the models were trained on", place)
     counts_steps = any(isinstance(part, Grey | Warp | Trend | Season | Deseason | Ago) for part in parts)

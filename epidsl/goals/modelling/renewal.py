@@ -49,7 +49,7 @@ class _Condition:
 
 
 def target_columns(goals: Iterable[Goal]) -> frozenset[str]:
-    """The columns that serve only to make the target of a `regress` or `classify`, which rows to predict may lack."""
+    """The columns that serve only to make the target of a goal that predicts rows, which rows to predict may lack."""
     optional, needed = set[str](), set[str]()
     for goal in (goal for goal in goals if isinstance(goal, ModelGoal)):
         (optional if isinstance(goal, RowGoal) else needed).update(_made_from(_targets(goal), goal.table))
@@ -76,7 +76,7 @@ def renewed(goal: ModelGoal, tables: Tables, record: DiagnosticLog) -> ModelGoal
 
 def _on_target(goal: ModelGoal, conditions: list[_Condition]) -> Rewrites:
     """A row to predict has no target yet. In a series, known values stay filtered, since they are its history."""
-    if isinstance(goal, ForecastGoal) and not goal.known:
+    if isinstance(goal, ModelGoal) and goal.forecasts and not goal.known_columns:
         return {}
     targets, is_series = _targets(goal), any(goal.table.walk(ir.Series))
     sources = _made_from(targets, goal.table) if isinstance(goal, ForecastGoal) else targets | target_columns([goal])

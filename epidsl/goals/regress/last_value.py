@@ -1,4 +1,4 @@
-"""`naive` in `regress` and `classify`: the baseline that knows each series' last value, and no input.
+"""`naive` in a goal that predicts rows: the baseline that knows each series' last value, and no input.
 
 It is given the target of every earlier row, held out or not. So a model beats it only if its inputs say more about a row
 than the row before does, which two series that merely drift together cannot.
@@ -20,7 +20,7 @@ def last_value(data: RowData, split: Split, applied: PanelGrid | None) -> Outcom
     training, previous = data.training_targets(split), data.previous_targets
 
     def predicted(last: Array) -> Array:
-        values = _chance_after(last, previous, training) if data.goal.task == "classify" else last
+        values = _chance_after(last, previous, training) if data.goal.true_or_false else last
         # A series' first row has no last value.
         return np.where(np.isnan(values), arrays.mean(training, (0, 1))[0], values)
 

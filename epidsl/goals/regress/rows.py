@@ -1,4 +1,4 @@
-"""Lays the predictions of `regress` and `classify` out as rows, within bounds and with a stand-in where a fit failed."""
+"""Lays the predictions of a goal that predicts rows out as rows, within bounds and with a stand-in where a fit failed."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def floor_of(target: Array) -> Array:
 class RowSheets:
     data: RowData
     failures: Failures
-    saved_floor: Array = None
+    saved_floor: Array | None = None
 
     def sheet(self, part: str, grid: PanelGrid, fits: Sequence[Fit]) -> PredictionRows:
         data, width = self.data, len(self.data.study.targets)
@@ -48,7 +48,7 @@ class RowSheets:
         return PredictionRows(part, grid, series, step, target, origin, observed, None, answers, fold, data.order)
 
     def _answers(self, entrant: NamedModel, part: str, fits: Sequence[Fit], floors: Sequence[Array]) -> Answers:
-        data, high = self.data, 1 if self.data.goal.task == "classify" else np.inf
+        data, high = self.data, 1 if self.data.goal.true_or_false else np.inf
         predicted, repeats, fallback = [], [], []
         for (rows, split, outcomes), low in zip(fits, floors, strict=True):
             outcome = outcomes[entrant.name]

@@ -10,7 +10,7 @@ from epidsl.language.check.lineage import leaks, static_horizon
 from epidsl.language.check.tuning import variants
 from epidsl.language.ir.base import Node, options
 from epidsl.language.ir.expressions import Binary, Column, ColumnRange, Unary
-from epidsl.language.ir.goals import METRICS, ForecastGoal, ModelGoal, Score
+from epidsl.language.ir.goals import ForecastGoal, ModelGoal, Score
 from epidsl.language.ir.inputs import PanelMean
 from epidsl.language.ir.kinds import Goal, ModelNode, TableNode, Transform
 from epidsl.language.ir.models import Lags, Learner, Lstm, Naive, Network, Piped, WithInputs
@@ -31,7 +31,7 @@ def goal_errors(goal: Goal, spec: Spec) -> Iterator[Diagnostic]:
     fitted = [entrant.model for entrant in goal.entrants() if not isinstance(entrant.model, Naive)]
     for model in {id(model): model for whole in fitted for model in whole.family()}.values():
         for variant in variants(model):
-            yield from _fit_for_task(variant, goal)
+            yield from _suits_goal(variant, goal)
     if isinstance(goal, ForecastGoal):
         yield from _known(goal)
     yield from leaks(goal, static_horizon(goal, spec.goals), goals=spec.goals)
@@ -39,7 +39,7 @@ def goal_errors(goal: Goal, spec: Spec) -> Iterator[Diagnostic]:
 
 def _targets(goal: ModelGoal) -> Iterator[Diagnostic]:
     place, names = goal.place_of("target"), [target.column.name for target in goal.target]
-    if len(names) > 1 and goal.task != "regress":
+    if len(names) > 1 and not goal.several_targets:
         yield Diagnostic(Code.BAD_VALUE, f"`{goal.op}` takes one target", place, "write a goal for each target")
     if any(target.table != goal.table for target in goal.target):
         yield Diagnostic(Code.BAD_VALUE, "the targets must be columns of one table", place, "`join` the tables first")
@@ -66,7 +66,7 @@ def _names(goal: ModelGoal) -> Iterator[Diagnostic]:
 def _claims(goal: ModelGoal) -> Iterator[Diagnostic]:
     models, targets = [entrant.name for entrant in goal.entrants()], [target.column.name for target in goal.target]
     for claim in goal.expect:
-        if getattr(goal, "test") is None:  # noqa: B009 - each kind of goal declares its own
+        if not goal.tested:
             yield Diagnostic(
                 Code.NO_EFFECT, "`expect` is about test scores, but `test = none`", claim.place, "give the goal a test"
             )
@@ -75,7 +75,7 @@ def _claims(goal: ModelGoal) -> Iterator[Diagnostic]:
         for score in claim.walk(Score):
             parts = [
                 ("model", score.model, models),
-                ("metric", score.metric, list(METRICS[goal.task])),
+                ("metric", score.metric, list(goal.metrics)),
                 ("target", score.target, targets),
             ]
             for noun, name, choices in parts:
@@ -86,20 +86,20 @@ def _claims(goal: ModelGoal) -> Iterator[Diagnostic]:
                 yield Diagnostic(Code.BAD_VALUE, "this goal has several targets, so a score must name one", score.place, hint)
 
 
-def _fit_for_task(model: ModelNode, goal: ModelGoal) -> Iterator[Diagnostic]:
+def _suits_goal(model: ModelNode, goal: ModelGoal) -> Iterator[Diagnostic]:
     def wrong(message: str, hint: str, node: Node = model, setting: str = "", code: Code = Code.WRONG_GOAL) -> Diagnostic:
         return Diagnostic(code, message, node.place_of(setting) or goal.place, hint)
 
     if goal.task not in model.tasks:
         yield wrong(f"`{model.op}` cannot be used in `{goal.op}`", f"it works in {' and '.join(model.tasks)}")
-    elif isinstance(model, Warp) and bool(model.over) != (goal.task == "regress"):
+    elif isinstance(model, Warp) and bool(model.over) == goal.forecasts:
         yield wrong("a warp takes `over` in `regress`, and only there", "write `over = [x, y]` for a surface", setting="over")
-    elif goal.task == "forecast":
+    elif goal.forecasts:
         if isinstance(model, Learner) and model.lags in (None, Lags(steps=())) and (isinstance(model, Lstm) or not model.inputs):
             yield wrong(f"`{model.op}` has nothing to learn from", "give it `lags`", setting="lags", code=Code.MISSING_SETTING)
     elif isinstance(model, Piped):
         for transform in model.transform.chain():
-            if goal.task == "classify":
+            if goal.true_or_false:
                 yield wrong("a true/false target cannot be transformed", f"write `inputs = [x] |> {transform.op}()`", transform)
             elif not transform.pointwise:
                 yield wrong(f"inverting `{transform.op}` needs the targets of held-out rows", "use it in `forecast`", transform)
@@ -110,10 +110,10 @@ def _fit_for_task(model: ModelNode, goal: ModelGoal) -> Iterator[Diagnostic]:
             yield wrong(f"`strategy` has no effect in `{goal.op}`", "remove it", setting="strategy", code=Code.NO_EFFECT)
         for mean in model.walk(PanelMean):
             yield wrong("`panel_mean()` is computed from the target", "use it in `forecast`", mean, code=Code.TARGET_LEAK)
-        for setting in ("loss", "output") if goal.task == "classify" and isinstance(model, Network) else ():
+        for setting in ("loss", "output") if goal.true_or_false and isinstance(model, Network) else ():
             if model.given(setting) and getattr(model, setting) != "logsig":
                 yield wrong(
-                    f"`{setting}` has no effect in `classify`, which learns a probability",
+                    f"`{setting}` has no effect in `{goal.op}`, which learns a probability",
                     "remove it",
                     setting=setting,
                     code=Code.NO_EFFECT,

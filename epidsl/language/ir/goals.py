@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from epidsl.common import limits
-from epidsl.common.diagnostics import Code
+from epidsl.common.diagnostics import Code, counted
 from epidsl.language.ir.base import Count, Node, OpenShare, Problem
 from epidsl.language.ir.expressions import Columns, Expr, Interval, Window
 from epidsl.language.ir.kinds import Goal, ModelNode, TableNode, Task
@@ -18,12 +18,8 @@ from epidsl.language.ir.tables import FilePath, TableColumn
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 HUB_LEVELS = (0.01, 0.025, *(percent / 100 for percent in range(5, 100, 5)), 0.975, 0.99)
-POINT_METRICS = ("mae", "rmse", "mape", "smape", "r2", "skill")
-METRICS: dict[Task, tuple[str, ...]] = {
-    "forecast": ("mae", "rmse", "mape", "smape", "mase", "r2", "skill", "wis", "relative_wis", "coverage80", "coverage95"),
-    "regress": POINT_METRICS,
-    "classify": ("sensitivity", "specificity", "ppv", "accuracy", "auc", "brier", "log_loss"),
-}
+Text = Callable[[Any], str]
+"""Writes a setting's value as a spec would."""
 
 
 class Test(Node):
@@ -128,6 +124,15 @@ class ModelGoal(Goal):
     """A goal that fits models and scores them beside baselines."""
 
     task: ClassVar[Task]
+    forecasts: ClassVar[bool] = False
+    """Whether it predicts later steps from a series' history. If not, it predicts each row from that row's inputs."""
+    true_or_false: ClassVar[bool] = False
+    """Whether the target is true or false, so that a prediction is a probability."""
+    several_targets: ClassVar[bool] = False
+    metrics: ClassVar[tuple[str, ...]]
+    automatic_baselines: ClassVar[tuple[type[ModelNode], type[ModelNode]]]
+    second_baseline_if: ClassVar[str]
+    """When the second automatic baseline applies, in words."""
     point_metric: ClassVar[str] = "mae"
     """The score that every prediction has, with or without intervals."""
     results: ClassVar[tuple[str, ...]] = ("predictions", "scores", "metrics", "parameters", "comparisons", "seeds", "residuals")
@@ -150,10 +155,27 @@ class ModelGoal(Goal):
     def table(self) -> TableNode:
         return self.target[0].table
 
+    @property
+    def tested(self) -> bool:
+        return self.settings().get("test") is not None
+
+    @property
+    def known_columns(self) -> Columns:
+        """The inputs that a forecast sees past its origin."""
+        return ()
+
+    @property
+    def decision_threshold(self) -> float:
+        """For a true/false target, the probability from which a row counts as true."""
+        return 0.5
+
+    def methods_text(self, text: Text) -> Iterator[str]:
+        """Says in plain sentences what is fitted on which rows, and what it is tested on."""
+        return iter(())
+
     def baseline_entrants(self, both: bool = True) -> list[NamedModel]:
         """A listed model of the same name replaces one. The data decide whether `both` automatic baselines apply."""
-        first, second = (Naive(), SeasonalNaive()) if self.task == "forecast" else (Mean(), Naive())
-        automatic = [first, second] if both else [first]
+        automatic = [kind() for kind in self.automatic_baselines[: 2 if both else 1]]
         chosen = [NamedModel(name=model.op, model=model) for model in automatic] if self.baselines == "auto" else self.baselines
         listed = {entrant.name: entrant for entrant in self.models}
         return [listed.get(entrant.name, entrant) for entrant in chosen]
@@ -168,6 +190,10 @@ class ForecastGoal(ModelGoal):
     op = "forecast"
     implementation: ClassVar[str] = "epidsl.goals.forecast"
     task = "forecast"
+    forecasts = True
+    metrics = ("mae", "rmse", "mape", "smape", "mase", "r2", "skill", "wis", "relative_wis", "coverage80", "coverage95")
+    automatic_baselines = (Naive, SeasonalNaive)
+    second_baseline_if = "the data holds two seasonal cycles"
     # A run or a lock stores no ranking, so no `rank` changes what one meant.
     stored_without: ClassVar[Mapping[str, Any]] = {"rank": "wis"}
     rank: Literal["wis", "relative_wis", "mae", "rmse", "mape", "smape", "mase", "r2", "skill"] = "wis"
@@ -195,14 +221,62 @@ class ForecastGoal(ModelGoal):
         if len(set(self.quantiles)) < len(self.quantiles):
             yield Problem("quantiles", "a quantile level is listed twice", "remove one")
 
+    @property
+    def known_columns(self) -> Columns:
+        return self.known
+
+    def methods_text(self, text: Text) -> Iterator[str]:
+        ahead = counted(self.horizon, "period")
+        match self.test:
+            case Window() as window:
+                first, span = text(window.first), _span(window, text)
+                yield f"Test: each model is fitted on the rows before {first}, and forecasts {span} in one go."
+            case Last(count=count):
+                yield f"Test: each model is fitted without the newest {counted(count, 'period')}, and forecasts them in one go."
+            case Rolling() as rolling:
+                origins = _origins(rolling, text)
+                yield f"Test: {origins}, each model is fitted afresh on the rows up to then, and forecasts {ahead}."
+            case "auto":
+                yield f"Test: at origins sized to the data, each model is refitted on the rows up to then, and forecasts {ahead}."
+            case None:
+                yield "There is no test, so nothing shows how accurate the forecast is."
+        yield f"Forecast: each model is fitted on all rows, and forecasts {ahead}."
+        yield "Intervals come from each model's errors at earlier origins."
+        if self.known:
+            known = ", ".join(f"`{text(column).replace('`', '')}`" for column in self.known)
+            yield f"Fits see {known} on the forecast dates, so the scores assume that it is known ahead."
+
 
 class RowGoal(ModelGoal):
+    automatic_baselines = (Mean, Naive)
+    second_baseline_if = "the test follows time"
     test: Window | Test | Literal["auto"] | None = "auto"
     """`auto` is the newest fifth of a series, or of a table with a column of times. Otherwise it is `folds(5)`."""
     validate_: Window | Last | Random | Groups | None = None
     """Rows of each fit's training data that choose when to stop and what to tune. The fit is then made again with them."""
     apply: TableNode | None = None
     """New rows or series to predict, with a refit on all rows."""
+
+    def methods_text(self, text: Text) -> Iterator[str]:
+        match self.test:
+            case Rolling() as rolling:
+                origins = _origins(rolling, text)
+                yield f"Test: {origins}, each model is fitted afresh on the rows up to then, and predicts those after."
+            case Folds(count=count):
+                yield f"Test: the rows are shuffled into {count} folds, and each fold is predicted by a fit on the others."
+            case "auto":
+                yield "Test: rows with an order in time hold out their newest fifth. Others are shuffled into 5 folds."
+            case None:
+                yield "There is no test, so the models are not evaluated."
+            case Window() as window:
+                yield f"Test: each model is fitted on the rows before {text(window.first)}, and predicts {_span(window, text)}."
+            case part:
+                yield f"Test: each model is fitted without {_held_out(part, text)}, and then predicts them."
+        if self.validate_:
+            held_out = _held_out(self.validate_, text)
+            yield f"Within each fit's rows, {held_out} choose when to stop and what to tune, before a refit."
+        if self.apply:
+            yield f"Each model is then fitted on all rows, and applied to `{text(self.apply)}`."
 
 
 class Regress(RowGoal):
@@ -211,6 +285,8 @@ class Regress(RowGoal):
     op = "regress"
     implementation: ClassVar[str] = "epidsl.goals.regress"
     task = "regress"
+    several_targets = True
+    metrics = ("mae", "rmse", "mape", "smape", "r2", "skill")
     stored_without: ClassVar[Mapping[str, Any]] = {"rank": "mae"}
     rank: Literal["mae", "rmse", "mape", "smape", "r2", "skill"] = "mae"
     """The metric that ranks the models, and that their verdicts test."""
@@ -222,6 +298,8 @@ class Classify(RowGoal):
     op = "classify"
     implementation: ClassVar[str] = "epidsl.goals.classify"
     task = "classify"
+    true_or_false = True
+    metrics = ("sensitivity", "specificity", "ppv", "accuracy", "auc", "brier", "log_loss")
     point_metric = "brier"
     stored_without: ClassVar[Mapping[str, Any]] = {"rank": "brier"}
     rank: Literal["brier", "log_loss", "auc", "accuracy"] = "brier"
@@ -229,6 +307,10 @@ class Classify(RowGoal):
     results = (*ModelGoal.results, "onsets")
     threshold: OpenShare = 0.5
     """The probability from which a row counts as true."""
+
+    @property
+    def decision_threshold(self) -> float:
+        return self.threshold
 
 
 class Save(Goal):
@@ -240,3 +322,32 @@ class Save(Goal):
     positional = ("table",)
     table: TableNode
     """Any table."""
+
+    def rows_of(self, result: str) -> TableNode | None:
+        return self.table
+
+
+def _held_out(part: Node | str, text: Text) -> str:
+    match part:
+        case Last(count=count):
+            return f"the rows of the last {counted(count, 'period')} (in a plain table, the last {count} rows)"
+        case Random(share=share):
+            return f"a random {share * 100:g}% of the rows"
+        case Groups(share=share):
+            return f"a random {share * 100:g}% of the series"
+    assert isinstance(part, Window)
+    return f"those of {_span(part, text)}"
+
+
+def _origins(rolling: Rolling, text: Text) -> str:
+    origins = (
+        f"origin from {_span(rolling.origins, text)}" if isinstance(rolling.origins, Window) else f"of {rolling.origins} origins"
+    )
+    return f"at each {origins}, {counted(rolling.step, 'period')} apart"
+
+
+def _span(window: Window, text: Text) -> str:
+    return f"{text(window.first)} to {text(window.last)}"
+
+
+METRICS = {goal.op: goal.metrics for goal in (ForecastGoal, Regress, Classify)}

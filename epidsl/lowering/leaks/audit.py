@@ -93,7 +93,7 @@ class _Audit:
             yield from self._own_answer(fit, way)
 
     def _future(self, fit: Split, way: Way) -> Iterator[Leak]:
-        usage, forecast = self.usage, self.usage.goal.task == "forecast"
+        usage, forecast = self.usage, self.usage.goal.forecasts
         cause, hint = f"after the origin {self.grid.time(fit.steps - 1)}", "bring in only rows that are dated no later"
         later = {source.node: self._later(source, fit, way) for source in self.sources}
         found = self._changes(fit, later, way)

@@ -35,7 +35,7 @@ def moves_no_value(usage: Usage, sources: Sources) -> bool:
     brought = [(step.table, step in in_step) for step in steps if isinstance(step, _BRINGS_IN)]
     brought += [(node, node in borrowed) for node in usage.nodes[1:]]
     # Up to a forecast's origin, the target may come back at its own time, as in a national total.
-    target_may_return = usage.goal.task == "forecast" and not usage.known and not usage.frame.version
+    target_may_return = usage.goal.forecasts and not usage.known and not usage.frame.version
     for node, keeps_time in brought:
         for source in (source for source in sources_of(node) if source in usage.sources):
             if main not in usage.sources or source == main or sources.holds_target(source, main):

@@ -62,7 +62,7 @@ def require_no_restated_target(usage: Usage) -> None:
     for target in usage.goal.target:
         for name in (name for name in usage.inputs if name in usage.known):
             if relation := next(_relations(usage, target.column, name), None):
-                forecast = usage.goal.task == "forecast"
+                forecast = usage.goal.forecasts
                 message = (
                     f"the {'known ' if forecast else ''}input `{name}` gives away the target `{target.column.name}`: {relation}"
                 )
@@ -76,7 +76,7 @@ def require_no_restated_target(usage: Usage) -> None:
 
 def _relations(usage: Usage, target: Column, name: str) -> Iterator[str]:
     grid = usage.grid
-    ys, xs = grid.numbers(target, usage.goal.task == "classify"), grid.numbers(usage.inputs[name])
+    ys, xs = grid.numbers(target, usage.goal.true_or_false), grid.numbers(usage.inputs[name])
     series, steps = (some[:_MOST_ROWS] for some in np.nonzero(np.isfinite(ys) & np.isfinite(xs)))
     y, x = Measure(ys[series, steps]), Measure(xs[series, steps])
     if len(series) < _FEWEST_ROWS or len(np.unique(x.values)) < _FEWEST_VALUES or np.ptp(y.values) == 0 or x.is_designed:

@@ -47,7 +47,7 @@ class Sight:
         table = tables.table(goal.table, None if whole or fit.hidden is not None else as_of(ours, fit.steps))
         study, grid = Study(goal, tables, table), PanelGrid(table, ours.keys, ours.start)
         steps = None if ours.layout is None else ours.steps if whole else fit.steps
-        view = grid.view(goal.task, study.targets, study.inputs, steps, fit.horizon if fit.tested is None else 0, usage.known)
+        view = grid.view(goal.task, study.targets, study.inputs, steps, fit.horizon if goal.forecasts else 0, usage.known)
         return cls(grid, view, {} if whole else study.others(ours, fit.steps, fit.hidden), study.ranges)
 
     def lines_up_with(self, other: Sight) -> bool:
@@ -100,7 +100,7 @@ def own_row_changes(usage: Usage, cell: tuple[int, int], before: Sight, after: S
 
 def _input_change(usage: Usage, name: str, cell: tuple[int, int]) -> Change:
     entry = usage.inputs[name]
-    role = "known input" if name in usage.known and usage.goal.task == "forecast" else "input"
+    role = "known input" if name in usage.known and usage.goal.forecasts else "input"
     return Change(f"the {role} `{name}`", (usage.frame.value(entry),), entry.place, cell, name)
 
 
@@ -108,7 +108,7 @@ def _borrowed_differs(before: View, after: View, usage: Usage) -> bool:
     """Series by series, since one that lies wholly after the origin may come or go."""
 
     def values(view: View) -> pd.Series:
-        shown = [view.y, *(x for name, x in view.inputs.items() if usage.goal.task != "forecast" or name not in usage.known)]
+        shown = [view.y, *(x for name, x in view.inputs.items() if not usage.goal.forecasts or name not in usage.known)]
         series, steps, columns = np.nonzero(np.isfinite(stacked := np.stack(shown, axis=2)))
         places = pd.MultiIndex.from_arrays([np.array(view.keys)[series], view.start + steps, columns])
         return pd.Series(stacked[series, steps, columns], places)

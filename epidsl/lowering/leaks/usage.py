@@ -13,7 +13,7 @@ from epidsl.language.check.lineage.values import Cell, Copy, Formula, Summary, V
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import FUNCTIONS, Expr
-from epidsl.language.ir.goals import ForecastGoal, ModelGoal, Save
+from epidsl.language.ir.goals import ModelGoal, Save
 from epidsl.language.ir.kinds import TableNode
 from epidsl.language.ir.transforms import Within
 from epidsl.lowering.grid import PanelGrid
@@ -52,8 +52,8 @@ class Usage:
         self.ranges = [within for model in models for within in model.walk(Within, TableNode)]
         self.known = frozenset(self.inputs)
         """The inputs that a model sees for the row that it predicts."""
-        if isinstance(goal, ForecastGoal):
-            self.known = known_inputs(self.inputs, grid.table.columns(goal.known))
+        if goal.forecasts:
+            self.known = known_inputs(self.inputs, grid.table.columns(goal.known_columns))
         self.targets = [self.frame[target.column.name] for target in goal.target]
 
     def _without_saves(self, node: Node) -> Node:
