@@ -40,27 +40,29 @@ class PanelGrid:
         limits.require_within(len(self.keys) * self.steps, limits.TABLE_CELLS, "cells once the series are lined up in time", None)
         self._numbers: dict[Expr, Array] = {}
 
-    def spread(self, values: Array, empty: object = np.nan) -> Array:
+    def to_dense(self, values: Array, empty: object = np.nan) -> Array:
         """[S, steps] from one value for each row."""
         dense, inside = np.full((len(self.keys), self.steps), empty, values.dtype), (self.series >= 0) & (self.step >= 0)
         dense[self.series[inside], self.step[inside]] = values[inside]
         return dense
 
+    spread = to_dense
+
     def numbers(self, expression: Expr, flags: bool = False) -> Array:
         if expression not in self._numbers:
             values = self.table.flags(expression) if flags else self.table.numbers(expression)
-            self._numbers[expression] = self.spread(np.where(np.isfinite(values), values, np.nan))
+            self._numbers[expression] = self.to_dense(np.where(np.isfinite(values), values, np.nan))
         return self._numbers[expression]
 
     @cached_property
     def rows(self) -> Array:
         """[S, steps]: each cell's position in the table, or -1."""
-        return self.spread(np.arange(len(self.table)), -1)
+        return self.to_dense(np.arange(len(self.table)), -1)
 
     @cached_property
     def real(self) -> Array:
         """[S, steps]: the cells that are in the data, and were not filled in."""
-        return self.spread(~self.table.filled, False)
+        return self.to_dense(~self.table.filled, False)
 
     def view(
         self,

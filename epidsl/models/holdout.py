@@ -75,3 +75,13 @@ def _folds(view: View, draws: Seeds) -> Iterator[Array]:
         fold = np.full(rows.shape, -1)
         fold[rows] = np.random.default_rng(draws.first(view)).permutation(int(rows.sum())) % FOLDS
         yield from (fold == number for number in range(1 if rows.sum() > _ROWS_FOR_ONE_FOLD else FOLDS))
+
+
+def training_views(view, seeds, refit):  # noqa: ANN001, ANN201
+    if view.task != "forecast":
+        view = view.but(refit=False)
+        return [view if held is view.validation else view.hiding(held) for held in _folds(view, seeds)]
+    horizon = max(1, min(view.horizon, view.steps // 4))
+    held = max(horizon, min(view.steps // 4, max(ORIGINS + horizon - 1, view.period or 0)))
+    origins = np.unique(np.linspace(view.steps - held, view.steps - horizon, ORIGINS).round().astype(int)).tolist()
+    return [] if held >= view.steps else [view.until(steps, horizon) for steps in origins[: None if refit else 1]]

@@ -1,4 +1,4 @@
-"""What a model's node says about how it must be fitted."""
+"""The models without `tune` that a model's node stands for."""
 
 from __future__ import annotations
 
@@ -10,30 +10,23 @@ from typing import Any
 from epidsl.common import limits
 from epidsl.language.check.tuning import variants
 from epidsl.language.ir import models as ir
-from epidsl.language.ir.base import Node, Tune, options
+from epidsl.language.ir.base import Node
 from epidsl.language.ir.inputs import PanelMean
 from epidsl.language.ir.kinds import ModelNode, TableNode
 from epidsl.language.ir.printing import Printer
-from epidsl.language.ir.transforms import Pearson, Select
-from epidsl.language.ir.warp import Warp
 
 
 def is_costly(node: ModelNode) -> bool:
-    """Whether a fit is worth remembering, and worth avoiding."""
-    return any(not isinstance(select.by, Pearson) for select in node.walk(Select, TableNode)) or any(
-        isinstance(model, ir.Network | ir.Arima | ir.Ets | Warp) for model in node.family()
-    )
+    return node.traits().costly
 
 
 def backtests_itself(node: ModelNode) -> bool:
-    """Whether each fit is many, on held-out rows."""
-    return any(node.walk(Tune, TableNode)) or any(getattr(model, "weights", "") == "inverse_error" for model in node.family())
+    return node.traits().backtests
 
 
 def is_separable(node: ModelNode) -> bool:
     """Whether each series' fit needs no other series of the panel."""
-    pooled = any(True in options(getattr(model, "pool", False)) or isinstance(model, Warp) for model in node.family())
-    return not pooled and not any(node.walk(PanelMean, TableNode))
+    return node.traits().scope != "pooled" and not any(node.walk(PanelMean, TableNode))
 
 
 def candidates(node: ModelNode) -> list[tuple[dict[str, str], ModelNode]]:

@@ -38,6 +38,10 @@ class Outcome:
     state: State = None
     recalled: int = 0
 
+    @property
+    def summary(self) -> Summary:
+        return self.description
+
 
 @dataclass(frozen=True)
 class Job:
@@ -58,7 +62,7 @@ class Job:
         device.set(on)
         memory, outcomes = FitCache(cache), {}
         for name, (node, draws) in self.models.items():
-            model, recalled = compile_model(node, self.view.task, memory), memory.recalled
+            model, recalled = compile_model(getattr(node, "node", node), self.view.task, memory), memory.recalled
             try:
                 outcomes[name] = (
                     self._trained(model, draws) if self.states is None else self._outcome(model, self.view, self.states[name])
@@ -112,6 +116,9 @@ class Job:
             fitted=np.full(view.target.shape, np.nan),
             validated=np.full(view.target.shape, np.nan),
         )
+
+
+ForecastJob = RowJob = Job
 
 
 class Progress:

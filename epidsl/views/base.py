@@ -74,6 +74,14 @@ class View:
         return int(self.target.shape[1])
 
     @property
+    def input_steps(self) -> int:
+        return self.steps + self.horizon
+
+    @property
+    def is_wanted(self) -> Array:
+        return np.ones(self.series, bool) if self.wanted is None else self.wanted
+
+    @property
     def y(self) -> Array:
         """[S, T]: the only target."""
         return self.target[..., 0]

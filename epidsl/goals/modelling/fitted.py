@@ -63,7 +63,7 @@ class Fitted:
             "ends": view.calendar and view.calendar.positions(ends).tolist(),
             "floor": self.floor,
             "never_negative": arrays.is_nonnegative(self.view.target, 1).all(axis=(1, 2)),
-            "calibration": self.calibration,
+            "calibration": self.calibration if isinstance(self.calibration, dict) else vars(self.calibration),
             "support": None if view.task == "forecast" else self.support.state(),
             "state": self.state,
         }

@@ -10,11 +10,11 @@ from pydantic import Field
 from epidsl.common.diagnostics import Code
 from epidsl.language.ir.base import Problem
 from epidsl.language.ir.expressions import Input
-from epidsl.language.ir.kinds import Transform
+from epidsl.language.ir.kinds import Term, Transform
 from epidsl.language.ir.transforms import Impute, Neighbors
 
 
-class Season(Input):
+class Season(Input, Term):
     """The position in the seasonal cycle, as sines and cosines."""
 
     op = "season"
@@ -23,7 +23,7 @@ class Season(Input):
     """The number of sine and cosine pairs."""
 
 
-class Trend(Input):
+class Trend(Input, Term):
     """The time, counted in steps."""
 
     op = "trend"

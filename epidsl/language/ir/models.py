@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -11,9 +13,10 @@ from epidsl.common import limits
 from epidsl.common.diagnostics import Code
 from epidsl.language.ir.base import Count, Node, NotNegative, Problem, options
 from epidsl.language.ir.expressions import Input
-from epidsl.language.ir.kinds import ModelNode, Task, Transform
+from epidsl.language.ir.inputs import PanelMean
+from epidsl.language.ir.kinds import ModelNode, TableNode, Task, Traits, Transform
 from epidsl.language.ir.tables import TableColumn, stray_summaries
-from epidsl.language.ir.training import SecondOrder, Start, Trainer
+from epidsl.language.ir.training import Genetic, MindEvolution, SecondOrder, Start, Trainer
 from epidsl.language.ir.transforms import MinMax, ZScore
 
 Activation = Literal["tansig", "logsig", "relu", "linear"]
@@ -21,6 +24,8 @@ Lag = Annotated[int, Field(ge=1, le=limits.HORIZON)]
 Period = Annotated[int, Field(ge=2, le=10**6)]
 Order = Annotated[int, Field(ge=0, le=50)]
 EVERY_TASK: tuple[Task, ...] = ("forecast", "regress", "classify")
+LSTM_WINDOW = 8
+"""The earlier rows that `lstm` reads outside `forecast`, under `lags = auto`."""
 
 
 class Lags(Node):
@@ -34,6 +39,7 @@ class Naive(ModelNode):
     """Repeats the last value."""
 
     op = "naive"
+    implementation = "epidsl.models.classical.baselines:Naive"
     equation = "y[t+h] = y[t]"
 
 
@@ -41,16 +47,24 @@ class SeasonalNaive(ModelNode):
     """Repeats the last seasonal cycle."""
 
     op = "seasonal_naive"
+    implementation = "epidsl.models.classical.baselines:SeasonalNaive"
     equation = "y[t+h] = y[t+h-period]"
     positional = ("period",)
     period: Period | Literal["auto"] = "auto"
     """The steps in a cycle. `auto` is the series' own."""
+
+    def own_traits(self) -> Traits:
+        return Traits(needs_period="auto" in options(self.period))
+
+    def settled_before_fitting(self, task: Task, period: int | None) -> dict[str, bool | int | None]:
+        return {"period": period}
 
 
 class Drift(ModelNode):
     """Continues the line through the first and last values."""
 
     op = "drift"
+    implementation = "epidsl.models.classical.baselines:Drift"
     equation = "y[t+h] = y[t] + h (y[t] - y[1]) / (t - 1)"
 
 
@@ -58,13 +72,20 @@ class Mean(ModelNode):
     """Predicts the training mean."""
 
     op = "mean"
+    implementation = "epidsl.models.classical.baselines:Mean"
     equation = "y = the mean of the training targets"
     tasks = EVERY_TASK
     pool: bool = False
     """One mean over all series, instead of one for each."""
 
+    def own_traits(self) -> Traits:
+        return Traits(scope="pooled" if True in options(self.pool) else "panel", traceable=True)
+
 
 class WithInputs(ModelNode):
+    """A model that is given its `inputs`, after their transforms, and no other column."""
+
+    columns_read = ("inputs",)
     inputs: tuple[Input, ...] = ()
     """Columns or expressions of the goal's table, `season()`, `trend()` or `panel_mean()`, optionally piped into transforms."""
 
@@ -77,6 +98,7 @@ class Grey(WithInputs):
     """The grey model GM(1,1): an exponential fitted to the running sum. With `inputs`, GM(1,N)."""
 
     op = "gm"
+    implementation = "epidsl.models.classical.grey:Grey"
     equation = "x[k] = -a z[k] + b, where z[k] is the mean of the running sums at k - 1 and k"
     variant: Literal["classic", "discrete", "verhulst"] = "classic"
     """`discrete` regresses each running sum on the one before; `verhulst` makes the running sum an S-curve."""
@@ -85,6 +107,9 @@ class Grey(WithInputs):
     shift: float | Literal["auto"] = 0.0
     """Added before the fit and taken off after. `auto` is the least that passes the level-ratio check."""
 
+    def own_traits(self) -> Traits:
+        return Traits(scope="series" if self.inputs else "panel", counts_steps=True)
+
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         if self.inputs and self.variant != "classic":
@@ -92,8 +117,9 @@ class Grey(WithInputs):
 
 
 class Learner(WithInputs):
-    """A model that learns a target from lags and inputs."""
+    """A model that learns a target from lags and inputs. Its implementation is an `Estimator`, which sees only rows."""
 
+    sizer = "epidsl.lowering.sizers:LearnerSizer"
     tasks = EVERY_TASK
     lags: Lags | Literal["auto"] | None = "auto"
     """The earlier steps that it sees. `auto` sizes them to the data and its season in `forecast`;
@@ -107,19 +133,45 @@ class Learner(WithInputs):
     """`recursive` feeds predictions back; `direct` predicts every horizon at once.
     `auto` is direct when rows are many or inputs are not known ahead."""
 
+    def own_traits(self) -> Traits:
+        return Traits(scope="pooled" if True in options(self.pool) else "series")
+
     def pooled(self, task: Task) -> bool:
         return task == "classify" if self.pool == "auto" else self.pool
+
+    def settled_before_fitting(self, task: Task, period: int | None) -> dict[str, bool | int | None]:
+        return {"pool": self.pooled(task)}
+
+    def needs_lags(self) -> bool:
+        """Whether it would have nothing to forecast from without them."""
+        return not self.inputs
+
+    def problems_in(self, task: Task) -> Iterator[Problem]:
+        if task == "forecast":
+            if self.lags in (None, Lags(steps=())) and self.needs_lags():
+                yield Problem("lags", f"`{self.op}` has nothing to learn from", "give it `lags`", Code.MISSING_SETTING)
+            return
+        if not self.inputs:
+            yield Problem("", f"`{self.op}` needs `inputs` in `{task}`", "add `inputs = [a, b]`", Code.MISSING_SETTING)
+        if self.given("strategy"):
+            yield Problem("strategy", f"`strategy` has no effect in `{task}`", "remove it", Code.NO_EFFECT)
+        if any(self.walk(PanelMean, TableNode)):
+            yield Problem("inputs", "`panel_mean()` is computed from the target", "use it in `forecast`", Code.TARGET_LEAK)
 
 
 class Linear(Learner):
     """Ordinary least squares, and logistic regression in `classify`."""
 
     op = "linear"
+    implementation = "epidsl.models.learners.linear:Linear"
     equation = "y = b0 + b1 x1 + .. + bn xn"
+
+    def own_traits(self) -> Traits:
+        return replace(super().own_traits(), traceable=True, kernel="numpy: least squares")
 
 
 class Network(Learner):
-    random = True
+    sizer = "epidsl.lowering.network_sizer:NetworkSizer"
     scale: MinMax | ZScore | Literal["auto"] | None = "auto"
     """How inputs and target are scaled.
     `auto` standardizes, and in `forecast` learns changes from the last value, so that it can follow a trend."""
@@ -129,6 +181,33 @@ class Network(Learner):
     """`auto` is `bayesian()` for a small `bp` with squared error, else `adam()`. `none` keeps the starting weights."""
     loss: Literal["mse", "mae", "quantile"] = "mse"
     """What training minimizes. `quantile` learns the whole forecast distribution."""
+
+    def own_traits(self) -> Traits:
+        quantiles = "quantile" in options(self.loss)
+        chosen = (*options(self.init), *options(self.train))
+        methods = [method.op for method in chosen if isinstance(method, Genetic | MindEvolution | Trainer)]
+        if "auto" in options(self.train):
+            methods.append(self.automatic_trainer())
+        return replace(
+            super().own_traits(),
+            gives="quantiles" if quantiles else "point",
+            recalibrated=quantiles,
+            costly=True,
+            random=True,
+            traceable=True,
+            kernel="jax: " + (", ".join(dict.fromkeys(methods)) or "untrained"),
+        )
+
+    def automatic_trainer(self) -> str:
+        """What `train = auto` may turn out to be."""
+        return "adam"
+
+    def problems_in(self, task: Task) -> Iterator[Problem]:
+        yield from super().problems_in(task)
+        for setting in ("loss", "output") if task == "classify" else ():
+            if self.given(setting) and getattr(self, setting) != "logsig":
+                message = f"`{setting}` has no effect in `classify`, which learns a probability"
+                yield Problem(setting, message, "remove it", Code.NO_EFFECT)
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
@@ -142,6 +221,7 @@ class Bp(Network):
     """A feed-forward network trained by backpropagation."""
 
     op = "bp"
+    implementation = "epidsl.models.networks.estimator:Network"
     equation = "y = output(W[n] activation(.. activation(W[1] x + b[1]) ..) + b[n])"
     hidden: tuple[Count, ...] | Literal["auto"] = "auto"
     """The units in each hidden layer. `auto` grows with the rows, from [4] to [64, 64]; `[]` is a linear model."""
@@ -149,6 +229,9 @@ class Bp(Network):
     """The hidden units' function. `auto` is `tansig`, or `relu` under `adam` and `sgd`."""
     output: Activation = "linear"
     """The output units' function. `tansig` and `logsig` cannot leave the training range."""
+
+    def automatic_trainer(self) -> str:
+        return "bayesian or adam" if "mse" in options(self.loss) else "adam"
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
@@ -160,11 +243,18 @@ class Lstm(Network):
     """A long short-term memory network that reads a window of `lags` steps."""
 
     op = "lstm"
+    implementation = "epidsl.models.networks.estimator:Network"
     equation = "c[t] = f c[t-1] + i g and h[t] = o tanh(c[t]), with gates i, f, g, o from x[t] and h[t-1]; y = W h[last] + b"
     hidden: Annotated[tuple[Count, ...], Field(min_length=1)] = (32,)
     """The units in each stacked layer."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share of each layer's outputs that is dropped during training."""
+
+    def own_traits(self) -> Traits:
+        return replace(super().own_traits(), calibration_repeats=1, window=LSTM_WINDOW if "auto" in options(self.lags) else 0)
+
+    def needs_lags(self) -> bool:
+        return True
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
@@ -176,6 +266,7 @@ class Arima(WithInputs):
     """Seasonal ARIMA. With `inputs`, a regression with ARIMA errors."""
 
     op = "arima"
+    implementation = "epidsl.models.classical.arima:ArimaModel"
     equation = "AR(B) SAR(B^m) (1 - B)^d (1 - B^m)^D (y - b x) = c + MA(B) SMA(B^m) e"
     positional = ("order", "seasonal")
     order: Annotated[tuple[Order, ...], Field(min_length=3, max_length=3)] | Literal["auto"] = "auto"
@@ -183,30 +274,46 @@ class Arima(WithInputs):
     seasonal: Annotated[tuple[Order, ...], Field(min_length=3, max_length=3)] | Literal["auto"] | None = "auto"
     """[P, D, Q], or `none`."""
 
+    def own_traits(self) -> Traits:
+        return Traits(scope="series", costly=True, kernel="scipy, statsmodels: exact likelihood")
+
+    def fit_seconds(self, steps: int, period: int | None, references: int) -> float:
+        searched = 30 if self.order == "auto" else 1
+        seasonal = 3 if period and self.seasonal is not None else 1
+        return searched * seasonal * (1e-3 + 5e-6 * steps)
+
 
 class Ets(ModelNode):
     """Exponential smoothing with additive errors. For a season that grows with the level, write `log() |> ets()`."""
 
     op = "ets"
+    implementation = "epidsl.models.classical.ets:EtsModel"
     equation = "y[t] = level[t-1] + phi trend[t-1] + season[t-m] + e[t], and each state moves by its share of e[t]"
     trend: Literal["auto", "additive", "damped"] | None = "auto"
     """`auto` chooses by AICc."""
     seasonal: Literal["auto", "additive"] | None = "auto"
     """`auto` chooses by AICc, given two cycles."""
 
+    def own_traits(self) -> Traits:
+        return Traits(scope="series", costly=True, kernel="scipy: L-BFGS-B")
+
 
 class Piped(ModelNode):
     """A transform applied to the target, and inverted on the predictions."""
 
+    implementation = "epidsl.models.combinators.piped:Piped"
     tasks = EVERY_TASK
     transform: Transform
     model: ModelNode
+
+    def own_traits(self) -> Traits:
+        return Traits(traceable=True)
 
     def members(self) -> tuple[ModelNode, ...]:
         return (self.model,)
 
     def problems(self) -> Iterator[Problem]:
-        quantiles = any(isinstance(model, Network) and "quantile" in options(model.loss) for model in self.model.family())
+        quantiles = any(model.traits().gives in ("quantiles", "parametric") for model in options(self.model))
         for transform in self.transform.chain():
             if "target" not in transform.uses:
                 hint = f"apply it to inputs, as in `inputs = [a, b] |> {transform.op}(..)`"
@@ -222,6 +329,7 @@ class Residual(ModelNode):
     """A hybrid: the second model learns the first one's errors, on the original scale, and the two are added."""
 
     op = "residual"
+    implementation = "epidsl.models.combinators.residual:Residual"
     equation = "y = base + correction, where the correction is fitted to y - base"
     tasks = ("forecast", "regress")
     positional = ("base", "correction")
@@ -229,6 +337,12 @@ class Residual(ModelNode):
     """The first model."""
     correction: ModelNode
     """The model of its errors."""
+
+    def own_traits(self) -> Traits:
+        return Traits(traceable=True)
+
+    def member_names(self) -> list[str]:
+        return ["base", "correction"]
 
     def members(self) -> tuple[ModelNode, ...]:
         return (self.base, self.correction)
@@ -238,6 +352,7 @@ class Ensemble(ModelNode):
     """A weighted average of models."""
 
     op = "ensemble"
+    implementation = "epidsl.models.combinators.ensemble:Ensemble"
     equation = "y = w1 model1 + .. + wn modeln, with weights that sum to 1"
     tasks = EVERY_TASK
     positional = ("models",)
@@ -245,6 +360,15 @@ class Ensemble(ModelNode):
     """The members."""
     weights: Literal["equal", "inverse_error"] | tuple[NotNegative, ...] = "equal"
     """`inverse_error` favours the members with the least error on held-out rows of each fit's own data. A list fixes them."""
+
+    def own_traits(self) -> Traits:
+        return Traits(traceable=True, backtests="inverse_error" in options(self.weights))
+
+    def member_names(self) -> list[str]:
+        """Each one's declared name or else its operation, with its position where two would be alike."""
+        names = [model.source.name or model.family()[-1].op for model in self.models]
+        counts = Counter(names)
+        return [name if counts[name] == 1 else f"{name}{position}" for position, name in enumerate(names, 1)]
 
     def members(self) -> tuple[ModelNode, ...]:
         return tuple(model for models in options(self.models) for model in models)

@@ -11,6 +11,8 @@ from epidsl.language.ir.base import Count, Node, NotNegative, Positive, Problem,
 from epidsl.language.ir.expressions import Column, Columns, Duration
 from epidsl.language.ir.kinds import TableNode, Transform
 
+_ABOVE_ZERO = "values above minus its offset (state a larger `offset` for a target that goes below zero)"
+
 
 class Chain(Transform):
     transforms: tuple[Transform, ...]
@@ -23,6 +25,8 @@ class Ago(Transform):
     """The running sum, which grey theory calls the accumulated generating operation."""
 
     op = "ago"
+    needs_order = True
+    counts_steps = True
     pointwise = False
 
 
@@ -30,6 +34,8 @@ class Diff(Transform):
     """The change since an earlier step."""
 
     op = "diff"
+    needs = "more values than its lag"
+    needs_order = True
     positional = ("lag",)
     pointwise = False
     lag: Count = 1
@@ -61,6 +67,8 @@ class Log(Transform):
     """The natural logarithm of the value plus `offset`."""
 
     op = "log"
+    needs = _ABOVE_ZERO
+    outside_domain = "fail"
     positional = ("offset",)
     offset: float | Literal["auto"] = "auto"
     """Added first, so that zero has a logarithm. `auto` is 1 on whole counts, and otherwise follows the values' own unit."""
@@ -79,6 +87,8 @@ class BoxCox(Transform):
     """The Box-Cox transform, with its exponent between 0 and 2 chosen by maximum likelihood."""
 
     op = "boxcox"
+    needs = _ABOVE_ZERO
+    outside_domain = "fail"
     offset: NotNegative | Literal["auto"] = "auto"
     """Added first. `auto` is chosen as for `log`."""
 
@@ -87,6 +97,9 @@ class Per(Transform):
     """A rate: the value per so many of another column, whose last value is carried forward."""
 
     op = "per"
+    needs = "a positive value in its column"
+    outside_domain = "warn"
+    columns_read = ("column",)
     positional = ("column", "unit")
     column: Column
     """Usually the population."""
@@ -98,6 +111,9 @@ class Deseason(Transform):
     """Subtracts the average seasonal pattern, found by classical decomposition. It needs two cycles."""
 
     op = "deseason"
+    needs = "two whole cycles"
+    needs_order = True
+    counts_steps = True
     period: Annotated[int, Field(ge=2, le=10**6)] | Literal["auto"] = "auto"
     """The steps in a cycle. `auto` is the series' own."""
 
@@ -204,3 +220,7 @@ class Select(Transform):
     """Inputs that are kept whatever their rank."""
     against: Column | None = None
     """The target to rank against. By default, the scores for all targets are averaged."""
+
+    @property
+    def costly(self) -> bool:
+        return not isinstance(self.by, Pearson)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from epidsl.common.diagnostics import Code
 from epidsl.language.ir.base import Count, Node, NotNegative, Problem
 from epidsl.language.ir.expressions import Column, Columns
-from epidsl.language.ir.kinds import ModelNode
+from epidsl.language.ir.kinds import ModelNode, TableNode, Task, Traits
 from epidsl.language.ir.models import Bp
 from epidsl.language.ir.tables import TableColumn
 
@@ -53,6 +53,7 @@ class ByInputs(WarpPart):
     """Weights the references by a classifier that tells them apart by covariates."""
 
     op = "by_inputs"
+    columns_read: ClassVar[tuple[str, ...]] = ("columns",)
     positional = ("columns",)
     columns: Annotated[Columns, Field(min_length=1)]
     """Columns that both tables have."""
@@ -62,6 +63,8 @@ class Warp(ModelNode):
     """Fits a finished curve f to a new series as h(f(g(t))), at the least distortion."""
 
     op = "warp"
+    implementation = "epidsl.models.warp:WarpModel"
+    columns_read = ("over",)
     equation = "y[t] = h(f(g(t))); by default height * f((t - shift) / stretch)"
     tasks = ("forecast", "regress")
     positional = ("reference",)
@@ -83,6 +86,19 @@ class Warp(ModelNode):
     """Starting points for each warp."""
     over: Annotated[tuple[Column, ...], Field(max_length=3)] = ()
     """In `regress`, the coordinates of a surface, up to three."""
+
+    def own_traits(self) -> Traits:
+        has_network = any(self.walk(Bp, TableNode))
+        kernel = "jax + numpy: levenberg" if has_network else "numpy: levenberg"
+        return Traits(scope="pooled", costly=True, random=has_network, traceable=True, counts_steps=True, kernel=kernel)
+
+    def fit_seconds(self, steps: int, period: int | None, references: int) -> float:
+        return 1.5e-4 * max(references, 1)
+
+    def problems_in(self, task: Task) -> Iterator[Problem]:
+        if bool(self.over) != (task == "regress"):
+            message = "a warp takes `over` in `regress`, and only there"
+            yield Problem("over", message, "write `over = [x, y]` for a surface", Code.WRONG_GOAL)
 
     def problems(self) -> Iterator[Problem]:
         for setting in ("inputs", "lags", "pool", "learn_from", "strategy", "loss"):

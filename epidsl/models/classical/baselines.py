@@ -36,6 +36,9 @@ class Naive:
         return Summary(for_each_series(view, slope=state["slope"][:, 0]) if self.drifts else [], failures)
 
 
+Drift = Naive
+
+
 class SeasonalNaive:
     def __init__(self, node: ir.SeasonalNaive) -> None:
         self.node = node

@@ -23,7 +23,7 @@ def _alone(view: View, series: int) -> View:
     return one.since(int(np.isfinite(one.y[0]).argmax())) if view.task == "forecast" else one
 
 
-def _for_fitting(view: View, series: int) -> View:
+def for_fitting(view: View, series: int) -> View:
     one = _alone(view, series)
     ends_early = view.task == "forecast" and 0 <= one.last[0] < one.steps - 1
     return one.until(int(one.last[0]) + 1, one.horizon) if ends_early else one
@@ -43,7 +43,7 @@ class EachSeries:
             try:
                 if view.last[series] < 0:
                     raise FailedFit("it has no values to train on")
-                return {"fit": self.model.fit(_for_fitting(view, series), draws)}
+                return {"fit": self.model.fit(for_fitting(view, series), draws)}
             except FailedFit as failure:
                 return {"failure": str(failure)}
 
@@ -81,7 +81,7 @@ class EachSeries:
         values, parameters = np.full(view.target.shape, np.nan), np.zeros(view.series, int)
         for series, own in enumerate(self._states(state, view)):
             if "fit" in own:
-                part = innovations_of(self.model, own["fit"], alone := _for_fitting(view, series))
+                part = innovations_of(self.model, own["fit"], alone := for_fitting(view, series))
                 values[series, _steps_of(alone, view)], parameters[series : series + 1] = part.values[0], part.parameters
         return Innovations(values, parameters)
 
@@ -92,7 +92,7 @@ class EachSeries:
             if "failure" in own:
                 whole.failures[series] = own["failure"]
             elif own:
-                alone = _for_fitting(view, series)
+                alone = for_fitting(view, series)
                 part = self.model.describe(own["fit"], alone, curves and series < _SERIES_WITH_CURVES)
                 for parameter in part.parameters:
                     rows = columns.setdefault((parameter.name, parameter.role, parameter.member), [])

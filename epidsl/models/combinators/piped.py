@@ -48,6 +48,10 @@ class Piped:
 
         return view.but(target=blocks[-1].values, others={name: transformed(other) for name, other in view.others.items()})
 
+    @classmethod
+    def transformed(cls, transform: Transform, view: View) -> View:
+        return view.but(target=cls(transform, None)._blocks(view, [])[-1].values)
+
     def fit(self, view: View, draws: Seeds) -> State:
         states: list[State] = []
         return {"transforms": states, "model": self.model.fit(self._inner(view, self._blocks(view, states), states), draws)}

@@ -12,7 +12,7 @@ from epidsl.models.combinators.features import is_calendar
 from epidsl.models.learners.examples import Estimator, Examples
 from epidsl.views.base import View
 
-LSTM_WINDOW = 8
+LSTM_WINDOW = ir.LSTM_WINDOW
 
 
 class RowLearner:
