@@ -9,14 +9,13 @@ from typing import Literal
 from cyclopts import App, CycloptsError
 
 from epidsl import __version__
-from epidsl.cli import Status, WrongUsage, checking, review, running, show, writing
-from epidsl.common.diagnostics import Code, Diagnostic, SpecError
-from epidsl.language.check.scope import UnknownParam
-from epidsl.storage.outputs import FolderInUse
+from epidsl.cli import Status, WrongUsage, checking, locking, review, running, writing
+from epidsl.cli.failures import report_failure
+from epidsl.common.diagnostics import SpecError
 from epidsl.tooling.rendering import printable
 
 app = App("epidsl", "A language and compiler for disease-forecasting studies.", version=__version__, result_action="return_value")
-_REVIEW = (review.explain, review.diff, review.lock, review.verify)
+_REVIEW = (review.explain, review.diff, locking.lock, locking.verify)
 for command in (running.run, checking.check, running.predict, *_REVIEW, writing.init, writing.fmt, writing.lsp):
     app.command(command)
 
@@ -35,15 +34,5 @@ def dispatch(arguments: Sequence[str]) -> int:
     except WrongUsage as error:
         print(f"epidsl: {printable(str(error))}", file=sys.stderr)
         return Status.USAGE
-    except SpecError as error:
-        show(error.diagnostics)
-        return Status.USAGE if isinstance(error, UnknownParam | FolderInUse) else Status.FAULT
-    except MemoryError:
-        show(
-            [
-                Diagnostic(
-                    Code.LIMIT, "this run is past the limit of the memory available", None, "lower `--jobs`, or use less data"
-                )
-            ]
-        )
-        return Status.FAULT
+    except (SpecError, MemoryError) as error:
+        return report_failure(error)

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from epidsl.cli import Status, WrongUsage, assignments, show
-from epidsl.cli.options import Allow, Repeatable
+from epidsl.cli import Status, assignments, show
+from epidsl.cli.many import Outcome, for_each, main_specs, shared_overrides
+from epidsl.cli.options import Allow, Jobs, Overrides
 from epidsl.common.diagnostics import Diagnostic
 from epidsl.common.threads import cores
 from epidsl.language.load import check_file
-from epidsl.tooling.rendering import FORMATS, printable
+from epidsl.tooling.rendering import FORMATS
 
 if TYPE_CHECKING:
     from epidsl.driver import DataCheck
@@ -23,7 +24,8 @@ def check(
     *specs: Path,
     no_data: Annotated[bool, Parameter(negative=())] = False,
     format: Literal["text", "json", "sarif", "github"] = "text",
-    set: Repeatable = None,
+    set: Overrides = None,
+    jobs: Jobs = None,
     allow: Allow = None,
 ) -> int:
     """Report every error and warning, and the number of fits with a rough time and memory, without fitting.
@@ -31,40 +33,45 @@ def check(
     Parameters
     ----------
     specs
-        The specs to check.
+        The specs to check, or folders of them.
     no_data
         Check the spec alone, without reading its data.
     format
         How to write the diagnostics. All but text go to standard output.
-    set
-        Override a param, as name=value.
+    jobs
+        The number of threads that the rough time is for. By default, one for each core.
     """
-    if not specs:
-        raise WrongUsage("name at least one spec")
+    paths = main_specs(specs, allow or ())
+    overrides = shared_overrides(paths, assignments(set, "--set"), allow or ())
     found: list[Diagnostic] = []
-    for path in specs:
-        checked = check_file(path, assignments(set, "--set"), allow or ())
+
+    def check_one(path: Path) -> Outcome:
+        checked = check_file(path, overrides[path], allow or ())
         diagnostics, size = checked.diagnostics, ""
         if not (checked.errors or no_data):
             from epidsl.driver import check_data
 
             facts = check_data(checked.spec)
             diagnostics = [*diagnostics, *(entry for entry in facts.diagnostics if entry.severity != "note")]
-            size = _size(facts, checked.spec)
-        found += diagnostics
+            size = _size(facts, checked.spec, jobs or cores())
+        found.extend(diagnostics)
         if format == "text":
             show(diagnostics)
-            if not any(entry.severity == "error" for entry in diagnostics):
-                print(printable(f"{path}: no errors{size}"))
+        if any(entry.severity == "error" for entry in diagnostics):
+            return Outcome(Status.FAULT, "errors")
+        return Outcome(Status.DONE, "no errors", size)
+
+    status = for_each(paths, check_one, quiet=format != "text")
     if format != "text":
-        print(FORMATS[format](found).rstrip("\n"))
-    return Status.FAULT if any(entry.severity == "error" for entry in found) else Status.DONE
+        # An error in a file that several specs use is listed once.
+        print(FORMATS[format](list(dict.fromkeys(found))).rstrip("\n"))
+    return status
 
 
-def _size(facts: DataCheck, spec: Spec) -> str:
+def _size(facts: DataCheck, spec: Spec, threads: int) -> str:
     size = f", {sum(facts.fits.values()):,} fits"
     if facts.cost.seconds:
-        size += f", {facts.cost.shown(cores())}"
+        size += f", {facts.cost.shown(threads)}"
     if later := [name for name in spec.goals_to_run() if name not in facts.fits]:
         size += f"; {', '.join(later)} can be checked against data only in a run"
     return size

@@ -2,55 +2,52 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
-from epidsl.api import require_goals
 from epidsl.cli import Status, WrongUsage, assignments, show
-from epidsl.cli.options import Allow, Repeatable
+from epidsl.cli.many import NO_GOAL, Outcome, for_each, is_one_spec, main_specs, out_folders, shared_overrides
+from epidsl.cli.options import Allow, Jobs, Overrides, Repeatable
 from epidsl.common.device import Device
 from epidsl.common.diagnostics import SpecError
 from epidsl.common.process import allow_gpu
-from epidsl.language.access import real
-from epidsl.language.load import load
+from epidsl.language.access import Paths, real
+from epidsl.language.check import Checked
+from epidsl.language.load import check_file, load, require_goals
 from epidsl.storage import outputs, run_folder
+from epidsl.storage.manifest import MANIFEST
 
 if TYPE_CHECKING:
     from epidsl.driver import Run
 
 
 def run(
-    spec: Path,
-    /,
-    *,
+    *specs: Path,
     out: Path | None = None,
     goal: Repeatable = None,
-    set: Repeatable = None,
+    set: Overrides = None,
     seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**63))] = None,
-    jobs: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=4096))] = None,
+    jobs: Jobs = None,
     cache: bool = True,
     cluster: str | None = None,
     device: Device = "cpu",
     allow: Allow = None,
 ) -> int:
-    """Run a spec, and write its tables, report, manifest and fitted models.
+    """Run specs, and write each one's tables, report, manifest and fitted models.
 
     Parameters
     ----------
-    spec
-        The spec to run.
+    specs
+        The specs to run, or folders of them.
     out
-        The run folder. By default, a new one under runs/.
+        The run folder, or for several specs the folder that holds theirs. By default, a new one under runs/.
     goal
         Run only this goal, and those that it needs.
-    set
-        Override a param, as name=value.
     seed
         Replace every goal's seed.
-    jobs
-        The number of threads. By default, one for each core.
     cache
         Reuse finished fits from earlier runs.
     cluster
@@ -60,25 +57,62 @@ def run(
     """
     if device == "gpu":
         allow_gpu()
-    overrides = assignments(set, "--set")
-    checked = load(spec, overrides, allow or ())
-    try:
-        require_goals(checked.spec, goal or ())
-    except SpecError as error:
-        show(error.diagnostics)
-        return Status.USAGE if goal else Status.FAULT
-    if out:
-        outputs.require_room_for(checked.spec, out, goal or ())
-    from epidsl import driver
-    from epidsl.report.terminal import live_progress
+    paths = main_specs(specs, allow or ())
+    overrides = shared_overrides(paths, assignments(set, "--set"), allow or ())
 
-    with live_progress() as progress:
-        finished = driver.execute(
-            checked.spec, driver.Options(goal or (), seed, jobs, cache, cluster, device, overrides), checked.diagnostics, progress
-        )
-        progress.goal("writing the results")
-        run_folder.write_run(finished, out := out or run_folder.new_folder(spec))
-    return _summarize(finished, out)
+    def execute(checked: Checked, path: Path, goals: Sequence[str], folder: Path | None) -> tuple[Run, Path]:
+        if folder:
+            outputs.require_room_for(checked.spec, folder, goals)
+        from epidsl import driver
+        from epidsl.report.terminal import live_progress
+
+        options = driver.Options(goals, seed, jobs, cache, cluster, device, overrides[path])
+        with live_progress() as progress:
+            finished = driver.execute(checked.spec, options, checked.diagnostics, progress)
+            progress.goal("writing the results")
+            folder = folder or run_folder.new_folder(path)
+            run_folder.write_run(finished, folder)
+        return finished, folder
+
+    if is_one_spec(specs):
+        checked = load(paths[0], overrides[paths[0]], allow or ())
+        try:
+            require_goals(checked.spec, goal or ())
+        except SpecError as error:
+            show(error.diagnostics)
+            return Status.USAGE if goal else Status.FAULT
+        return _summarize(*execute(checked, paths[0], goal or (), out))
+
+    if out and (out / MANIFEST).exists():
+        raise WrongUsage(f"{out} holds one run, and several specs need a folder for theirs")
+    _require_goals_somewhere(goal or (), overrides, allow or ())
+    folders = out_folders(paths, out or run_folder.new_folder(Path("specs")))
+
+    def run_one(path: Path) -> Outcome:
+        checked = load(path, overrides[path], allow or ())
+        goals = [name for name in goal or () if name in checked.spec.goals]
+        if not (goals if goal else checked.spec.goals_to_run()):
+            return NO_GOAL
+        return _outcome(*execute(checked, path, goals, folders[path]))
+
+    return for_each(paths, run_one)
+
+
+def _require_goals_somewhere(goals: Sequence[str], overrides: Mapping[Path, Mapping[str, str]], allow: Paths) -> None:
+    if goals:
+        declared = {name for path, values in overrides.items() for name in check_file(path, values, allow).spec.goals}
+        if unknown := [name for name in goals if name not in declared]:
+            raise WrongUsage(f"none of these specs has a sound goal called {unknown[0]}")
+
+
+def _outcome(finished: Run, out: Path) -> Outcome:
+    """Each goal's main finding, and the claims that are false."""
+    show([entry for entry in finished.diagnostics if entry.severity == "warning"])
+    details = [f"{name}: {result.findings[0]}" for name, result in finished.results.items() if result.findings]
+    details += [f"The claim {claim}" for claim in finished.false_claims]
+    if finished.claims_hold:
+        return Outcome(Status.DONE, "done", f", in {out}", details)
+    return Outcome(Status.NO, "done with a false claim", f", in {out}", details)
 
 
 def predict(run: Path, /, *, data: Repeatable = None, out: Path | None = None, allow: Allow = None) -> int:

@@ -10,12 +10,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from epidsl.cli import Status, WrongUsage, show
+from epidsl.cli import Status
+from epidsl.cli.many import Outcome, for_each, spec_files
 from epidsl.cli.options import Allow
-from epidsl.common.diagnostics import Code, SpecError, fault
+from epidsl.common.diagnostics import Code, fault
 from epidsl.language.access import ALLOW_VARIABLE, Access
 from epidsl.language.load import read_encoded
-from epidsl.tooling.rendering import printable
 
 
 def init(file: Path, /) -> int:
@@ -39,30 +39,24 @@ def fmt(*specs: Path, check: Annotated[bool, Parameter(negative=())] = False, al
     Parameters
     ----------
     specs
-        The specs to lay out.
+        The specs to lay out, or folders of them.
     check
         Write nothing, and exit with 3 if a spec would change.
     """
     from epidsl.language.syntax.formatter import formatted
     from epidsl.tooling.files import replace_file
 
-    if not specs:
-        raise WrongUsage("name at least one spec")
-    failed = untidy = False
-    for path in specs:
-        try:
-            Access.around(path, allow or ()).require(path, str(path))
-            text, encoding = read_encoded(path)
-            if (laid_out := formatted(text, str(path))) == text:
-                continue
-            if not check:
-                replace_file(path, laid_out.encode(encoding))
-            print(printable(f"{path}: {'would change' if check else 'formatted'}"))
-            untidy = True
-        except SpecError as error:
-            show(error.diagnostics)
-            failed = True
-    return Status.FAULT if failed else Status.NO if check and untidy else Status.DONE
+    def format_one(path: Path) -> Outcome:
+        Access.around(path, allow or ()).require(path, str(path))
+        text, encoding = read_encoded(path)
+        if (laid_out := formatted(text, str(path))) == text:
+            return Outcome(Status.DONE, "unchanged", worth_a_line=False)
+        if check:
+            return Outcome(Status.NO, "would change")
+        replace_file(path, laid_out.encode(encoding))
+        return Outcome(Status.DONE, "formatted")
+
+    return for_each(spec_files(specs), format_one)
 
 
 def lsp(*, allow: Allow = None) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -14,10 +13,17 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from epidsl.common.diagnostics import Code, SpecError, fault, listing
 from epidsl.common.versions import versions
 from epidsl.driver import Options, Run, execute
+from epidsl.language.access import Access, Paths
+from epidsl.language.check import Checked
 from epidsl.language.ir.spec import Spec
+from epidsl.language.load import load
+from epidsl.language.plugins import plugins_used, require_installed
+from epidsl.runtime.jobs import Progress
 from epidsl.storage.lock import declarations
 from epidsl.storage.lock.facts import Fact, agree, facts, rounded
 from epidsl.storage.lock.first_format import first_facts
+from epidsl.storage.lock.overrides import as_locked, load_as_locked
+from epidsl.storage.outputs import file_digest
 from epidsl.tooling.files import replace_file
 
 
@@ -25,11 +31,15 @@ class Lock(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     format: Literal["epidsl lock 1", "epidsl lock 2"]
+    set: dict[str, str] = {}
+    """The `--set` values, with paths from the spec's folder."""
     spec: dict[str, str]
     """Each declaration, with its params filled in and its defaults written out."""
     data: dict[str, str]
     """Each file's SHA-256."""
     versions: dict[str, str]
+    plugins: dict[str, str] = {}
+    """The version of each plug-in that the spec uses."""
     results: dict[str, Fact]
     defaults: declarations.Defaults | None = None
     """Those of the operations that the spec uses. Format 1 has none."""
@@ -43,6 +53,8 @@ class Verdict:
     versions: list[str]
     results: list[str]
     false_claims: list[str]
+    overrides: dict[str, str]
+    """The `--set` values that it was locked with."""
 
     @property
     def reproduced(self) -> bool:
@@ -50,47 +62,75 @@ class Verdict:
         return not (self.spec or self.data or self.results or self.false_claims)
 
 
-def lock_path(spec: Spec) -> Path:
-    return spec.path.with_name(f"{spec.path.name}.lock")
+def lock_path(spec: Path) -> Path:
+    return spec.with_name(f"{spec.name}.lock")
 
 
-def write_lock(spec: Spec) -> Run:
-    path = lock_path(spec)
+def write_lock(checked: Checked, overrides: Mapping[str, str], jobs: int | None = None, progress: Progress | None = None) -> Run:
+    """`overrides` are the `--set` values that the spec was loaded with."""
+    spec = checked.spec
+    path = lock_path(spec.path)
     if path.is_symlink():
         raise fault(Code.BAD_LOCK, f"{path} is a link, and writing it would replace another file", None, "remove the link")
-    run = execute(spec, Options(cache=False))
+    run = execute(spec, Options(jobs=jobs, cache=False), progress=progress)
     lock = Lock(
         format="epidsl lock 2",
+        set=as_locked(checked, overrides),
         spec=declarations.resolved(spec),
         data=dict(sorted(run.files.items())),
         versions=run.versions,
+        plugins=plugins_used(spec),
         results=_results(run),
         defaults=declarations.defaults_in(spec),
     )
-    replace_file(path, f"{lock.model_dump_json(indent=2)}\n".encode())
+    replace_file(path, f"{lock.model_dump_json(indent=2, exclude_defaults=True)}\n".encode())
     return run
 
 
-def verify(spec: Spec, tolerance: float) -> Verdict:
-    spec.access.require(lock_path(spec), str(lock_path(spec)))
-    lock = _read(lock_path(spec))
+def locked_overrides(spec: Spec) -> dict[str, str]:
+    """The `--set` values in a spec's lock, if it has one that can be read."""
+    try:
+        return _read(lock_path(spec.path), spec.access).set
+    except SpecError:
+        return {}
+
+
+def verify(
+    path: Path,
+    tolerance: float,
+    overrides: Mapping[str, str],
+    allow: Paths = (),
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Verdict:
+    """Runs the spec at `path` with its lock's `--set` values, and `overrides` over those."""
+    try:
+        lock = _read(lock_path(path), Access.around(path, allow))
+    except SpecError:
+        # What is wrong with the spec itself comes first.
+        load(path, overrides, allow)
+        raise
+    require_installed(lock.plugins, lock_path(path))
+    spec = load_as_locked(path, lock.set, overrides, allow)
     changed, moved = declarations.compare(spec, lock.spec, lock.defaults or declarations.first_defaults())
     now = versions()
     upgrades = [f"{name} was {old}, and is {now[name]}" for name, old in lock.versions.items() if now.get(name, old) != old]
     try:
-        run = execute(spec, Options(cache=False))
+        run = execute(spec, Options(jobs=jobs, cache=False), progress=progress)
     except SpecError as error:
         # A changed file may be the very reason why the spec no longer runs.
         files = _changed_files(lock.data, _hashes(spec, lock.data))
         if not (changed or files) or any(entry.code == Code.NOT_ALLOWED for entry in error.diagnostics):
             raise
-        return Verdict(changed, moved, files, upgrades, [f"the run failed: {entry.message}" for entry in error.diagnostics], [])
+        failures = [f"the run failed: {entry.message}" for entry in error.diagnostics]
+        return Verdict(changed, moved, files, upgrades, failures, [], lock.set)
     found = _results(run) if lock.format == "epidsl lock 2" else _first_results(run, lock)
     results = _changed_results(lock.results, found, tolerance)
-    return Verdict(changed, moved, _changed_files(lock.data, run.files), upgrades, results, run.false_claims)
+    return Verdict(changed, moved, _changed_files(lock.data, run.files), upgrades, results, run.false_claims, lock.set)
 
 
-def _read(path: Path) -> Lock:
+def _read(path: Path, access: Access) -> Lock:
+    access.require(path, str(path))
     try:
         return Lock.model_validate_json(path.read_bytes())
     except OSError as error:
@@ -107,8 +147,7 @@ def _hashes(spec: Spec, names: Iterable[str]) -> dict[str, str]:
     for name in names:
         path = spec.path.parent / name
         if os.path.isfile(path) and spec.access.permits(path) and os.access(path, os.R_OK):
-            with path.open("rb") as file:
-                hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
+            hashes[name] = file_digest(path)
     return hashes
 
 
