@@ -16,6 +16,8 @@ _CACHE = tempfile.TemporaryDirectory(prefix="epidsl-tests-")
 os.environ["EPIDSL_CACHE"] = _CACHE.name
 
 ROOT = Path(__file__).parent.parent
+# The bundled specs read the examples' data, also where the source is no git checkout.
+os.environ["EPIDSL_ALLOW"] = str(ROOT)
 
 
 @dataclass

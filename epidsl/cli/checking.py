@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING, Literal
 
 from epidsl.cli import Status, assignments, show
 from epidsl.cli.many import Outcome, for_each, main_specs, shared_overrides
-from epidsl.cli.options import Allow, Jobs, Overrides
+from epidsl.cli.options import Allow, Flag, Jobs, Overrides
 from epidsl.common.diagnostics import Diagnostic
 from epidsl.common.threads import cores
 from epidsl.language.load import check_file
@@ -22,7 +20,7 @@ if TYPE_CHECKING:
 
 def check(
     *specs: Path,
-    no_data: Annotated[bool, Parameter(negative=())] = False,
+    no_data: Flag = False,
     format: Literal["text", "json", "sarif", "github"] = "text",
     set: Overrides = None,
     jobs: Jobs = None,

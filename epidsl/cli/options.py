@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+Flag = Annotated[bool, Parameter(negative=())]
 Repeatable = Annotated[list[str] | None, Parameter(negative=())]
 Allow = Annotated[list[Path] | None, Parameter(negative=(), help="A folder that the spec may read besides its project.")]
 Overrides = Annotated[list[str] | None, Parameter(negative=(), help="Override a param, as name=value.")]

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
+from typing import Literal
 
 from epidsl.cli import Status, WrongUsage, assignments, show
 from epidsl.cli.many import share_out
-from epidsl.cli.options import Allow, Overrides
-from epidsl.common.diagnostics import Code, Diagnostic
+from epidsl.cli.options import Allow, Flag, Overrides
+from epidsl.common.diagnostics import Code, Diagnostic, SpecError
+from epidsl.language.ir.spec import Spec
 from epidsl.language.load import load
 from epidsl.tooling.blocks import Block, as_markdown, as_terminal
+from epidsl.tooling.rendering import printable
 
 Format = Literal["text", "markdown"]
 
@@ -28,43 +29,86 @@ def explain(
     subject: str,
     /,
     *,
-    format: Format = "text",
-    no_data: Annotated[bool, Parameter(negative=())] = False,
+    format: Literal["text", "markdown", "json"] = "text",
+    plan: Flag = False,
+    program: str | None = None,
+    no_data: Flag = False,
     set: Overrides = None,
     allow: Allow = None,
 ) -> int:
-    """Describe a spec as a methods section, or print an error code's page.
+    """Describe a spec as a methods section, show what it compiles to, or print an error code's page.
 
     Parameters
     ----------
     subject
         A spec, or a code such as E201.
     format
-        How to write it.
+        How to write it. Without --plan, json gives the resolved spec with every default written out.
+    plan
+        List each goal's models, tables and fits.
+    program
+        Print the JAX programs of this model.
     no_data
         Leave out the numbers of fits and weights, which need the data.
     """
     if re.fullmatch(r"[EWN]\d+", subject.upper()) and not Path(subject).exists():
-        from epidsl.tooling.code_pages import page
-
-        if subject.upper() not in list(Code):
-            raise WrongUsage(f"there is no code {subject}; the codes are {', '.join(Code)}")
-        _print(page(Code(subject.upper())).blocks(), format)
+        if format == "json" or plan or program:
+            raise WrongUsage("--plan, --program and --format json are for a spec, not an error code")
+        _print(_code_page(subject.upper()), format)
         return Status.DONE
+    if no_data and (plan or program):
+        raise WrongUsage("--plan and --program need the data")
+    if program and (plan or format == "json"):
+        raise WrongUsage("--program goes with neither --plan nor --format json")
+    spec = load(Path(subject), assignments(set, "--set"), allow or ()).spec
+    if program:
+        from epidsl import driver
+
+        print(*map(printable, driver.program_text(spec, program).splitlines()), sep="\n")
+    elif plan:
+        _print_plan(spec, format)
+    elif format == "json":
+        from epidsl.tooling.resolved_ir import resolved_ir
+
+        print(json.dumps(resolved_ir(spec), indent=1))
+    else:
+        _print(_methods(spec, no_data), format)
+    return Status.DONE
+
+
+def _code_page(code: str) -> Iterable[Block]:
+    from epidsl.tooling.code_pages import page
+
+    if code not in list(Code):
+        raise WrongUsage(f"there is no code {code}; the codes are {', '.join(Code)}")
+    return page(Code(code)).blocks()
+
+
+def _print_plan(spec: Spec, format: Format | Literal["json"]) -> None:
+    from epidsl.driver import check_data
+    from epidsl.tooling.plan_text import plan_blocks, plan_json
+
+    facts = check_data(spec)
+    if errors := [diagnostic for diagnostic in facts.diagnostics if diagnostic.severity == "error"]:
+        raise SpecError(*errors)
+    if format == "json":
+        print(json.dumps(plan_json(spec, facts.plans), indent=1))
+    else:
+        _print(plan_blocks(spec, facts.plans), format)
+
+
+def _methods(spec: Spec, no_data: bool) -> Iterable[Block]:
     from epidsl.tooling.explain import explain as methods
 
-    spec, facts = load(Path(subject), assignments(set, "--set"), allow or ()).spec, None
-    if not no_data:
-        from epidsl.driver import check_data
+    if no_data:
+        return methods(spec, None)
+    from epidsl.driver import check_data
 
-        facts = check_data(spec)
-        # A reviewer often lacks the data, and still needs the rest.
-        if errors := [diagnostic for diagnostic in facts.diagnostics if diagnostic.severity == "error"]:
-            show(
-                [Diagnostic(Code.DATA_WARNING, f"some numbers are left out: {errors[0].message}", errors[0].span, errors[0].hint)]
-            )
-    _print(methods(spec, facts), format)
-    return Status.DONE
+    facts = check_data(spec)
+    # A reviewer often lacks the data, and still needs the rest.
+    if error := next((diagnostic for diagnostic in facts.diagnostics if diagnostic.severity == "error"), None):
+        show([Diagnostic(Code.DATA_WARNING, f"some numbers are left out: {error.message}", error.span, error.hint)])
+    return methods(spec, facts)
 
 
 def diff(old: str, new: str, /, *, format: Format = "text", set: Overrides = None, allow: Allow = None) -> int:

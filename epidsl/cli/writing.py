@@ -6,13 +6,10 @@ import os
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from epidsl.cli import Status
 from epidsl.cli.many import Outcome, for_each, spec_files
-from epidsl.cli.options import Allow
+from epidsl.cli.options import Allow, Flag
 from epidsl.common.diagnostics import Code, fault
 from epidsl.language.access import ALLOW_VARIABLE, Access
 from epidsl.language.load import read_encoded
@@ -33,7 +30,7 @@ def init(file: Path, /) -> int:
     return Status.DONE
 
 
-def fmt(*specs: Path, check: Annotated[bool, Parameter(negative=())] = False, allow: Allow = None) -> int:
+def fmt(*specs: Path, check: Flag = False, allow: Allow = None) -> int:
     """Give specs the one layout, keeping their comments and their meaning.
 
     Parameters

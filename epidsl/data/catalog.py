@@ -17,12 +17,9 @@ from epidsl.common import limits
 from epidsl.common.diagnostics import Code, DiagnosticLog, fault, listing, suggest
 from epidsl.data import cells
 from epidsl.data.reading import Reader
-from epidsl.data.steps import combining, reshaping
+from epidsl.data.steps.context import SharedWork, StepContext, apply_step
 from epidsl.data.steps.gaps import extended
-from epidsl.data.steps.resampling import resample
-from epidsl.data.steps.series import Origin, series
-from epidsl.data.steps.summaries import summarize
-from epidsl.data.table import Table
+from epidsl.data.table import AsOf, Table, require_room
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Column, Date
@@ -63,9 +60,10 @@ class Tables:
         self._results: dict[str, Mapping[str, pd.DataFrame]] = {}
         self._kept: dict[TableNode, Table] = {}
         self._recent = lru_cache(_RECENT_ORIGINS)(self._evaluate)
+        self._shared = SharedWork()
         self._lock = RLock()
 
-    def table(self, node: TableNode, as_of: Origin = None, ahead: int = 0) -> Table:
+    def table(self, node: TableNode, as_of: AsOf | None = None, ahead: int = 0) -> Table:
         """As it was known at the origin `as_of`, with empty rows for `ahead` steps after its last time."""
         with self._lock:
             if as_of is not None and not self.is_versioned(node):
@@ -136,7 +134,7 @@ class Tables:
             raise fault(Code.BAD_VALUE, f"`data {name}` {problem}", self._spec.declarations[name].span, hint)
         return reads[name].pop()
 
-    def _evaluate(self, node: TableNode, as_of: Origin, ahead: int) -> Table:
+    def _evaluate(self, node: TableNode, as_of: AsOf | None, ahead: int) -> Table:
         if not isinstance(node, ir.Pipeline):
             with _within_memory(node):
                 return self._source(node)
@@ -162,7 +160,7 @@ class Tables:
         return table
 
     def _with_optional(self, table: Table, step: Step) -> Table:
-        if not self._optional or not isinstance(step, ir.Filter | ir.Derive | ir.Rename | ir.Keep | ir.Summarize | ir.Resample):
+        if not self._optional or not (isinstance(step, ir.TableStep) and step.allows_absent_columns):
             return table
         named = {column.name for column in step.walk(Column, TableNode)}
         lacking = sorted(named.intersection(self._optional).difference(table.frame.columns))
@@ -173,7 +171,7 @@ class Tables:
             case ir.Read():
                 return self._reader.read(node)
             case ir.InlineTable():
-                reshaping.require_room(length := len(node.columns[0].value), len(node.columns), node.place)
+                require_room(length := len(node.columns[0].value), len(node.columns), node.place)
                 return Table.of({column.name: _written(column) for column in node.columns}, length, self._record)
         assert isinstance(node, ir.GoalTable)
         if node.goal not in self._results:
@@ -183,45 +181,21 @@ class Tables:
             raise fault(Code.UNKNOWN_NAME, f"with its settings, `{node.goal}` gives no table `{node.table}`", node.place, hint)
         return Table.of({str(name): cells.normalized(values) for name, values in frame.items()}, len(frame), self._record)
 
-    def _apply(self, table: Table, step: Step, as_of: Origin, ahead: int) -> Table:
-        match step:
-            case ir.Filter():
-                return reshaping.filter_rows(table, step)
-            case ir.Derive():
-                return reshaping.derive(table, step)
-            case ir.Rename():
-                return reshaping.rename(table, step)
-            case ir.Keep():
-                return reshaping.keep(table, step)
-            case ir.Unpivot():
-                return reshaping.unpivot(table, step)
-            case ir.Pivot():
-                return reshaping.pivot(table, step)
-            case ir.Join():
-                return combining.join(table, self.table(step.table, as_of, ahead), step)
-            case ir.Update():
-                return combining.update(table, self.table(step.table, as_of), step)
-            case ir.Stack():
-                return combining.stack(table, self.table(step.table, as_of), step)
-            case ir.Summarize():
-                links = step.clean.chain() if step.clean else ()
-                return summarize(table, step, {link.digest: self.ranges(link) for link in links if isinstance(link, Within)})
-            case ir.Resample():
-                return resample(table, step)
-        assert isinstance(step, ir.Series)
-        return series(table, step, as_of)
+    def _apply(self, table: Table, step: Step, as_of: AsOf | None, ahead: int) -> Table:
+        return apply_step(table, step, StepContext(self, self._shared, as_of, ahead))
 
 
 def _last_timing(node: TableNode) -> int | None:
     """The place of the step that gives a pipeline its calendar: -1 if its source has one already."""
     if not isinstance(node, ir.Pipeline):
         return None
-    places = [place for place, step in enumerate(ir.flattened(node.steps)) if isinstance(step, ir.Series | ir.Resample)]
+    steps = enumerate(ir.flattened(node.steps))
+    places = [place for place, step in steps if isinstance(step, ir.TableStep) and step.sets_calendar]
     return places[-1] if places else None if _last_timing(node.table) is None else -1
 
 
 def _is_versioned(node: Node) -> bool:
-    return any(step.version for step in node.walk(ir.Series, stop_at=ir.InlineTable))
+    return any(step.version for step in ir.series_steps(node))
 
 
 def _own_reads(node: Node, name: str, through: tuple[type[Node], ...]) -> Iterator[ir.Read]:

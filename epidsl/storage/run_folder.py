@@ -31,6 +31,7 @@ def write_run(run: Run, out: Path) -> None:
     from epidsl.data import write_csv
     from epidsl.report.html import write_report
     from epidsl.storage.saved_models import write_models
+    from epidsl.tooling.plan_text import plan_json
 
     with system_errors(out), staged(out) as folder, threads(run.options.jobs or cores()):
         writers = [partial(write_report, run, folder)]
@@ -41,6 +42,8 @@ def write_run(run: Run, out: Path) -> None:
                 writers.append(partial(write_csv, frame, goal / path))
             writers.append(partial(write_models, result.fitted, goal))
         parallel_map(operator.call, writers)
+        if run.facts.plans:
+            _write_json(folder / "plan.json", plan_json(run.spec, run.facts.plans, list(run.results)))
         outputs = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
         digests = dict(zip(outputs, parallel_map(file_digest, [folder / name for name in outputs]), strict=True))
         _write_json(folder / MANIFEST, manifest_of(run, out, digests))
