@@ -4,139 +4,187 @@ With errors e, their Jacobian J and weights w, it minimizes e·e + λ w·w. A st
 
     (JᵀJ + cI) d = -(Jᵀe + λw),  c = λ + μ,
 
-and μ falls tenfold after a step that lowers the objective, else rises tenfold for another try. With fewer errors than
-weights, the same step comes from the smaller system
+and the damping μ falls after a step that lowers the objective, else rises for another try. See Marquardt (SIAM Journal on
+Applied Mathematics 11, 1963), and for networks, Hagan and Menhaj (IEEE Transactions on Neural Networks 5, 1994).
+With fewer errors than weights, Woodbury's identity gives the same step from the smaller system
 
     d = -(λ/c) w - Jᵀ (JJᵀ + cI)⁻¹ (e - (λ/c) Jw).
 
-Plain LM has λ = 0. Bayesian regularization sets λ = α/β after each step, from MacKay's α = γ / 2w·w and
-β = (N - γ) / 2e·e, where γ = Σ s / (s + λ) over the eigenvalues s of JᵀJ counts the weights that the N errors determine.
+The plain method has λ = 0. Under Bayesian regularization, `evidence.py` sets λ before each step.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import solve_triangular
 
-from epidsl.common.arrays import Array
-from epidsl.solvers.stopping import Stop, Trained, last_reason
+from epidsl.solvers import evidence
+from epidsl.solvers.ridge import ridge_solve
+from epidsl.solvers.stopping import HELD_OUT, TRAINING, Solution, Stop, last_reason
 
-MOST_DAMPING = 1e10
-LEAST_DAMPING = 1e-20
-LEAST_GRADIENT = 1e-7
-FIRST_PENALTY = 0.1
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
+
+_MOST_DAMPING = 1e10
+_LEAST_DAMPING = 1e-20
 _EPOCHS_TO_SETTLE = 5
 
 
-class Problem(NamedTuple):
-    errors: Callable[[Array], Array]
+class LeastSquares(NamedTuple):
+    """A problem, as functions of the weights."""
+
+    errors: Callable[[Float[jax.Array, " W"]], Float[jax.Array, " N"]]
     """Zero for rows that are padding."""
-    jacobian: Callable[[Array], Array]
-    size: Array | int
+    jacobian: Callable[[Float[jax.Array, " W"]], Float[jax.Array, "N W"]]
+    size: jax.Array | int
     """The number of errors that are not padding."""
-    held_out: Callable[[Array], Array] | None = None
+    held_out: Callable[[Float[jax.Array, " W"]], Float[jax.Array, ""]] | None = None
+    """The loss on rows that only decide when to stop."""
 
 
-class Settings(NamedTuple):
+class LevenbergSettings(NamedTuple):
     epochs: int = 100
     stop_at: float = 0.0
+    """A mean squared error that is good enough."""
     damping: float = 0.001
+    """The first μ."""
     patience: int = 6
+    """The epochs to wait for a lower held-out loss."""
     bayesian: bool = False
-    least_gradient: float = LEAST_GRADIENT
+    least_gradient: float = 1e-7
     settled: float = 0.002
-    """Bayesian training ends when a few epochs change the error by less than this share."""
+    """Bayesian training ends when five epochs change the error by less than this share."""
 
 
 class _Progress(NamedTuple):
-    weights: Array
-    errors: Array
-    damping: Array
-    penalty: Array
-    epoch: Array
-    stop: Array
-    history: Array
-    best: Array
-    best_epoch: Array
+    weights: Float[jax.Array, " W"]
+    errors: Float[jax.Array, " N"]
+    damping: Float[jax.Array, ""]
+    penalty: Float[jax.Array, ""]
+    epoch: Int[jax.Array, ""]
+    stop: Int[jax.Array, ""]
+    history: Float[jax.Array, "checks 2"]
+    best: Float[jax.Array, " W"]
+    best_epoch: Int[jax.Array, ""]
 
 
-def levenberg(problem: Problem, start: Array, settings: Settings, share: Array | float = 1.0) -> Trained:
+class _Trial(NamedTuple):
+    damping: Float[jax.Array, ""]
+    """For the next try."""
+    weights: Float[jax.Array, " W"]
+    errors: Float[jax.Array, " N"]
+    accepted: Bool[jax.Array, ""]
+
+
+class _Linearized(NamedTuple):
+    """The objective around one epoch's weights."""
+
+    weights: Float[jax.Array, " W"]
+    errors: Float[jax.Array, " N"]
+    jacobian: Float[jax.Array, "N W"]
+    gram: Float[jax.Array, "M M"]
+    """The smaller of JᵀJ and JJᵀ."""
+    penalty: Float[jax.Array, ""] | float
+    gradient: Float[jax.Array, " W"]
+    """Jᵀe + λw, which is half of the objective's."""
+
+
+def levenberg(
+    problem: LeastSquares, start: Float[jax.Array, " W"], settings: LevenbergSettings, share: jax.Array | float = 1.0
+) -> Solution:
     """Takes at most `share` of the epochs. It is a value rather than a setting, so that changing it compiles nothing."""
-    # Tenfold changes fail every other try, which plain LM keeps because it was published so.
-    factor = 3.0 if settings.bayesian else 10.0
 
-    def losses(weights: Array, errors: Array) -> Array:
+    def losses(weights: jax.Array, errors: jax.Array) -> jax.Array:
         return jnp.stack([errors @ errors / problem.size, problem.held_out(weights) if problem.held_out else jnp.nan])
 
     def epoch(now: _Progress) -> _Progress:
-        jacobian = problem.jacobian(now.weights)
-        dual = jacobian.shape[0] < jacobian.shape[1]
-        gram = jacobian @ jacobian.T if dual else jacobian.T @ jacobian
-        penalty = _evidence_penalty(gram, now, problem.size) if settings.bayesian else 0.0
-        gradient = now.errors @ jacobian + penalty * now.weights
-
-        def objective(weights: Array, errors: Array) -> Array:
-            return errors @ errors + penalty * (weights @ weights) if settings.bayesian else errors @ errors
-
-        def attempt(trial: tuple[Array, ...]) -> tuple[Array, ...]:
-            ridge = trial[0] + penalty
-            if not dual:
-                weights = now.weights - _solve(gram, ridge, gradient)
-            elif settings.bayesian:
-                shrink = penalty / ridge * now.weights
-                weights = now.weights - shrink - _solve(gram, ridge, now.errors - jacobian @ shrink) @ jacobian
-            else:
-                weights = now.weights - _solve(gram, ridge, now.errors) @ jacobian
-            errors = problem.errors(weights)
-            lower = objective(weights, errors) < before
-            return jnp.maximum(trial[0] * jnp.where(lower, 1 / factor, factor), LEAST_DAMPING), weights, errors, lower
-
-        before = objective(now.weights, now.errors)
-        damping, weights, errors, lower = lax.while_loop(
-            lambda trial: ~trial[3] & (trial[0] <= MOST_DAMPING), attempt, (now.damping, now.weights, now.errors, False)
-        )
-        weights, errors = jnp.where(lower, weights, now.weights), jnp.where(lower, errors, now.errors)
+        local = _linearize(problem, now, settings.bayesian)
+        damping, weights, errors, accepted = _damp_until_lower(problem, local, now.damping, settings.bayesian)
         number, loss = now.epoch + 1, losses(weights, errors)
-        better = loss[1] < now.history[now.best_epoch, 1] if problem.held_out else True
-        best_epoch = jnp.where(better, number, now.best_epoch)
-        earlier = now.history[jnp.maximum(number - _EPOCHS_TO_SETTLE, 0), 0] + jnp.where(number < _EPOCHS_TO_SETTLE, jnp.inf, 0)
-        reasons = {
-            Stop.EPOCHS: number >= jnp.round(share * settings.epochs),
-            Stop.VALIDATION: number - best_epoch >= settings.patience,
-            Stop.SETTLED: settings.bayesian and jnp.abs(earlier - loss[0]) < settings.settled * loss[0],
-            Stop.DAMPING: ~lower,
-            Stop.GRADIENT: 2 * jnp.sqrt(gradient @ gradient) / problem.size < settings.least_gradient,
-            Stop.TARGET: loss[0] <= settings.stop_at,
-        }
-        history, best = now.history.at[number].set(loss), jnp.where(better, weights, now.best)
-        return _Progress(weights, errors, damping, jnp.asarray(penalty), number, last_reason(reasons), history, best, best_epoch)
+        is_best = loss[HELD_OUT] < now.history[now.best_epoch, HELD_OUT] if problem.held_out else True
+        best, best_epoch = jnp.where(is_best, weights, now.best), jnp.where(is_best, number, now.best_epoch)
+        stop = last_reason(
+            {
+                Stop.EPOCHS: number >= jnp.round(share * settings.epochs),
+                Stop.VALIDATION: number - best_epoch >= settings.patience,
+                Stop.SETTLED: settings.bayesian and _has_settled(now.history, number, loss[TRAINING], settings.settled),
+                Stop.DAMPING: ~accepted,
+                Stop.GRADIENT: 2 * jnp.sqrt(local.gradient @ local.gradient) / problem.size < settings.least_gradient,
+                Stop.TARGET: loss[TRAINING] <= settings.stop_at,
+            }
+        )
+        history = now.history.at[number].set(loss)
+        return _Progress(weights, errors, damping, jnp.asarray(local.penalty), number, stop, history, best, best_epoch)
 
     errors = problem.errors(start)
-    history = jnp.full((settings.epochs + 1, 2), jnp.nan).at[0].set(losses(start, errors))
-    damping, penalty, zero = jnp.asarray(settings.damping, float), jnp.asarray(FIRST_PENALTY, float), jnp.int32(0)
-    first = _Progress(start, errors, damping, penalty, zero, zero, history, start, zero)
+    first = _Progress(
+        weights=start,
+        errors=errors,
+        damping=jnp.asarray(settings.damping, float),
+        penalty=jnp.asarray(evidence.FIRST_PENALTY, float),
+        epoch=jnp.int32(0),
+        stop=jnp.int32(Stop.RUNNING),
+        history=jnp.full((settings.epochs + 1, 2), jnp.nan).at[0].set(losses(start, errors)),
+        best=start,
+        best_epoch=jnp.int32(0),
+    )
     last = lax.while_loop(lambda now: now.stop == Stop.RUNNING, epoch, first)
-    return Trained(last.best, last.history, last.stop)
+    return Solution(last.best, last.history, last.stop)
 
 
-def _factor(gram: Array, ridge: Array) -> Array:
-    """NaN if the matrix is not positive definite, which fails the step and so raises the damping."""
-    return lax.linalg.cholesky(gram + ridge * jnp.eye(len(gram)), symmetrize_input=False)
+def _linearize(problem: LeastSquares, now: _Progress, bayesian: bool) -> _Linearized:
+    jacobian = problem.jacobian(now.weights)
+    gram = jacobian @ jacobian.T if len(now.errors) < len(now.weights) else jacobian.T @ jacobian
+    penalty = evidence.next_penalty(now.penalty, gram, now.errors, now.weights, problem.size) if bayesian else 0.0
+    return _Linearized(now.weights, now.errors, jacobian, gram, penalty, gradient=now.errors @ jacobian + penalty * now.weights)
 
 
-def _solve(gram: Array, ridge: Array, right: Array) -> Array:
-    lower = _factor(gram, ridge)
-    return solve_triangular(lower, solve_triangular(lower, right, lower=True), lower=True, trans="T")
+def _damp_until_lower(problem: LeastSquares, local: _Linearized, damping: Float[jax.Array, ""], bayesian: bool) -> _Trial:
+    """The first step that lowers the objective, as the damping rises. If there is none, the weights stay."""
+    # Tenfold changes fail every other try, which the plain method keeps because it was published so.
+    factor = 3.0 if bayesian else 10.0
+
+    def objective(weights: jax.Array, errors: jax.Array) -> jax.Array:
+        return errors @ errors + local.penalty * (weights @ weights) if bayesian else errors @ errors
+
+    before = objective(local.weights, local.errors)
+
+    def attempt(last: _Trial) -> _Trial:
+        weights = _stepped(local, last.damping, bayesian)
+        errors = problem.errors(weights)
+        # This is false for NaN too, so a singular system raises the damping.
+        accepted = objective(weights, errors) < before
+        damping = jnp.maximum(last.damping * jnp.where(accepted, 1 / factor, factor), _LEAST_DAMPING)
+        return _Trial(damping, weights, errors, accepted)
+
+    untried = _Trial(damping, local.weights, local.errors, accepted=jnp.asarray(False))
+    last = lax.while_loop(lambda trial: ~trial.accepted & (trial.damping <= _MOST_DAMPING), attempt, untried)
+    return last._replace(
+        weights=jnp.where(last.accepted, last.weights, local.weights), errors=jnp.where(last.accepted, last.errors, local.errors)
+    )
 
 
-def _evidence_penalty(gram: Array, now: _Progress, count: Array | int) -> Array:
-    inverse = solve_triangular(_factor(gram, now.penalty), jnp.eye(len(gram)), lower=True)
-    determined = len(gram) - now.penalty * jnp.sum(inverse**2)
-    penalty = determined * (now.errors @ now.errors) / (jnp.maximum(count - determined, 1e-3) * (now.weights @ now.weights))
-    # The formula holds near a minimum. Far from one it overshoots and zeroes the weights, so it may only double a step.
-    limited = jnp.clip(penalty, jnp.maximum(now.penalty / 2, 1e-9), now.penalty * 2)
-    return jnp.where(jnp.isfinite(limited), limited, now.penalty)
+def _stepped(local: _Linearized, damping: Float[jax.Array, ""], bayesian: bool) -> Float[jax.Array, " W"]:
+    """w + d, by whichever system is smaller."""
+    ridge = damping + local.penalty
+    if len(local.errors) >= len(local.weights):
+        return local.weights - ridge_solve(local.gram, ridge, local.gradient)
+    if not bayesian:
+        return local.weights - ridge_solve(local.gram, ridge, local.errors) @ local.jacobian
+    shrink = local.penalty / ridge * local.weights
+    return local.weights - shrink - ridge_solve(local.gram, ridge, local.errors - local.jacobian @ shrink) @ local.jacobian
+
+
+def _has_settled(
+    history: Float[jax.Array, "checks 2"], epoch: Int[jax.Array, ""], loss: Float[jax.Array, ""], share: float
+) -> Bool[jax.Array, ""]:
+    """Whether the last few epochs changed the training loss by less than `share` of it."""
+    earlier = history[jnp.maximum(epoch - _EPOCHS_TO_SETTLE, 0), TRAINING]
+    return (epoch >= _EPOCHS_TO_SETTLE) & (jnp.abs(earlier - loss) < share * loss)
+
+
+Problem, Settings = LeastSquares, LevenbergSettings  # TEMPORARY

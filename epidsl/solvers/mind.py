@@ -1,78 +1,103 @@
-"""The Mind Evolutionary Algorithm.
+"""The Mind Evolutionary Algorithm of Sun, Sun and Wei (IEEE Conference on Intelligent Engineering Systems, 1998).
 
 The best genomes of a random population centre the superior groups, and the next best the temporary ones. In each round
-a group *converges*: it scatters members around its centre and moves to the best of them, until the centre itself wins.
-Then groups *dissimilate*: a temporary group that beats a superior one takes its place, and its own place restarts at random.
+a group *converges*: it scatters members at centre + spread z, for nearly normal z, and moves to the best of them, until
+the centre itself wins. Then groups *dissimilate*: a temporary group that beats a superior one takes its place, and its
+own place restarts at random.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from epidsl.common.arrays import Array
 from epidsl.solvers import noise
+from epidsl.solvers.genomes import ErrorsOf, Evolved, random_genomes
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
 
 
-class Settings(NamedTuple):
+class MindSettings(NamedTuple):
     population: int = 200
     superior: int = 5
     temporary: int = 5
     rounds: int = 10
     tries: int = 10
+    """The most times that a group scatters its members in one round."""
     spread: float = 0.25
+    """The standard deviation of a member's genes around its centre's."""
+
+    @property
+    def groups(self) -> int:
+        return self.superior + self.temporary
 
 
 class _Groups(NamedTuple):
-    centres: Array
-    errors: Array
+    """The superior groups, and then the temporary ones."""
+
+    centres: Float[jax.Array, "*groups genes"]
+    errors: Float[jax.Array, " *groups"]
 
 
-def mind_evolution(errors_of: Callable[[Array], Array], genes: int, seed: Array, settings: Settings) -> tuple[Array, Array]:
-    """The best genome, and [rounds + 1, groups]: each group's error at the start and after each convergence."""
-    count = settings.superior + settings.temporary
-    members = settings.population // count - 1
+class _Convergence(NamedTuple):
+    centre: Float[jax.Array, " genes"]
+    error: Float[jax.Array, ""]
+    tries: Int[jax.Array, ""]
+    moved: Bool[jax.Array, ""]
 
-    def converge(key: Array, centre: Array, error: Array) -> _Groups:
-        def scatter(state: tuple[Array, ...]) -> tuple[Array, ...]:
-            centre, error, tries, _ = state
-            group = centre + settings.spread * noise.normal(noise.stream(key, tries), (members, genes))
-            errors = errors_of(group)
-            best = jnp.argmin(errors)
-            moved = errors[best] < error
-            return jnp.where(moved, group[best], centre), jnp.where(moved, errors[best], error), tries + 1, moved
 
-        first = (centre, error, np.int32(0), True)
-        return _Groups(*lax.while_loop(lambda state: state[3] & (state[2] < settings.tries), scatter, first)[:2])
+def mind_evolution(errors_of: ErrorsOf, genes: int, seed: noise.Key, settings: MindSettings) -> Evolved:
+    """The history has each group's error, at the start and after each convergence."""
 
-    def one_round(groups: _Groups, number: Array) -> tuple[_Groups, Array]:
+    def one_round(groups: _Groups, number: jax.Array) -> tuple[_Groups, jax.Array]:
         key = noise.stream(seed, number + 1)
-        groups = lax.map(lambda group: converge(*group), (noise.stream(key, np.arange(count)), *groups))
-        return _dissimilate(groups, settings.superior, _random(noise.stream(key, count), count, genes)), groups.errors
+        keys = noise.stream(key, np.arange(settings.groups))
+        groups = lax.map(lambda each: _converge(errors_of, *each, settings), (groups, keys))
+        fresh = random_genomes(noise.stream(key, settings.groups), settings.groups, genes)
+        return _dissimilate(groups, fresh, settings), groups.errors
 
-    population = _random(noise.stream(seed, 0), settings.population, genes)
-    scores, winners = lax.top_k(-errors_of(population), count)
-    last, history = lax.scan(one_round, _Groups(population[winners], -scores), np.arange(settings.rounds, dtype=np.int32))
-    return last.centres[jnp.argmin(last.errors)], jnp.concatenate([-scores[None], history])
+    population = random_genomes(noise.stream(seed, 0), settings.population, genes)
+    negated_errors, winners = lax.top_k(-errors_of(population), settings.groups)
+    first = _Groups(population[winners], -negated_errors)
+    last, history = lax.scan(one_round, first, jnp.arange(settings.rounds, dtype=np.int32))
+    return Evolved(last.centres[jnp.argmin(last.errors)], jnp.concatenate([first.errors[None], history]))
 
 
-def _random(seed: Array, count: int, genes: int) -> Array:
-    return 2 * noise.uniform(seed, (count, genes)) - 1
+def _converge(errors_of: ErrorsOf, group: _Groups, key: noise.Key, settings: MindSettings) -> _Groups:
+    """Moves one group to its best member, until that is its centre or its tries are spent."""
+    others = settings.population // settings.groups - 1
+
+    def scatter(now: _Convergence) -> _Convergence:
+        members = now.centre + settings.spread * noise.near_normal(noise.stream(key, now.tries), (others, len(now.centre)))
+        errors = errors_of(members)
+        best = jnp.argmin(errors)
+        moved = errors[best] < now.error
+        centre, error = jnp.where(moved, members[best], now.centre), jnp.where(moved, errors[best], now.error)
+        return _Convergence(centre, error, now.tries + 1, moved)
+
+    first = _Convergence(group.centres, group.errors, tries=jnp.int32(0), moved=jnp.asarray(True))
+    last = lax.while_loop(lambda now: now.moved & (now.tries < settings.tries), scatter, first)
+    return _Groups(last.centre, last.error)
 
 
-def _dissimilate(groups: _Groups, superior: int, fresh: Array) -> _Groups:
+def _dissimilate(groups: _Groups, fresh: Float[jax.Array, "groups genes"], settings: MindSettings) -> _Groups:
     """Pairs the worst superior group with the best temporary one, and so on, and promotes the temporary winners."""
-    pairs = min(superior, len(fresh) - superior)
+    superior, pairs = settings.superior, min(settings.superior, settings.temporary)
     weak = lax.top_k(groups.errors[:superior], pairs)[1]
     strong = superior + lax.top_k(-groups.errors[superior:], pairs)[1]
     promoted = groups.errors[strong] < groups.errors[weak]
 
-    def exchanged(values: Array, restart: Array, mask: Array) -> Array:
-        kept = values.at[weak].set(jnp.where(mask, values[strong], values[weak]))
-        return kept.at[strong].set(jnp.where(mask, restart, values[strong]))
+    def exchanged(values: jax.Array, restart: jax.Array | float, where: jax.Array) -> jax.Array:
+        with_winners = values.at[weak].set(jnp.where(where, values[strong], values[weak]))
+        return with_winners.at[strong].set(jnp.where(where, restart, values[strong]))
 
+    # A fresh centre has no score yet, so any of its first members beats it.
     return _Groups(exchanged(groups.centres, fresh[:pairs], promoted[:, None]), exchanged(groups.errors, np.inf, promoted))
+
+
+Settings = MindSettings  # TEMPORARY

@@ -9,7 +9,7 @@ import pytest
 from scipy.optimize import least_squares
 from sklearn.linear_model import BayesianRidge
 
-from epidsl.solvers.levenberg import Problem, Settings, levenberg
+from epidsl.solvers.levenberg import LeastSquares, LevenbergSettings, levenberg
 from epidsl.solvers.runtime import jit_to_numpy
 from epidsl.solvers.stopping import Stop
 
@@ -33,7 +33,7 @@ NIST = {
 
 def solve(errors, start, **settings):
     def run(start):
-        return levenberg(Problem(errors, jax.jacfwd(errors), len(errors(start))), start, Settings(**settings))
+        return levenberg(LeastSquares(errors, jax.jacfwd(errors), len(errors(start))), start, LevenbergSettings(**settings))
 
     return jit_to_numpy(run)(np.array(start, float))
 

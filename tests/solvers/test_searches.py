@@ -17,13 +17,13 @@ def distance(genomes):
 
 
 def test_the_genetic_algorithm_converges_and_never_loses_its_best():
-    best, history = jit_to_numpy(lambda seed: genetic.genetic(distance, 6, seed, genetic.Settings()))(np.uint32(0))
+    best, history = jit_to_numpy(lambda seed: genetic.genetic(distance, 6, seed, genetic.GeneticSettings()))(np.uint32(0))
     assert best == pytest.approx(BEST, abs=0.02) and distance(best) == pytest.approx(history[-1, 0])
     assert (np.diff(history[:, 0]) <= 0).all() and (history[:, 1] >= history[:, 0]).all()
 
 
 def test_mind_evolution_converges_and_dissimilates():
-    best, history = jit_to_numpy(lambda seed: mind.mind_evolution(distance, 6, seed, mind.Settings(spread=0.1)))(np.uint32(0))
+    best, history = jit_to_numpy(lambda seed: mind.mind_evolution(distance, 6, seed, mind.MindSettings(spread=0.1)))(np.uint32(0))
     assert distance(best) == pytest.approx(history.min(), rel=1e-5) and history.min() < history[0].min() / 10
     superior, temporary = np.diff(history[:, :5], axis=0), np.diff(history[:, 5:], axis=0)
     # A superior group only improves. A temporary one gets worse only by starting again after a promotion.
@@ -32,7 +32,7 @@ def test_mind_evolution_converges_and_dissimilates():
 
 def descended(rate, held_out=None, momentum=None):
     budget = descent.Budget(np.float32(rate), np.float32(0), np.int32(50), np.int32(403))
-    settings = descent.Settings(momentum, patience=3)
+    settings = descent.DescentSettings(momentum, patience=3)
     return jit_to_numpy(lambda start: descent.descend(lambda w, _: distance(w), held_out, start, settings, budget))(
         np.zeros(6, np.float32)
     )
@@ -53,7 +53,7 @@ def test_descent_returns_the_weights_that_did_best_on_held_out_rows():
 
 def test_noise_is_uniform_and_its_streams_are_unrelated():
     first, second, normal = jit_to_numpy(
-        lambda seed: (*(noise.uniform(noise.stream(seed, n), (20000,)) for n in (0, 1)), noise.normal(seed, (20000,)))
+        lambda seed: (*(noise.uniform(noise.stream(seed, n), (20000,)) for n in (0, 1)), noise.near_normal(seed, (20000,)))
     )(np.uint32(7))
     assert stats.kstest(first, "uniform").pvalue > 0.01 and stats.kstest(normal, "norm").statistic < 0.02
     assert np.abs(np.corrcoef([first, second, np.roll(first, 1)])[0, 1:]).max() < 0.02
