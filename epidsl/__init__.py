@@ -1,7 +1,7 @@
 """A language and compiler for disease-forecasting studies."""
 
-from epidsl.api import Results, run
+from epidsl.api import CheckResult, Results, check, predict, run
 from epidsl.common.diagnostics import SpecError
 
-__all__ = ["Results", "SpecError", "run"]
+__all__ = ["CheckResult", "Results", "SpecError", "check", "predict", "run"]
 __version__ = "0.1.0"

@@ -105,7 +105,11 @@ def test_an_interrupt_stops_a_compiled_loop_and_leaves_the_earlier_run(desk, spe
     desk.write("s.epi", SPEC.replace("linear(lags = 1)", "bp(init = ga(2000, 1000000))"))
     before = contents(desk.folder)
     process = subprocess.Popen(
-        [sys.executable, "-m", "epidsl", "run", "s.epi", "--out", "out"], stderr=subprocess.PIPE, text=True
+        [sys.executable, "-m", "epidsl", "run", "s.epi", "--out", "out"],
+        stderr=subprocess.PIPE,
+        text=True,
+        # The child of a background job inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         time.sleep(5)

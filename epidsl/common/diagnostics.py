@@ -109,7 +109,12 @@ class SpecError(Exception):
         self.diagnostics = tuple(dict.fromkeys(diagnostics))
 
     def __str__(self) -> str:
-        return "\n".join(f"{d.span or 'epidsl'}: {d.severity}[{d.code}]: {d.message}" for d in self.diagnostics)
+        lines = []
+        for entry in self.diagnostics:
+            lines.append(f"{entry.span or 'epidsl'}: {entry.severity}[{entry.code}]: {entry.message}")
+            if entry.hint:
+                lines.append(f"  hint: {entry.hint}")
+        return "\n".join(lines)
 
 
 def fault(code: Code, message: str, span: Span | None = None, hint: str | None = None) -> SpecError:

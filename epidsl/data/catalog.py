@@ -20,6 +20,7 @@ from epidsl.data.reading import Reader
 from epidsl.data.steps.context import SharedWork, StepContext, apply_step
 from epidsl.data.steps.gaps import extended
 from epidsl.data.table import AsOf, Table, require_room
+from epidsl.language.access import is_given_path
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Column, Date
@@ -50,7 +51,7 @@ class Tables:
         self._spec, self._record = spec, record
         self._replaced, self._optional = replaced, optional
         self._new_files = {self._own_read(name): path for name, path in replaced.items()}
-        for read in (read for read in self._new_files if read.rows):
+        for read in (read for read, path in self._new_files.items() if read.rows and not is_given_path(path.as_posix())):
             message = "`rows` applies to the new file too, so lines added after them are not read"
             record.add(
                 Code.DATA_WARNING, message, read.place_of("rows"), "if the file has grown, run the spec again without `rows`"
@@ -166,10 +167,20 @@ class Tables:
         lacking = sorted(named.intersection(self._optional).difference(table.frame.columns))
         return table.with_columns({name: pd.Series(np.nan, table.frame.index) for name in lacking}) if lacking else table
 
+    def _read(self, node: ir.Read) -> Table:
+        path = self._new_files[node].as_posix() if node in self._new_files else node.path.text
+        if not is_given_path(path):
+            return self._reader.read(node)
+        if (given := self._spec.access.given.get(path)) is None:
+            message = f"the table `{path[1:-1]}` came from a data frame, which a run does not keep"
+            raise fault(Code.UNREADABLE_DATA, message, node.place, "give it again, with `data` in Python or with `--data`")
+        self.files[path] = given.sha256
+        return self._reader.read_arrow(node, path, given.columns)
+
     def _source(self, node: TableNode) -> Table:
         match node:
             case ir.Read():
-                return self._reader.read(node)
+                return self._read(node)
             case ir.InlineTable():
                 require_room(length := len(node.columns[0].value), len(node.columns), node.place)
                 return Table.of({column.name: _written(column) for column in node.columns}, length, self._record)

@@ -8,11 +8,15 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from epidsl.common.diagnostics import Code, Span, fault
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Paths = Iterable[str | os.PathLike[str]]
 ALLOW_VARIABLE = "EPIDSL_ALLOW"
@@ -29,11 +33,30 @@ def work_tree(folder: Path) -> Path | None:
 
 
 @dataclass(frozen=True)
+class GivenTable:
+    """A data frame that a Python caller handed over."""
+
+    columns: pa.Table
+    sha256: str
+
+
+def given_path(name: str) -> str:
+    """What a table that was handed over under this name has in place of a path."""
+    return f"<{name}>"
+
+
+def is_given_path(path: str) -> bool:
+    return path.startswith("<") and path.endswith(">")
+
+
+@dataclass(frozen=True)
 class Access:
     roots: tuple[Path, ...] = ()
     """Files and folders, with links resolved. Each may be read, and so may all below it that is not hidden."""
     typed_patterns: frozenset[str] = frozenset()
     """Patterns that the person typed, which may list any folder."""
+    given: Mapping[str, GivenTable] = field(default_factory=dict, compare=False, repr=False)
+    """The tables that were handed over, by `given_path`."""
 
     @classmethod
     def around(cls, spec: Path, allow: Paths = ()) -> Access:
@@ -47,7 +70,11 @@ class Access:
         """Also the files that these paths or patterns name, since the person typed them."""
         texts = [os.fspath(path) for path in paths]
         files = [real(name) for text in texts for name in (text, *glob.glob(text)) if not os.path.isdir(name)]
-        return Access((*self.roots, *files), self.typed_patterns | {os.path.abspath(text) for text in texts})
+        patterns = self.typed_patterns | {os.path.abspath(text) for text in texts}
+        return replace(self, roots=(*self.roots, *files), typed_patterns=patterns)
+
+    def with_given(self, tables: Mapping[str, GivenTable]) -> Access:
+        return replace(self, given={**self.given, **{given_path(name): table for name, table in tables.items()}})
 
     def permits(self, path: Path) -> bool:
         """Whether the file may be read, or the folder listed."""

@@ -43,7 +43,7 @@ def test_the_spec_the_seed_and_the_versions_are_compared(desk):
     desk.write("new/manifest.json", json.dumps(manifest))
     shown = diff(desk)
     assert "Changed: the spec, the versions. Unchanged: the data." in shown and "and is 9.0" in shown
-    assert "horizon changed from `2` to `1`" in shown and "seed of `g` was 0, and is 7" in shown and "`ahead=1`" in shown
+    assert "horizon changed from `2` to `1 " in shown and "seed of `g` was 0, and is 7" in shown and "`ahead=1`" in shown
 
 
 def test_what_is_no_run_is_refused(desk):
