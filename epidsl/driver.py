@@ -13,12 +13,12 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from epidsl.common.device import Device, device
-from epidsl.common.diagnostics import Code, Diagnostic, DiagnosticLog, SpecError
+from epidsl.common.diagnostics import Code, Diagnostic, DiagnosticLog, SpecError, fault, listing
 from epidsl.common.threads import cores, threads
 from epidsl.common.versions import versions
 from epidsl.data import NeedsResults, Table, Tables
 from epidsl.goals import runner_of
-from epidsl.goals.base import Context, GoalResult, Lowered, ReusesModels, Saved
+from epidsl.goals.base import Context, GoalResult, Lowered, ReusesModels, Saved, ShowsPrograms
 from epidsl.goals.modelling.renewal import renewed, target_columns
 from epidsl.language.ir.goals import ModelGoal
 from epidsl.language.ir.kinds import Goal
@@ -137,18 +137,36 @@ def _lower_all(goals: Mapping[str, Goal], context: Context) -> tuple[dict[str, L
 
 def check_data(spec: Spec) -> DataCheck:
     """Everything that the data shows without fitting."""
-    record = DiagnosticLog()
-    context = Context(spec, Tables(spec, record), record, {}, Runner())
+    log = DiagnosticLog()
+    context = Context(spec, Tables(spec, log), log, {}, Runner())
     if spec.goals:
         lowered, errors = _lower_all(spec.goals_to_run(), context)
-        return DataCheck({name: one.plan for name, one in lowered.items()}, [*errors, *record.entries])
+        return DataCheck({name: one.plan for name, one in lowered.items()}, [*errors, *log.entries])
     try:
         for node in (entry.node for entry in spec.declarations.values() if entry.kind == "data"):
             with suppress(NeedsResults):
                 context.tables.table(node)  # type: ignore[arg-type]
     except SpecError as error:
-        return DataCheck({}, [*error.diagnostics, *record.entries])
-    return DataCheck({}, record.entries)
+        return DataCheck({}, [*error.diagnostics, *log.entries])
+    return DataCheck({}, log.entries)
+
+
+def program_text(spec: Spec, model: str) -> str:
+    """What a model computes in each goal that fits it. The programs' shapes come from the data."""
+    log = DiagnosticLog()
+    lowered, errors = _lower_all(spec.goals_to_run(), Context(spec, Tables(spec, log), log, {}, Runner()))
+    if errors:
+        raise SpecError(*errors)
+    sections = [
+        f"# {model}, in the goal {name}\n{implementation.program(one, model)}"
+        for name, one in lowered.items()
+        if model in one.plan.models and isinstance(implementation := runner_of(one.goal), ShowsPrograms)
+    ]
+    if not sections:
+        names = list(dict.fromkeys(name for one in lowered.values() for name in one.plan.models))
+        hint = f"the goals' models are {listing(names)}" if names else None
+        raise fault(Code.UNKNOWN_NAME, f"no goal that can be planned now has a program for `{model}`", None, hint)
+    return "\n\n".join(sections)
 
 
 @contextmanager
@@ -173,12 +191,12 @@ def _runner(options: Options, progress: Progress | None) -> Iterator[Runner]:
 
 def execute(spec: Spec, options: Options, warnings: Sequence[Diagnostic] = (), progress: Progress | None = None) -> Run:
     """`warnings` are the checker's, to be kept with the run's own."""
-    record, goals = DiagnosticLog(), _goals(spec, options)
+    log, goals = DiagnosticLog(), _goals(spec, options)
     with _runner(options, progress) as runner:
-        context = Context(spec, Tables(spec, record), record, {}, runner)
+        context = Context(spec, Tables(spec, log), log, {}, runner)
         # A fault in the last goal should not wait for the first one's fits.
         lowered, errors = _lower_all(goals, context)
-        facts = DataCheck({}, [*errors, *record.entries])
+        facts = DataCheck({}, [*errors, *log.entries])
         if errors := [diagnostic for diagnostic in facts.diagnostics if diagnostic.severity == "error"]:
             raise SpecError(*errors)
         for name, goal in goals.items():
@@ -191,7 +209,7 @@ def execute(spec: Spec, options: Options, warnings: Sequence[Diagnostic] = (), p
                 context.results[name] = runner_of(goal).run(ready, context)
             context.results[name].plan = ready.plan
             context.tables.publish(name, context.results[name].tables)
-    diagnostics = [*warnings, *record.entries]
+    diagnostics = [*warnings, *log.entries]
     return Run(
         spec, options, context.results, context.tables.loaded(), dict(context.tables.files), diagnostics, facts, runner.recalled
     )
@@ -199,22 +217,22 @@ def execute(spec: Spec, options: Options, warnings: Sequence[Diagnostic] = (), p
 
 def predict(trained: Trained, data: Mapping[str, Path], progress: Progress | None = None) -> Run:
     """The saved models of each goal, on new files for some `data` declarations."""
-    spec, record, options = trained.spec, DiagnosticLog(), Options(cache=False)
+    spec, log, options = trained.spec, DiagnosticLog(), Options(cache=False)
     goals = spec.goals_to_run(list(trained.saved))
     for name in (name for name in trained.other_goals if name not in goals):
         message = f"the `{trained.other_goals[name]}` goal `{name}` is left out, since `predict` only applies saved models"
-        record.add(Code.FIT_WARNING, message, None, "to have it for the new data, run the spec again")
+        log.add(Code.FIT_WARNING, message, None, "to have it for the new data, run the spec again")
     with _runner(options, progress) as runner:
-        tables = Tables(spec, record, data, optional=target_columns(goals.values()))
-        context = Context(spec, tables, record, {}, runner, frozenset(data))
+        tables = Tables(spec, log, data, optional=target_columns(goals.values()))
+        context = Context(spec, tables, log, {}, runner, frozenset(data))
         for name, goal in goals.items():
             runner.progress.goal(name)
             implementation = runner_of(goal)
             if isinstance(goal, ModelGoal) and isinstance(implementation, ReusesModels) and name in trained.saved:
-                result = implementation.reuse(renewed(goal, tables, record), context, trained.saved[name])
+                result = implementation.reuse(renewed(goal, tables, log), context, trained.saved[name])
                 result.ranking = [model for model in trained.rankings[name] if model in trained.saved[name]]
             else:
                 result = implementation.run(lower_goal(goal, context), context)
             context.results[name] = result
             tables.publish(name, result.tables)
-    return Run(spec, options, context.results, tables.loaded(), dict(tables.files), record.entries, DataCheck({}, []))
+    return Run(spec, options, context.results, tables.loaded(), dict(tables.files), log.entries, DataCheck({}, []))

@@ -11,12 +11,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from epidsl.common.arrays import Array
 from epidsl.lowering.origins import LEAST_POINTS, LEAST_STRETCHES
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
 
 ALPHA = 0.05
 
@@ -55,7 +58,9 @@ class Comparison:
         return Verdict.BETTER if self.difference < 0 else Verdict.WORSE
 
 
-def compare(own: Array, baseline: Array, unit: Unit, labels: Array, horizon: int = 1) -> Comparison:
+def compare(
+    own: Float[Array, " N"], baseline: Float[Array, " N"], unit: Unit, labels: Int[Array, " N"], horizon: int = 1
+) -> Comparison:
     """Two models' losses on the same rows. `labels` gives each row's origin, time, series or row, as a number."""
     # Two spellings of one model differ by rounding, and always in the same direction.
     differences = np.where(np.isclose(own, baseline, rtol=1e-9, atol=0), 0.0, own - baseline)

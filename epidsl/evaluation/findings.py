@@ -56,7 +56,7 @@ def findings(goal: ModelGoal, scoring: Scoring, comparisons: pd.DataFrame) -> li
         cause = "no test row has both an observation and predictions" if goal.tested else "the goal has `test = none`"
         return [f"Not evaluated: {cause}, so nothing here shows how accurate the models are."]
     compared = {(row.model, row.target): row for row in comparisons.itertuples()}
-    listed, sentences = [entrant.name for entrant in goal.models], []
+    listed, sentences = [named.name for named in goal.models], []
     for target in (target.column.name for target in goal.target):
         rows = [compared[model, target] for model in scoring.ranked(listed, target) if (model, target) in compared]
         sentences += [f"{_outcome(row, goal, scoring)} {_chance(row)}" for row in rows]

@@ -32,11 +32,13 @@ def _origins(grid: PanelGrid, origin: Array) -> pd.Series:
     return times if given.all() else times.astype("Int64" if times.dtype.kind == "i" else times.dtype).where(given)
 
 
-def predictions(sheets: Sequence[PredictionRows], targets: Sequence[str], levels: Levels | None) -> pd.DataFrame:
-    """With the columns `error` and `wis` too, from which `scores` is cut."""
-    grids = list(dict.fromkeys(sheet.grid for sheet in sheets))
-    models = sorted(sheets[0].answers)
-    frames = [_of_grid([sheet for sheet in sheets if sheet.grid is grid], models, targets, levels) for grid in grids]
+def predictions_table(parts: Sequence[PredictionRows], targets: Sequence[str], levels: Levels | None) -> pd.DataFrame:
+    """The table `predictions`, with the columns `error` and `wis` too, from which `scores` is cut."""
+    grids = list(dict.fromkeys(predictions.grid for predictions in parts))
+    models = sorted(parts[0].answers)
+    frames = [
+        _of_grid([predictions for predictions in parts if predictions.grid is grid], models, targets, levels) for grid in grids
+    ]
     if len(frames) == 1:
         return frames[0]
     keys = list(dict.fromkeys(name for grid in grids for name in grid.key_frame))
@@ -48,34 +50,31 @@ def predictions(sheets: Sequence[PredictionRows], targets: Sequence[str], levels
 
 
 def _of_grid(
-    sheets: Sequence[PredictionRows], models: Sequence[str], targets: Sequence[str], levels: Levels | None
+    parts: Sequence[PredictionRows], models: Sequence[str], targets: Sequence[str], levels: Levels | None
 ) -> pd.DataFrame:
-    def joined(name: str) -> Array:
-        return np.concatenate([getattr(sheet, name) for sheet in sheets])
-
-    grid, reported = sheets[0].grid, levels.reported if levels else np.empty(0)
-    series, step, origin, target = map(joined, ("series", "step", "origin", "target"))
-    part = np.repeat(np.arange(len(sheets)), [len(sheet.step) for sheet in sheets])
+    grid, reported = parts[0].grid, levels.reported if levels else np.empty(0)
+    cells = [(one.series, one.step, one.origin, one.target, one.observed) for one in parts]
+    series, step, origin, target, observed = map(np.concatenate, zip(*cells, strict=True))
+    part = np.repeat(np.arange(len(parts)), [len(predictions.step) for predictions in parts])
     order = np.lexsort((target, part, step, np.where(origin == NO_ORIGIN, _LAST, origin), series))
     # A fit has nothing to say about its first rows, but a missing test or future prediction is shown as one.
-    shown = np.array([sheet.part != "train" for sheet in sheets])[part]
+    shown = np.array([predictions.part != "train" for predictions in parts])[part]
     rows, answers = [], []
     for model in models:
-        predicted, fallback = (
-            np.concatenate([getattr(sheet.answers[model], name) for sheet in sheets]) for name in ("predicted", "fallback")
-        )
+        predicted = np.concatenate([one.answers[model].predicted for one in parts])
+        fallback = np.concatenate([one.answers[model].fallback for one in parts])
         rows.append(own := order[(shown | np.isfinite(predicted))[order]])
         answers.append(
-            (predicted[own], fallback[own], np.concatenate([_reported(sheet, model, levels) for sheet in sheets])[own])
+            (predicted[own], fallback[own], np.concatenate([_reported(predictions, model, levels) for predictions in parts])[own])
         )
     row, (predicted, fallback, quantiles) = np.concatenate(rows), map(np.concatenate, zip(*answers, strict=True))
-    observed, ahead = joined("observed")[row], np.where((origin != NO_ORIGIN) & (step > origin), step - origin, np.nan)
+    observed, ahead = observed[row], np.where((origin != NO_ORIGIN) & (step > origin), step - origin, np.nan)
     scored = np.isin(reported, levels.scored if levels else ())
     columns = {
         "model": _texts(models, np.repeat(np.arange(len(models)), [len(own) for own in rows])),
         **_keys(grid, series[row]),
         "target": _texts(targets, target[row]),
-        "part": _texts([sheet.part for sheet in sheets], part[row]),
+        "part": _texts([predictions.part for predictions in parts], part[row]),
         "origin": _origins(grid, origin[row]),
         "time" if grid.layout else "row": grid.times(step[row]),
         "horizon": ahead[row],
@@ -86,23 +85,24 @@ def _of_grid(
         "error": predicted - observed,
         "wis": weighted_interval_score(observed, quantiles if scored.all() else quantiles[:, scored], reported[scored]),
     }
-    if any(sheet.part == "apply" for sheet in sheets):
+    if any(predictions.part == "apply" for predictions in parts):
         outside = [
-            np.concatenate([_outside(sheet, model) for sheet in sheets])[own] for model, own in zip(models, rows, strict=True)
+            np.concatenate([_outside(predictions, model) for predictions in parts])[own]
+            for model, own in zip(models, rows, strict=True)
         ]
         columns["outside"] = flag_column(np.concatenate(outside))
     return pd.DataFrame(columns, copy=False)
 
 
-def _outside(sheet: PredictionRows, model: str) -> Array:
-    outside = sheet.answers[model].outside
-    return np.full(len(sheet.step), np.nan) if outside is None else outside.astype(float)
+def _outside(predictions: PredictionRows, model: str) -> Array:
+    outside = predictions.answers[model].outside
+    return np.full(len(predictions.step), np.nan) if outside is None else outside.astype(float)
 
 
-def _reported(sheet: PredictionRows, model: str, levels: Levels | None) -> Array:
-    quantiles = sheet.answers[model].quantiles
+def _reported(predictions: PredictionRows, model: str, levels: Levels | None) -> Array:
+    quantiles = predictions.answers[model].quantiles
     if levels is None or quantiles is None:
-        return np.full((len(sheet.step), len(levels.reported) if levels else 0), np.nan)
+        return np.full((len(predictions.step), len(levels.reported) if levels else 0), np.nan)
     return levels.pick(quantiles, levels.reported)
 
 

@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from epidsl.common.arrays import Array
 from epidsl.evaluation.metrics import Levels, ranked_below, weighted_interval_score
 from epidsl.evaluation.prediction_rows import PredictionRows
 
+if TYPE_CHECKING:
+    from jaxtyping import Bool
+
 HIGHER_IS_BETTER = ("r2", "skill", "accuracy", "auc")
 
 
-def row_losses(metric: str, sheet: PredictionRows, model: str, rows: Array, levels: Levels | None, threshold: float) -> Array:
+def row_losses(
+    metric: str, predictions: PredictionRows, model: str, rows: Bool[Array, " N"], levels: Levels | None, threshold: float
+) -> Array:
     """For the `rows` of a mask; NaN in a row that the metric leaves out."""
-    answers = sheet.answers[model]
-    observed, predicted = sheet.observed[rows], answers.predicted[rows]
+    answers = predictions.answers[model]
+    observed, predicted = predictions.observed[rows], answers.predicted[rows]
     size = np.abs(predicted - observed)
     match metric:
         case "wis" | "relative_wis":
             assert levels is not None
-            losses = weighted_interval_score(observed, levels.pick(answers.quantiles[rows], levels.scored), levels.scored)
-            return np.where(sheet.with_intervals()[rows], losses, np.nan)
+            losses = weighted_interval_score(observed, levels.pick(answers.given_quantiles[rows], levels.scored), levels.scored)
+            return np.where(predictions.with_intervals()[rows], losses, np.nan)
         case "rmse" | "r2" | "brier":
             return size**2
         case "mape":
@@ -29,13 +36,14 @@ def row_losses(metric: str, sheet: PredictionRows, model: str, rows: Array, leve
             total = np.abs(observed) + np.abs(predicted)
             return 200 * size / np.where(total > 0, total, 1)
         case "mase":
-            return size / np.where(sheet.scale[rows] > 0, sheet.scale[rows], np.nan)
+            assert predictions.scale is not None
+            return size / np.where(predictions.scale[rows] > 0, predictions.scale[rows], np.nan)
         case "log_loss":
             return -np.log(np.maximum(1 - size, 1e-15))
         case "accuracy":
             return ((predicted >= threshold) != observed).astype(float)
         case "auc":
-            return _auc_losses(observed, predicted, sheet.folds()[rows])
+            return _auc_losses(observed, predicted, predictions.folds()[rows])
     return size
 
 

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from epidsl.common.arrays import Array
 from epidsl.evaluation.prediction_rows import Answers, PredictionRows
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
 
 COVERAGES = {"coverage80": (0.1, 0.9), "coverage95": (0.025, 0.975)}
 
@@ -24,7 +28,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Levels:
-    computed: Array
+    computed: Float[Array, " Q"]
     reported: Array
     scored: Array
     """The reported ones, or with an export, those that the hub is sent."""
@@ -33,12 +37,15 @@ class Levels:
         return quantiles[..., np.searchsorted(self.computed, levels)]
 
 
-def weighted_interval_score(observed: Array, quantiles: Array, levels: Array) -> Array:
-    """Twice the mean pinball loss, for each row."""
+def weighted_interval_score(observed: Float[Array, " N"], quantiles: Array, levels: Array) -> Float[Array, " N"]:
+    """Twice the mean pinball loss, for each row: the quantile form of WIS (Bracher, Ray, Gneiting and Reich 2021)."""
     if not len(levels):
         return np.full(len(observed), np.nan)
     errors = (observed - quantile for quantile in quantiles.T)
-    return 2 / len(levels) * sum(error * (level - (error < 0)) for error, level in zip(errors, levels, strict=True))
+    total = np.zeros(len(observed))
+    for error, level in zip(errors, levels, strict=True):
+        total += error * (level - (error < 0))
+    return 2 / len(levels) * total
 
 
 def ranked_below(values: Array, others: Array) -> Array:
@@ -47,7 +54,7 @@ def ranked_below(values: Array, others: Array) -> Array:
     return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / 2
 
 
-def _area_under_roc(truth: Array, probability: Array, folds: Array) -> Score:
+def _area_under_roc(truth: Float[Array, " N"], probability: Float[Array, " N"], folds: Int[Array, " N"]) -> Score:
     """The chance that a true row scores above a false one of its own fold.
 
     Across folds even a constant would rank rows: the fold that took more of the true rows was trained on fewer.
@@ -66,7 +73,9 @@ def _ratio(metric: str, above: float, below: float, rows: int, reason: str, from
     return Score(metric, float(1 - above / below if from_one else above / below), rows)
 
 
-def point_scores(observed: Array, predicted: Array, baseline: Array, scale: Array = None) -> Iterator[Score]:
+def point_scores(
+    observed: Float[Array, " N"], predicted: Float[Array, " N"], baseline: Array, scale: Float[Array, " N"] | None = None
+) -> Iterator[Score]:
     size, rows = np.abs(predicted - observed), len(observed)
     yield Score("mae", float(size.mean()), rows)
     yield Score("rmse", float(np.sqrt(np.mean(size**2))), rows)
@@ -81,14 +90,16 @@ def point_scores(observed: Array, predicted: Array, baseline: Array, scale: Arra
         yield _ratio(
             "mase", np.sum(size[usable] / scale[usable]), usable.sum(), int(usable.sum()), "the training values never change"
         )
-    spread = np.sum((observed - observed.mean()) ** 2) if np.ptp(observed) else 0
-    yield _ratio("r2", np.sum(size**2), spread, rows, "the observed values are all the same", from_one=True)
+    variation = np.sum((observed - observed.mean()) ** 2) if np.ptp(observed) else 0
+    yield _ratio("r2", np.sum(size**2), variation, rows, "the observed values are all the same", from_one=True)
     yield _ratio(
         "skill", size.sum(), np.abs(baseline - observed).sum(), rows, "the baseline has no error to compare with", from_one=True
     )
 
 
-def class_scores(observed: Array, probability: Array, threshold: float, folds: Array) -> Iterator[Score]:
+def class_scores(
+    observed: Float[Array, " N"], probability: Float[Array, " N"], threshold: float, folds: Int[Array, " N"]
+) -> Iterator[Score]:
     rows, true, flagged = len(observed), observed == 1, probability >= threshold
     for metric, right, among, reason in (
         ("sensitivity", flagged, true, "none of these rows is true"),
@@ -102,10 +113,10 @@ def class_scores(observed: Array, probability: Array, threshold: float, folds: A
     yield Score("log_loss", float(-np.log(np.maximum(np.where(observed == 1, probability, 1 - probability), 1e-15)).mean()), rows)
 
 
-def interval_scores(sheet: PredictionRows, answers: Answers, baseline: Answers, levels: Levels) -> Iterator[Score]:
+def interval_scores(predictions: PredictionRows, answers: Answers, baseline: Answers, levels: Levels) -> Iterator[Score]:
     """Over the rows where every model that has intervals has one."""
-    rows = sheet.scored(0) & sheet.with_intervals() & np.isfinite(answers.quantiles).all(axis=1)
-    observed, count = sheet.observed[rows], int(rows.sum())
+    rows = predictions.scored(0) & predictions.with_intervals() & np.isfinite(answers.given_quantiles).all(axis=1)
+    observed, count = predictions.observed[rows], int(rows.sum())
     if not count or not len(levels.scored):
         reason = (
             "too few errors were known at the test's origins to size intervals" if len(levels.scored) else "`quantiles` is empty"
@@ -113,11 +124,11 @@ def interval_scores(sheet: PredictionRows, answers: Answers, baseline: Answers, 
         yield from (Score(metric, np.nan, 0, reason) for metric in ("wis", "relative_wis", *COVERAGES))
         return
     own, yardstick = (
-        weighted_interval_score(observed, levels.pick(a.quantiles[rows], levels.scored), levels.scored)
+        weighted_interval_score(observed, levels.pick(a.given_quantiles[rows], levels.scored), levels.scored)
         for a in (answers, baseline)
     )
     yield Score("wis", float(own.mean()), count)
     yield _ratio("relative_wis", own.sum(), yardstick.sum(), count, "the baseline has no interval score to compare with")
     for metric, ends in COVERAGES.items():
-        low, high = levels.pick(answers.quantiles[rows], np.array(ends)).T
+        low, high = levels.pick(answers.given_quantiles[rows], np.array(ends)).T
         yield Score(metric, float(np.mean((low <= observed) & (observed <= high))), count)

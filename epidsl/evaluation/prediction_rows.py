@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,19 +12,28 @@ from epidsl.evaluation.comparison import Unit
 from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.time_order import TimeOrder
 
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
+
 NO_ORIGIN = -1
 
 
 @dataclass(frozen=True)
 class Answers:
-    predicted: Array
-    fallback: Array
-    quantiles: Array | None = None
-    """[rows, levels]."""
-    repeats: Array | None = None
-    """[repeats, rows]."""
-    outside: Array | None = None
+    """What one model gives for each row."""
+
+    predicted: Float[Array, " N"]
+    fallback: Bool[Array, " N"]
+    quantiles: Float[Array, "N Q"] | None = None
+    repeats: Float[Array, "R N"] | None = None
+    outside: Bool[Array, " N"] | None = None
     """For new rows, whether each lies outside the model's training data."""
+
+    @property
+    def given_quantiles(self) -> Float[Array, "N Q"]:
+        """The quantiles, in a part that is known to have them."""
+        assert self.quantiles is not None
+        return self.quantiles
 
 
 @dataclass(frozen=True)
@@ -32,16 +42,16 @@ class PredictionRows:
 
     part: str
     grid: PanelGrid
-    series: Array
-    step: Array
-    target: Array
-    origin: Array
+    series: Int[Array, " N"]
+    step: Int[Array, " N"]
+    target: Int[Array, " N"]
+    origin: Int[Array, " N"]
     """The last step that the fit saw, or `NO_ORIGIN`."""
-    observed: Array
-    scale: Array | None = None
+    observed: Float[Array, " N"]
+    scale: Float[Array, " N"] | None = None
     """For `mase`, the mean change of the row's series in its fit. Only a forecast has it."""
     answers: dict[str, Answers] = field(default_factory=dict)
-    fold: Array | None = None
+    fold: Int[Array, " N"] | None = None
     """In a test that deals rows or series out at random, which split held each row out."""
     order: TimeOrder | None = None
     """Outside a forecast, the table's order in time, if it has one."""
@@ -51,7 +61,7 @@ class PredictionRows:
         """Whether rows, and not whole series, were held out at random."""
         return self.fold is not None and self.grid.layout is None
 
-    def folds(self) -> Array:
+    def folds(self) -> Int[Array, " N"]:
         return np.zeros(len(self.step), int) if self.fold is None else self.fold
 
     def points(self) -> tuple[Unit, Array, int]:
@@ -64,12 +74,12 @@ class PredictionRows:
             return "row", self.step, 1
         return "time", self.order.time[self.series, self.step], 1
 
-    def with_intervals(self) -> Array:
+    def with_intervals(self) -> Bool[Array, " N"]:
         """The rows in which every model that has intervals has one."""
-        present = [np.isfinite(answers.quantiles).all(axis=1) for answers in self.answers.values()]
+        present = [np.isfinite(answers.given_quantiles).all(axis=1) for answers in self.answers.values()]
         return np.logical_and.reduce([rows for rows in present if rows.any()] or present)
 
-    def scored(self, target: int) -> Array:
+    def scored(self, target: int) -> Bool[Array, " N"]:
         """The rows of one target that have an observation and every model's prediction."""
         predicted = [np.isfinite(answers.predicted) for answers in self.answers.values()]
         # A model that predicts nothing at all does not void the others' scores.

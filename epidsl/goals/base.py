@@ -89,3 +89,11 @@ class ReusesModels(Protocol):
 
     def reuse(self, goal: Any, context: Context, saved: Saved) -> GoalResult:
         """Predicts with a run's saved models, without fitting."""
+
+
+@runtime_checkable
+class ShowsPrograms(Protocol):
+    """What the package of a goal holds if `explain --program` can print its models."""
+
+    def program(self, lowered: Lowered[Any, Any], model: str) -> str:
+        """What one of the plan's models computes in its final fit."""

@@ -20,15 +20,14 @@ def numbers(table: Table, expr: Expr, low: float = -np.inf, high: float = np.inf
     refuse(table, np.isnan(values), f"`{label(expr)}` is missing", expr.place, "fill it in, or `filter` those rows out")
     bounds = f"at least {low:g}" if high == np.inf else f"from {low:g} to {high:g}"
     refuse(table, (values < low) | (values > high), f"`{label(expr)}` must be {bounds}, but is not", expr.place)
-    refuse(table, whole & (values % 1 != 0), f"`{label(expr)}` counts people, but is a fraction", expr.place, "`round` it")
+    refuse(table, (values % 1 != 0) & whole, f"`{label(expr)}` counts people, but is a fraction", expr.place, "`round` it")
     return values
 
 
 def refuse(table: Table, wrong: Array, complaint: str, span: Span | None, hint: str | None = None) -> None:
     if wrong.any():
-        raise fault(
-            Code.UNUSABLE_DATA, f"{complaint} in row{'s' * bool(wrong.sum() > 1)} {listing(table.rows[wrong])}", span, hint
-        )
+        noun = "rows" if wrong.sum() > 1 else "row"
+        raise fault(Code.UNUSABLE_DATA, f"{complaint} in {noun} {listing(table.rows[wrong])}", span, hint)
 
 
 def require_keys(table: Table, keys: Sequence[Column], noun: str, span: Span | None, hint: str) -> None:

@@ -44,7 +44,7 @@ class Cost:
         return int(max(1, min(wanted, room // max(self.working, 1))))
 
     def shown(self, cores: int) -> str:
-        """As in "roughly 3 min and 2 GB"."""
+        """The time and memory in words, as in "roughly 3 min and 2 GB"."""
         threads = self.threads(cores)
         return f"roughly {_duration(self.wall_seconds(threads))} and {_size(self.peak_bytes(threads))}"
 

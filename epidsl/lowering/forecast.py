@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +16,12 @@ from epidsl.language.ir.goals import ForecastGoal
 from epidsl.language.ir.kinds import ModelNode
 from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.origins import backtest, calibration_origins
+from epidsl.lowering.plan import Split
 from epidsl.lowering.study import Study, as_of, expressions, known_inputs, with_ranges_expanded
-from epidsl.models.traits import backtests_itself, is_costly
 from epidsl.views.base import View
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
 
 
 class ForecastData:
@@ -55,7 +59,8 @@ class ForecastData:
     def calibrating(self) -> dict[str, list[int]]:
         """Each model's origins that serve only to size its intervals."""
         origins = {costly: self.calibration(costly) for costly in (False, True)}
-        return {e.name: origins[is_costly(e.model) or backtests_itself(e.model)] for e in self.entrants}
+        traits = {named.name: named.model.traits() for named in self.entrants}
+        return {name: origins[own.costly or own.backtests] for name, own in traits.items()}
 
     @cached_property
     def _newest(self) -> PanelGrid:
@@ -78,26 +83,29 @@ class ForecastData:
             wanted=None if wanted.all() else wanted, others=self.study.others(self.grid, steps), ranges=self.study.ranges
         )
 
-    def wanted(self, last: Array, steps: int) -> Array:
-        """[S]: the series that have begun by an origin, and in a backtest, that go on after it."""
+    def view_on(self, split: Split) -> View:
+        return self.view(split.steps, split.horizon)
+
+    def wanted(self, last: Int[Array, " S"], steps: int) -> Bool[Array, " S"]:
+        """The series that have begun by an origin, and in a backtest, that go on after it."""
         return (last >= 0) & ((self._last_row >= steps) | (steps == self.end))
 
-    def history(self, steps: int) -> tuple[Array, Array]:
-        """[S, steps]: the target as it was known at an origin, and which of its values were not filled in."""
+    def history(self, steps: int) -> tuple[Float[Array, "S T"], Bool[Array, "S T"]]:
+        """The target as it was known at an origin, and which of its values were not filled in."""
         grid = self.grid_at(steps)
         more = max(steps - grid.steps, 0)
-        return arrays.extended(grid.numbers(self.study.targets[0]), more)[:, :steps], np.pad(grid.real, ((0, 0), (0, more)))[
-            :, :steps
-        ]
+        values = arrays.extended(grid.numbers(self.study.targets[0]), more)
+        real = np.pad(grid.real, ((0, 0), (0, more)))
+        return values[:, :steps], real[:, :steps]
 
     @cached_property
-    def ended(self) -> Array:
-        """[S]: the series whose rows stop before the others', and so are forecast from their own end."""
+    def ended(self) -> Bool[Array, " S"]:
+        """The series whose rows stop before the others', and so are forecast from their own end."""
         return (self._last_row < self.end - 1) & (self.goal.export is None)
 
     @cached_property
-    def unknown(self) -> dict[str, Array]:
-        """For each `known` input, [S]: the series in which it lacks a value for the final forecast's dates."""
+    def unknown(self) -> dict[str, Bool[Array, " S"]]:
+        """For each `known` input, the series in which it lacks a value for the final forecast's dates."""
         if not self.known:
             return {}
         view = self.view(self.end, self.goal.horizon)
@@ -107,8 +115,8 @@ class ForecastData:
             for name in sorted(self.known)
         }
 
-    def unknown_for(self, model: ModelNode) -> Array:
-        """[S]: the series that this model cannot forecast, for want of a `known` input."""
+    def unknown_for(self, model: ModelNode) -> Bool[Array, " S"]:
+        """The series that this model cannot forecast, for want of a `known` input."""
         lacking = [self.unknown[name] for name in expressions([model]) if name in self.unknown]
         return np.logical_or.reduce([np.zeros(len(self.grid.keys), bool), *lacking])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from epidsl.lowering.plan import Split
 from epidsl.lowering.study import Study, as_of, with_ranges_expanded
 from epidsl.lowering.time_order import TimeOrder, time_order
 from epidsl.views.base import View
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
 
 
 class RowData:
@@ -41,12 +45,12 @@ class RowData:
         return self.order or TimeOrder((), np.arange(self.grid.steps)[None], np.zeros((1, self.grid.steps), int))
 
     @cached_property
-    def previous_targets(self) -> Array:
-        """[S, steps of the table, targets]: each row's last earlier target. A value that `gaps` carried counts."""
+    def previous_targets(self) -> Float[Array, "S T K"]:
+        """Each row's last earlier target. A value that `gaps` carried counts."""
         return np.stack([self.row_order.previous(values) for values in np.moveaxis(self.whole.target, 2, 0)], axis=2)
 
-    def training_targets(self, split: Split) -> Array:
-        """[S, steps of the table, targets], missing where this split's fit may not look."""
+    def training_targets(self, split: Split) -> Float[Array, "S T K"]:
+        """The whole table's targets, missing where this split's fit may not look."""
         seen = (np.arange(self.grid.steps) < split.steps) & ~self.tested(split)
         return np.where(seen[..., None], self.whole.target, np.nan)
 
@@ -77,8 +81,8 @@ class RowData:
             )
         return self._splits(test, "test", self.labelled, self.end) if isinstance(test, Node) else []
 
-    def tested(self, split: Split) -> Array:
-        """[S, steps of the table]."""
+    def tested(self, split: Split) -> Bool[Array, "S T"]:
+        """The rows of the whole table that this split's fit is scored on."""
         return _mask_of(split.tested, self.labelled.shape)
 
     def view(self, split: Split) -> View:
@@ -96,7 +100,7 @@ class RowData:
         held = _mask_of(part.tested, rows.shape)
         return view.but(validation=held, others=view.hiding(held).others)
 
-    def _splits(self, part: Node, setting: str, rows: Array, end: int) -> list[Split]:
+    def _splits(self, part: Node, setting: str, rows: Bool[Array, "S T"], end: int) -> list[Split]:
         place, whole, rows = self.goal.place_of(setting), rows, rows[:, :end]
         random = np.random.default_rng([self.goal.seed, setting == "validate"])
         if self.grid.layout and isinstance(part, Random | Folds):
@@ -144,21 +148,21 @@ class RowData:
         return [self._holding_out(mask, whole, number, not isinstance(part, Last)) for number, mask in enumerate(masks, 1)]
 
     @staticmethod
-    def _holding_out(hidden: Array, labelled: Array, number: int, at_random: bool = False) -> Split:
+    def _holding_out(hidden: Bool[Array, "S T"], labelled: Bool[Array, "S T"], number: int, at_random: bool = False) -> Split:
         steps = hidden.shape[1]
         tested = np.pad(hidden, ((0, 0), (0, labelled.shape[1] - steps))) & labelled
         return Split(steps, hidden=hidden, tested=np.flatnonzero(tested), label=f"split {number}", at_random=at_random)
 
-    def _by_class(self, shuffled: Array) -> Array:
+    def _by_class(self, shuffled: Int[Array, " N"]) -> Array:
         return shuffled[np.argsort(self.whole.y[0, shuffled], kind="stable")]
 
-    def _folds(self, shuffled: Array, count: int) -> list[Array]:
+    def _folds(self, shuffled: Int[Array, " N"], count: int) -> list[Array]:
         if not self.goal.true_or_false:
             return np.array_split(shuffled, count)
         in_classes = self._by_class(shuffled)
         return [in_classes[fold::count] for fold in range(count)]
 
-    def _sample(self, shuffled: Array, count: int) -> Array:
+    def _sample(self, shuffled: Int[Array, " N"], count: int) -> Array:
         """For a true/false target, evenly along the rows sorted by class, which gives each class its share."""
         if not self.goal.true_or_false or count >= len(shuffled):
             return shuffled[:count]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,14 +16,18 @@ from epidsl.language.ir.base import Node, Tune
 from epidsl.language.ir.expressions import Column, ColumnRange, Expr
 from epidsl.language.ir.goals import ModelGoal, NamedModel
 from epidsl.language.ir.inputs import Transformed
-from epidsl.language.ir.kinds import ModelNode, TableNode
-from epidsl.language.ir.models import Residual, WithInputs
+from epidsl.language.ir.kinds import ModelNode, TableNode, Transform
+from epidsl.language.ir.models import Residual
 from epidsl.language.ir.printing import label, to_text
 from epidsl.language.ir.tables import Pipeline, TableColumn
 from epidsl.language.ir.transforms import Per, Within
 from epidsl.language.ir.warp import ByInputs, Warp
 from epidsl.lowering.grid import PanelGrid
+from epidsl.models.tree import ModelTree, lower_model
 from epidsl.views.base import View
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool
 
 G = TypeVar("G", bound=ModelGoal)
 RESULT_COLUMNS = (
@@ -69,11 +74,10 @@ def _leaves(value: Any) -> Iterator[Expr]:
 def expressions(nodes: Iterable[Node], rates: bool = True) -> dict[str, Expr]:
     """The expressions that these models read from a table, by label. Borrowed series are not divided by `per`."""
     found: dict[str, Expr] = {}
-    settings = [(WithInputs, "inputs"), (Warp, "over"), (ByInputs, "columns"), *([(Per, "column")] if rates else [])]
     for part in (part for node in nodes for part in node.walk(Node, TableNode)):
-        for kind, setting in settings:
-            if isinstance(part, kind):
-                found |= {label(leaf): leaf for leaf in _leaves(getattr(part, setting))}
+        if isinstance(part, ModelNode | Transform | ByInputs) and (rates or not isinstance(part, Per)):
+            for setting in part.columns_read:
+                found |= {label(leaf): leaf for leaf in _leaves(part.settings()[setting])}
     return found
 
 
@@ -83,7 +87,7 @@ class Study:
     def __init__(self, goal: ModelGoal, tables: Tables, table: Table) -> None:
         self.goal, self.tables = goal, tables
         self.targets = [target.column for target in goal.target]
-        models = [entrant.model for entrant in goal.entrants()]
+        models = [named.model for named in goal.entrants()]
         self.inputs = expressions(models)
         self.ranges = {within.digest: tables.ranges(within) for model in models for within in model.walk(Within, TableNode)}
         self._borrowed: dict[TableColumn, dict[str, Expr]] = {}
@@ -97,15 +101,20 @@ class Study:
                 message = f"the key `{key}` has the name of a column in the results"
                 raise fault(Code.NAME_CLASH, message, goal.place_of("target"), f"add `rename(my_{key} = {key})` before `series`")
 
-    def listed(self, entrant: NamedModel) -> bool:
-        """Whether the spec asks for this model, or it is there as an automatic baseline."""
-        return entrant in self.goal.models or self.goal.baselines != "auto"
+    @cached_property
+    def trees(self) -> dict[str, ModelTree]:
+        """Each of the goal's models and baselines by name, with every wrapper written out."""
+        return {named.name: lower_model(named.model, self.goal.task) for named in self.goal.entrants()}
 
-    def others(self, grid: PanelGrid, steps: int, hidden: Array | None = None) -> dict[str, View]:
+    def listed(self, named: NamedModel) -> bool:
+        """Whether the spec asks for this model, or it is there as an automatic baseline."""
+        return named in self.goal.models or self.goal.baselines != "auto"
+
+    def others(self, grid: PanelGrid, steps: int, hidden: Bool[Array, "S T"] | None = None) -> dict[str, View]:
         """The borrowed series as they were known after the first `steps` of the goal's table, without its `hidden` rows."""
         return {column.digest: self._other(column, grid, steps, hidden) for column in self._borrowed}
 
-    def _other(self, column: TableColumn, grid: PanelGrid, steps: int, hidden: Array | None) -> View:
+    def _other(self, column: TableColumn, grid: PanelGrid, steps: int, hidden: Bool[Array, "S T"] | None) -> View:
         origin, own = grid.start + steps - 1, column.table == self.goal.table
         table = self.tables.table(column.table, as_of(grid, steps))
         table.column(column.column)
@@ -142,13 +151,13 @@ def _source(table: TableNode) -> TableNode:
     return _source(table.table) if isinstance(table, Pipeline) else table
 
 
-def _same_rows(other: PanelGrid, grid: PanelGrid, hidden: Array, steps: int) -> Array:
-    """[S, steps]: the cells of `other` that are the `hidden` ones of `grid`, when both tables are cut from one source."""
+def _same_rows(other: PanelGrid, grid: PanelGrid, hidden: Bool[Array, "S T"], steps: int) -> Bool[Array, "S T"]:
+    """The cells of `other` that are the `hidden` ones of `grid`, when both tables are cut from one source."""
     if other.layout and grid.layout and other.layout.keys == grid.layout.keys:
         held = [key for key, rows in zip(grid.keys, hidden, strict=True) if rows.any()]
         return np.repeat(np.isin(other.keys, held)[:, None], steps, axis=1)
     positions = grid.rows[:, : hidden.shape[1]][hidden]
-    same = other.spread(np.isin(other.table.rows, grid.table.rows[positions[positions >= 0]]), False)
+    same = other.to_dense(np.isin(other.table.rows, grid.table.rows[positions[positions >= 0]]), False)
     return same[:, :steps]
 
 

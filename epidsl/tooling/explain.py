@@ -93,10 +93,10 @@ def _goal(name: str, goal: Goal, facts: Facts | None) -> Iterator[Block]:
     yield Settings(tuple(_settings(goal)))
     if not isinstance(goal, ModelGoal):
         return
-    for entrant in goal.entrants():
-        if not entrant.model.source.name and (planned is None or entrant.name in planned):
-            yield Heading(4, f"{entrant.name}, a {'model' if entrant in goal.models else 'baseline'} in {name}")
-            yield from _stages(entrant.model)
+    for named in goal.entrants():
+        if not named.model.source.name and (planned is None or named.name in planned):
+            yield Heading(4, f"{named.name}, a {'model' if named in goal.models else 'baseline'} in {name}")
+            yield from _stages(named.model)
 
 
 def _sizes(plan: Plan | None) -> Iterator[str]:

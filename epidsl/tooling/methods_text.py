@@ -41,7 +41,7 @@ def _models(goal: ModelGoal, planned: Collection[str] | None) -> Iterator[str]:
 
 
 def _chance_and_claims(goal: ModelGoal) -> Iterator[str]:
-    if random := [entrant.name for entrant in goal.entrants() if any(model.random for model in entrant.model.family())]:
+    if random := [named.name for named in goal.entrants() if named.model.traits().random]:
         yield f"Chance enters {quoted(random)}: each fit is made {goal.repeats} times, from seed {goal.seed}, for the median."
     for claim in goal.expect:
         yield f"The run fails unless `{_text(claim)}` holds on the test."

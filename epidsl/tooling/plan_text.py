@@ -65,25 +65,15 @@ def _shape(shape: TableShape) -> str:
     return size if shape.series is None else f"{size}, in {shape.series:,} series from {shape.first} to {shape.last}"
 
 
-def _tree(value: Any, indent: str = "") -> Iterator[str]:
-    """JSON values as an outline."""
-    if isinstance(value, Mapping):
-        for name, part in value.items():
-            if _is_nested(part):
-                yield f"{indent}{name}:"
-                yield from _tree(part, indent + "  ")
-            else:
-                yield f"{indent}{name}: {part}"
-    elif _is_nested(value):
-        for item in value:
-            for number, line in enumerate(_tree(item)):
-                yield f"{indent}{'  ' if number else '- '}{line}"
-    else:
-        yield f"{indent}{value}"
-
-
-def _is_nested(value: Any) -> bool:
-    return isinstance(value, Mapping) or (isinstance(value, list | tuple) and any(map(_is_nested, value)))
+def _tree(tree: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+    """A line for each level, as a call with its settings. What its `auto` settings come to follows as comments."""
+    settings = ", ".join(f"{name} = {value}" for name, value in tree.get("settings", {}).items())
+    name = f"{tree['name']}: " if tree.get("name") else ""
+    yield f"{indent}{name}{tree.get('kind', '')}({settings})"
+    for setting, value in tree.get("auto", {}).items():
+        yield f"{indent}  # {setting}: {value}"
+    for member in tree.get("members", ()):
+        yield from _tree(member, indent + "  ")
 
 
 def _fit_table(fits: Sequence[PlannedFit]) -> str:

@@ -2,5 +2,6 @@
 
 from epidsl.goals.classify.plan import lower
 from epidsl.goals.classify.run import reuse, run
+from epidsl.goals.regress.plan import program
 
-__all__ = ["lower", "reuse", "run"]
+__all__ = ["lower", "program", "reuse", "run"]

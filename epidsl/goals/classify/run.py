@@ -23,11 +23,12 @@ def reuse(goal: Classify, context: Context, saved: Saved) -> GoalResult:
     return _with_onsets(goal, *reapply(goal, context, saved))
 
 
-def _with_onsets(goal: Classify, result: GoalResult, sheets: Sequence[PredictionRows]) -> GoalResult:
-    dated = [sheet for sheet in sheets if sheet.grid.layout]
+def _with_onsets(goal: Classify, result: GoalResult, parts: Sequence[PredictionRows]) -> GoalResult:
+    dated = [predictions for predictions in parts if predictions.grid.layout]
     if dated:
         table = pd.concat(
-            [onsets(sheet, model, goal.threshold) for model in sorted(dated[0].answers) for sheet in dated], ignore_index=True
+            [onsets(predictions, model, goal.threshold) for model in sorted(dated[0].answers) for predictions in dated],
+            ignore_index=True,
         )
         first = ["model", "part", *result.keys, "time", "predicted", "status"]
         result.tables["onsets"] = table[[*first, *table.columns.drop(first)]]

@@ -38,7 +38,7 @@ class Submission:
                 hint = suggest(export.target, (name for _, task in offered for name in task.targets))
                 raise self._refusal(f"the hub takes no quantiles of the target `{export.target}`", "target", hint)
 
-    def check(self, record: DiagnosticLog) -> None:
+    def check(self, log: DiagnosticLog) -> None:
         """All that shows before any fit."""
         data, export = self.data, self.export
         if not _MODEL_ID.fullmatch(export.name):
@@ -58,7 +58,7 @@ class Submission:
             if found:
                 self._require_allowed(*found, steps, data.test.horizon)
         if closed := [self._dates(steps, 1)[0] for steps, found in rounds.items() if not found]:
-            record.add(Code.FIT_WARNING, f"the hub has no round on {listing(closed)}, so those origins get no file", export.place)
+            log.add(Code.FIT_WARNING, f"the hub has no round on {listing(closed)}, so those origins get no file", export.place)
 
     def require_a_round(self) -> None:
         """The newest forecast is the one to be sent, so the hub must take it."""
@@ -67,13 +67,13 @@ class Submission:
         elif self.tasks:
             raise self._no_round(self._dates(self.data.end, 1)[0])
 
-    def files(self, origins: Sequence[Origin], levels: Levels, record: DiagnosticLog) -> dict[str, pd.DataFrame]:
+    def files(self, origins: Sequence[Origin], levels: Levels, log: DiagnosticLog) -> dict[str, pd.DataFrame]:
         files, lacking = {}, []
         for origin in origins:
             found = self._round(origin.steps)
             if self.tasks and found is None:
                 continue
-            values = levels.pick(origin.answers[self.export.model.name].quantiles, levels.scored)
+            values = levels.pick(origin.answers[self.export.model.name].given_quantiles, levels.scored)
             if not (self.data.history(origin.steps)[0] % 1 > 0).any():
                 values = values.round()
             whole = origin.wanted[:, None] & np.isfinite(values).all(axis=2)
@@ -95,7 +95,7 @@ class Submission:
                 lacking.append(reference)
         if lacking:
             message = f"the hub files for {listing(lacking)} leave out forecasts that have no intervals"
-            record.add(Code.FIT_WARNING, message, self.export.place)
+            log.add(Code.FIT_WARNING, message, self.export.place)
         return files
 
     def _dates(self, steps: int, horizon: int) -> tuple[str, Array]:

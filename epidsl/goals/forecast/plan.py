@@ -11,9 +11,8 @@ from epidsl.goals.base import Context, Lowered
 from epidsl.goals.forecast.hub import Submission
 from epidsl.goals.modelling.checks import checked_plan
 from epidsl.language.ir.goals import ForecastGoal
-from epidsl.language.ir.kinds import ModelNode, TableNode
-from epidsl.language.ir.models import Lstm
-from epidsl.lowering.fits import planned_fits
+from epidsl.lowering import sizing
+from epidsl.lowering.fits import FitLister
 from epidsl.lowering.forecast import ForecastData
 from epidsl.lowering.plan import PlannedFit, Split
 
@@ -31,17 +30,15 @@ def _fits(data: ForecastData) -> Iterator[PlannedFit]:
     goal = data.goal
     tests, final = [Split(steps, data.test.horizon) for steps in data.test.origins], Split(data.end, goal.horizon)
     calibrations = {steps: Split(steps, data.reach) for origins in data.calibrating.values() for steps in origins}
-    for model in data.entrants:
-        for steps in data.calibrating[model.name]:
-            yield from planned_fits(model, "calibration", calibrations[steps], data.grid, _calibration_repeats(goal, model.model))
+    lister = FitLister(data.study.trees, data.grid, data.view_on, goal.seed)
+    for named in data.entrants:
+        # Calibration takes fewer repeats, which can only make its errors larger.
+        few = min(goal.repeats, named.model.traits().calibration_repeats)
+        for steps in data.calibrating[named.name]:
+            yield from lister.rows(named.name, "calibration", calibrations[steps], few)
         for split in tests:
-            yield from planned_fits(model, "test", split, data.grid, goal.repeats)
-        yield from planned_fits(model, "final", final, data.grid, goal.repeats)
-
-
-def _calibration_repeats(goal: ForecastGoal, model: ModelNode) -> int:
-    """Calibration takes fewer repeats, which can only make its errors larger."""
-    return min(goal.repeats, 1 if any(model.walk(Lstm, TableNode)) else 3)
+            yield from lister.rows(named.name, "test", split, goal.repeats)
+        yield from lister.rows(named.name, "final", final, goal.repeats)
 
 
 def note_unforecast(data: ForecastData, context: Context) -> None:
@@ -60,3 +57,8 @@ def note_unforecast(data: ForecastData, context: Context) -> None:
         if series.any():
             message = f"{series.sum():,} series {what}: {data.grid.names(series)}"
             context.record.add(code, message, goal.place_of("target"))
+
+
+def program(lowered: Lowered[ForecastGoal, ForecastData], model: str) -> str:
+    data = lowered.data
+    return sizing.program(data.study.trees[model], data.view(data.end, data.goal.horizon))

@@ -10,6 +10,7 @@ from epidsl.common import arrays
 from epidsl.common.arrays import Array
 from epidsl.evaluation.prediction_rows import Answers, PredictionRows
 from epidsl.goals.forecast.finishing import Origin
+from epidsl.language.ir.expressions import Interval
 from epidsl.lowering.forecast import ForecastData
 
 
@@ -18,7 +19,7 @@ def _observed(data: ForecastData) -> Array:
     return arrays.extended(np.where(data.grid.real, data.truth, np.nan), data.reach)
 
 
-def ahead_sheet(data: ForecastData, part: str, origins: Sequence[Origin]) -> PredictionRows:
+def ahead_rows(data: ForecastData, part: str, origins: Sequence[Origin]) -> PredictionRows:
     horizon = data.test.horizon if part == "test" else data.goal.horizon
 
     def for_rows(values: Sequence[Array]) -> Array:
@@ -26,28 +27,30 @@ def ahead_sheet(data: ForecastData, part: str, origins: Sequence[Origin]) -> Pre
 
     def answers_of(model: str) -> Answers:
         own = [(origin.answers[model], origin.wanted) for origin in origins]
-        predicted, fallback = (
-            np.concatenate([getattr(a, name)[wanted].ravel() for a, wanted in own]) for name in ("predicted", "fallback")
-        )
-        quantiles = np.concatenate([a.quantiles[wanted].reshape(-1, a.quantiles.shape[-1]) for a, wanted in own])
+        predicted = np.concatenate([a.predicted[wanted].ravel() for a, wanted in own])
+        fallback = np.concatenate([a.fallback[wanted].ravel() for a, wanted in own])
+        quantiles = np.concatenate([a.given_quantiles[wanted].reshape(-1, a.given_quantiles.shape[-1]) for a, wanted in own])
         if part != "test":
             return Answers(predicted, fallback, quantiles)
-        count = max(len(a.repeats) for a, _ in own)
-        repeats = [np.broadcast_to(a.repeats, (count, *a.predicted.shape))[:, wanted].reshape(count, -1) for a, wanted in own]
+        each = [a.repeats[:, wanted] for a, wanted in own if a.repeats is not None]
+        # A fit that failed has one repeat, however many the others have.
+        count = max(map(len, each))
+        repeats = [np.broadcast_to(some, (count, *some.shape[1:])).reshape(count, -1) for some in each]
         return Answers(predicted, fallback, quantiles, np.concatenate(repeats, axis=1))
 
     series, origin = for_rows([np.arange(len(data.grid.keys))] * len(origins)), for_rows([one.own_origin for one in origins])
     step = origin + 1 + np.arange(len(origin)) % horizon
-    answers = {entrant.name: answers_of(entrant.name) for entrant in data.entrants}
+    answers = {named.name: answers_of(named.name) for named in data.entrants}
     scale = for_rows([one.scale for one in origins])
     return PredictionRows(
         part, data.grid, series, step, np.zeros_like(step), origin, _observed(data)[series, step], scale, answers
     )
 
 
-def train_sheet(data: ForecastData, final: Origin) -> PredictionRows:
+def train_rows(data: ForecastData, final: Origin) -> PredictionRows:
     series, step = np.nonzero(np.isfinite(data.truth))
-    high, none = getattr(data.goal.bounds, "high", np.inf), np.zeros(len(step), bool)
+    high = data.goal.bounds.high if isinstance(data.goal.bounds, Interval) else np.inf
+    none = np.zeros(len(step), bool)
     fitted = {name: np.clip(outcome.fitted[series, step, 0], final.low[series], high) for name, outcome in final.outcomes.items()}
     answers = {name: Answers(np.where(np.isfinite(values), values, np.nan), none) for name, values in fitted.items()}
     origin, observed = final.own_origin[series], _observed(data)[series, step]

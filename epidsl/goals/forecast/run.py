@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -13,18 +12,16 @@ from epidsl.goals.base import Context, GoalResult, Lowered, Saved
 from epidsl.goals.forecast.finishing import Finisher, Origin
 from epidsl.goals.forecast.hub import Submission
 from epidsl.goals.forecast.plan import note_unforecast
-from epidsl.goals.forecast.rows import ahead_sheet, train_sheet
+from epidsl.goals.forecast.rows import ahead_rows, train_rows
 from epidsl.goals.modelling.checks import require_same_calendar, require_same_inputs
 from epidsl.goals.modelling.fitted import Fitted
-from epidsl.goals.modelling.jobs import models_to_fit, saved_states
+from epidsl.goals.modelling.jobs import JobModels, models_to_fit, models_to_reuse, saved_states
 from epidsl.goals.modelling.results import goal_result
 from epidsl.language.ir.goals import ForecastGoal
-from epidsl.language.ir.kinds import ModelNode
 from epidsl.lowering.forecast import ForecastData
 from epidsl.lowering.grid import key_names
 from epidsl.lowering.plan import Split
-from epidsl.models.base import Seeds
-from epidsl.runtime.jobs import Job, Role
+from epidsl.runtime.jobs import ForecastJob, Role
 from epidsl.views.base import shown_key
 
 
@@ -33,19 +30,18 @@ def run(lowered: Lowered[ForecastGoal, ForecastData], context: Context) -> GoalR
     # The longest fits start first, so that the threads finish together.
     roles: tuple[Role, ...] = ("final", "test", "calibration")
     schedule = [(split, role) for role in roles for split in sorted(plan.splits(role), key=lambda split: -split.steps)]
-    models = [models_to_fit(plan.fits_on(split, role), data.entrants, goal.seed) for split, role in schedule]
+    models = [models_to_fit(plan.fits_on(split, role), data.study) for split, role in schedule]
     jobs = [partial(_job, data, split, role, some) for (split, role), some in zip(schedule, models, strict=True)]
     outcomes = context.runner.run(jobs, sum(map(len, models)))
     origins = [Origin(split.steps, role, done) for (split, role), done in zip(schedule, outcomes, strict=True)][::-1]
     finisher = Finisher(data, context, origins)
     *tests, final = finisher.finish()
-    sheets = [ahead_sheet(data, "test", tests)] if tests else []
-    sheets += [train_sheet(data, final), ahead_sheet(data, "future", [final])]
+    parts = [ahead_rows(data, "test", tests)] if tests else []
+    parts += [train_rows(data, final), ahead_rows(data, "future", [final])]
     fits = [
-        Described(done.steps - 1, {name: outcome.description for name, outcome in done.outcomes.items()})
-        for done in (*tests, final)
+        Described(done.steps - 1, {name: outcome.summary for name, outcome in done.outcomes.items()}) for done in (*tests, final)
     ]
-    result = goal_result(data, sheets, fits, finisher.levels, context)
+    result = goal_result(data, parts, fits, finisher.levels, context)
     if data.known:
         result.findings.append(
             f"The test used the true future values of {listing(sorted(data.known))}, which the spec declares known."
@@ -54,9 +50,9 @@ def run(lowered: Lowered[ForecastGoal, ForecastData], context: Context) -> GoalR
     if goal.export:
         result.files = Submission(data, goal.export).files([*tests, final], finisher.levels, context.record)
     view = data.view(data.end, goal.horizon)
-    for entrant in data.entrants:
-        calibration = asdict(final.calibrations[entrant.name])
-        result.fitted[entrant.name] = Fitted(entrant.model, final.outcomes[entrant.name].state, view, final.low, calibration)
+    for named in data.entrants:
+        calibration = final.calibrations[named.name]
+        result.fitted[named.name] = Fitted(named.model, final.outcomes[named.name].state, view, final.low, calibration)
     return result
 
 
@@ -64,7 +60,7 @@ def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
     """Forecasts from the end of the data with saved fits and their intervals."""
     first = next(iter(saved.values()))
     data = ForecastData(goal.replaced(test=None), context.tables, first["keys"])
-    data.entrants = [entrant for entrant in data.goal.entrants() if entrant.name in saved]
+    data.entrants = [named for named in data.goal.entrants() if named.name in saved]
     require_same_inputs(data, saved)
     require_same_calendar(data.grid, data, saved)
     if data.calendar.positions(np.array([data.grid.start + data.end - 1]))[0] < first["ends"][1]:
@@ -74,11 +70,11 @@ def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
     if new := np.setdiff1d(key_names(data.grid.table), data.grid.keys).tolist():
         message = f"the saved models have never seen {listing(map(shown_key, new))}, which get no forecast"
         context.record.add(Code.FIT_WARNING, message, goal.place, "run the spec again to fit them")
-    models = {model.name: (model.model, Seeds(goal.seed, goal.repeats)) for model in data.entrants}
+    models = models_to_reuse(saved, data.study)
     (outcomes,) = context.runner.run([partial(_job, data, Split(data.end, goal.horizon), "final", models, saved)], len(saved))
     finisher = Finisher(data, context, [Origin(data.end, "final", outcomes)], saved)
     final = finisher.finish()
-    result = goal_result(data, [ahead_sheet(data, "future", final)], [], finisher.levels, context)
+    result = goal_result(data, [ahead_rows(data, "future", final)], [], finisher.levels, context)
     result.findings += finisher.lost
     if goal.export:
         submission = Submission(data, goal.export)
@@ -87,8 +83,6 @@ def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
     return result
 
 
-def _job(
-    data: ForecastData, split: Split, role: Role, models: dict[str, tuple[ModelNode, Seeds]], saved: Saved | None = None
-) -> Job:
+def _job(data: ForecastData, split: Split, role: Role, models: JobModels, saved: Saved | None = None) -> ForecastJob:
     ended = data.ended if role == "final" else None
-    return Job(models, data.view(split.steps, split.horizon), role, ended, states=saved_states(saved))
+    return ForecastJob(models=models, view=data.view_on(split), role=role, ended=ended, states=saved_states(saved))

@@ -5,15 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from epidsl.goals.base import Saved
-from epidsl.language.ir.goals import NamedModel
-from epidsl.language.ir.kinds import ModelNode
 from epidsl.lowering.plan import PlannedFit
+from epidsl.lowering.study import Study
 from epidsl.models.base import Seeds, State
+from epidsl.models.tree import ModelTree
+
+JobModels = dict[str, tuple[ModelTree, Seeds]]
 
 
-def models_to_fit(fits: Iterable[PlannedFit], models: Iterable[NamedModel], seed: int) -> dict[str, tuple[ModelNode, Seeds]]:
-    nodes = {model.name: model.model for model in models}
-    return {fit.model: (nodes[fit.model], Seeds(seed, fit.repeats)) for fit in fits}
+def models_to_fit(fits: Iterable[PlannedFit], study: Study) -> JobModels:
+    return {fit.model: (study.trees[fit.model], Seeds(study.goal.seed, fit.repeats)) for fit in fits}
+
+
+def models_to_reuse(saved: Saved, study: Study) -> JobModels:
+    return {name: (tree, Seeds(study.goal.seed, study.goal.repeats)) for name, tree in study.trees.items() if name in saved}
 
 
 def saved_states(saved: Saved | None) -> dict[str, State] | None:

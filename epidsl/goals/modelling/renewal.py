@@ -53,13 +53,13 @@ def target_columns(goals: Iterable[Goal]) -> frozenset[str]:
     optional, needed = set[str](), set[str]()
     for goal in (goal for goal in goals if isinstance(goal, ModelGoal)):
         (optional if isinstance(goal, RowGoal) else needed).update(_made_from(_targets(goal), goal.table))
-        inputs = _names(*(column for entrant in goal.entrants() for column in entrant.walk(Column, TableNode)))
+        inputs = _names(*(column for named in goal.entrants() for column in named.walk(Column, TableNode)))
         layout = _names(*(part for step in goal.table.walk(ir.Series) for part in (step.time, *step.by)))
         needed |= _made_from(inputs | layout, goal.table)
     return frozenset(optional - needed)
 
 
-def renewed(goal: ModelGoal, tables: Tables, record: DiagnosticLog) -> ModelGoal:
+def renewed(goal: ModelGoal, tables: Tables, log: DiagnosticLog) -> ModelGoal:
     """The goal without the conditions that only chose its training rows, wherever they filter a new file."""
     conditions = list(_conditions(goal.table, tables.is_replaced))
     applied = list(_conditions(goal.apply, tables.is_replaced)) if isinstance(goal, RowGoal) and goal.apply else []
@@ -67,10 +67,10 @@ def renewed(goal: ModelGoal, tables: Tables, record: DiagnosticLog) -> ModelGoal
     trials = tables.unrecorded()
     if any(goal.table.walk(ir.Series)):
         rewrites |= _hidden_cut_offs(goal, conditions, rewrites, trials)
-    _warn_of_dropped_rows(goal, conditions, rewrites, trials, record)
+    _warn_of_dropped_rows(goal, conditions, rewrites, trials, log)
     for (step, test), wider in rewrites.items():
         outcome = "is not applied to the new data" if wider is None else f"is widened to `{to_text(wider)}`"
-        record.add(Code.DATA_NOTE, f"`{to_text(test)}` chose the training rows, and {outcome}", step.place)
+        log.add(Code.DATA_NOTE, f"`{to_text(test)}` chose the training rows, and {outcome}", step.place)
     return _rewritten(goal, rewrites)
 
 
@@ -133,7 +133,7 @@ def _hidden_cut_offs(goal: ModelGoal, conditions: list[_Condition], rewrites: Re
 
 
 def _warn_of_dropped_rows(
-    goal: ModelGoal, conditions: list[_Condition], rewrites: Rewrites, trials: Tables, record: DiagnosticLog
+    goal: ModelGoal, conditions: list[_Condition], rewrites: Rewrites, trials: Tables, log: DiagnosticLog
 ) -> None:
     """A condition that stays may still have been meant for training alone, so what it costs is said."""
     is_series = any(goal.table.walk(ir.Series))
@@ -145,7 +145,7 @@ def _warn_of_dropped_rows(
             continue
         cost = "the newest rows of the series" if is_series else f"{counted(len(after) - len(before), 'row')} of the new data"
         hint = "if those rows count, run the spec again without it"
-        record.add(Code.DATA_WARNING, f"`filter({to_text(condition.test)})` drops {cost}", condition.step.place, hint)
+        log.add(Code.DATA_WARNING, f"`filter({to_text(condition.test)})` drops {cost}", condition.step.place, hint)
 
 
 def _trial(goal: ModelGoal, rewrites: Rewrites, trials: Tables) -> Table | None:

@@ -19,25 +19,25 @@ from epidsl.lowering.rows import RowData
 
 def goal_result(
     data: ForecastData | RowData,
-    sheets: Sequence[PredictionRows],
+    parts: Sequence[PredictionRows],
     fits: Sequence[Described],
     levels: Levels | None,
     context: Context,
 ) -> GoalResult:
     goal: ModelGoal = data.goal
-    targets, baselines = [target.column.name for target in goal.target], [entrant.name for entrant in data.baselines]
-    predictions, scores = frames.split_scores(frames.predictions(sheets, targets, levels))
+    targets, baselines = [target.column.name for target in goal.target], [named.name for named in data.baselines]
+    predictions, scores = frames.split_scores(frames.predictions_table(parts, targets, levels))
     keys = tuple(predictions.columns[1 : predictions.columns.get_loc("target")])
     if not fits:
         return GoalResult(goal, {"predictions": predictions}, ["Predicted with the saved models, without training."], keys=keys)
-    scoring = Scoring(goal, sheets, baselines, levels)
+    scoring = Scoring(goal, parts, baselines, levels)
     metrics, comparisons = scoring.metrics, scoring.comparisons()
     if scoring.rank_metric != goal.rank:
         message = f"models are ranked by `{scoring.rank_metric}`, since the test gives some of them no `{goal.rank}`"
         context.record.add(Code.FIT_NOTE, message, goal.place)
-    for entrant in data.entrants:
-        for warning in dict.fromkeys(fits[-1].models[entrant.name].warnings):
-            context.record.add(Code.FIT_WARNING, f"`{entrant.name}`: {warning}", entrant.place)
+    for named in data.entrants:
+        for warning in dict.fromkeys(fits[-1].models[named.name].warnings):
+            context.record.add(Code.FIT_WARNING, f"`{named.name}`: {warning}", named.place)
     undefined = metrics[metrics["reason"] != ""].drop(columns=["value", "n"]).reset_index(drop=True)
     for row in undefined[undefined["part"] == "test"].drop_duplicates(["metric", "reason"]).itertuples():
         context.record.add(Code.FIT_NOTE, f"test `{row.metric}` is empty: {row.reason}", goal.place)
@@ -60,6 +60,6 @@ def goal_result(
         details,
         keys=keys,
         verdicts=list(checked_claims(goal, scoring)),
-        ranking=scoring.ranked([entrant.name for entrant in data.entrants], targets[0]),
+        ranking=scoring.ranked([named.name for named in data.entrants], targets[0]),
         rank_metric=scoring.rank_metric,
     )

@@ -137,8 +137,11 @@ class Settings:
 
     def __init__(self, controls: list[Control], current: Array, usual: Array) -> None:
         self.current = current
-        self._low, self._high, self._step = (np.array([getattr(c, name) for c in controls]) for name in ("low", "high", "step"))
-        aligned, whole = (np.array([getattr(c, name) for c in controls], bool) for name in ("aligned", "whole"))
+        self._low = np.array([control.low for control in controls])
+        self._high = np.array([control.high for control in controls])
+        self._step = np.array([control.step for control in controls])
+        aligned = np.array([control.aligned for control in controls], bool)
+        whole = np.array([control.whole for control in controls], bool)
         self.sizes = [int((control.high - control.low) / control.step + _ROUNDING) + 1 for control in controls]
         """The most settings that each control has in any row."""
         # A missing value gives nothing to step from, so its grid starts at the low end.
@@ -187,7 +190,7 @@ class Settings:
         return (values - self._origin) / self._step
 
     def values(self, steps: Array) -> Array:
-        """At whole steps, as they are written."""
+        """The controls' values at whole steps, rounded as they will be written."""
         return np.where(steps == 0, self._unmoved, self._rounded(self.between(steps)))
 
     def _rounded(self, values: Array) -> Array:

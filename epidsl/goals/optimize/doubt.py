@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +12,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from epidsl.common.arrays import Array, namespace
+from epidsl.common.arrays import Array, Traceable, namespace
 from epidsl.data import Table
 from epidsl.goals.optimize.formulas import Formulas
 from epidsl.language.ir.expressions import Apply, Binary, Column, Expr, Unary
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 _LEAST_DRAWS = 400
 _DRAWS_AT_ONCE = 50
@@ -29,16 +33,18 @@ class Doubt:
     """The truth is `predicted + size × draw`, for any one of the draws. Arrays of rows are [rows, targets]."""
 
     targets: Sequence[str]
-    draws: Array
-    """[draws, targets], equally likely."""
-    size_at_zero: Array
-    size_slope: Array
-    """[targets]: the size is a straight line in the prediction, which is level at 1 unless the errors show otherwise."""
-    floor: Array
+    draws: Float[Array, "D K"]
+    """D equally likely errors, each as a multiple of the size."""
+    size_at_zero: Float[Array, " K"]
+    size_slope: Float[Array, " K"]
+    """The size is a straight line in the prediction, which is level at 1 unless the errors show otherwise."""
+    floor: Float[Array, " K"]
     confidence: float
 
     @classmethod
-    def of(cls, predictions: pd.DataFrame, model: str, targets: Sequence[str], floor: Array, confidence: float) -> Doubt:
+    def of(
+        cls, predictions: pd.DataFrame, model: str, targets: Sequence[str], floor: Float[Array, " K"], confidence: float
+    ) -> Doubt:
         """From a `regress` goal's table `predictions`. An untested target has draws of NaN."""
         tested = predictions[(predictions["model"] == model) & (predictions["part"] == "test")]
         count = max(_LEAST_DRAWS, round(4 / (1 - confidence)))
@@ -46,7 +52,7 @@ class Doubt:
         for target in targets:
             observed, predicted = tested.loc[tested["target"] == target, ["observed", "predicted"]].to_numpy(float).T
             lines.append(line := _size_line(predicted, observed - predicted))
-            draws.append(_draws((observed - predicted) / _size(predicted, *line), count))
+            draws.append(_draws((observed - predicted) / np.asarray(_size(predicted, *line)), count))
         at_zero, slope = np.transpose(lines)
         return cls(targets, np.column_stack(draws), at_zero, slope, floor, confidence)
 
@@ -58,13 +64,15 @@ class Doubt:
     def is_tested(self, expr: Expr) -> bool:
         return bool(np.isfinite(self.draws[:, self.named_in(expr)]).all())
 
-    def _truths(self, predicted: Array, draws: Array) -> dict[str, Array]:
-        """[draws, rows] for each target."""
+    def _truths(self, predicted: Traceable, draws: Float[Array, "D K"]) -> dict[str, Traceable]:
+        """For each target, the values that it may truly have, as draws by rows."""
         size = _size(predicted, self.size_at_zero, self.size_slope)
         truths = namespace(predicted).maximum(predicted + size * draws[:, None], self.floor)
         return {target: truths[..., place] for place, target in enumerate(self.targets)}
 
-    def excesses(self, constraint: Expr, table: Table, controls: Mapping[str, Array], predicted: Array) -> list[Array]:
+    def excesses(
+        self, constraint: Expr, table: Table, controls: Mapping[str, Traceable], predicted: Traceable
+    ) -> list[Traceable]:
         """As `Formulas.excesses`, but at most 0 only where the constraint holds in a share `confidence` of the draws."""
         if not self.named_in(constraint) or self.confidence == 0.5 or not self.is_tested(constraint):
             return Formulas(table, {**controls, **dict(zip(self.targets, predicted.T, strict=True))}).excesses(constraint)
@@ -77,8 +85,10 @@ class Doubt:
         excess = Formulas(table, {**controls, **self._truths(predicted, draws)}).excess(constraint)
         return [jax.lax.top_k(jnp.where(jnp.isnan(excess), np.inf, excess).T, misses + 1)[0][:, -1]]
 
-    def chance(self, constraints: Sequence[Expr], table: Table, controls: Mapping[str, Array], predicted: Array) -> Array:
-        """[rows]: the share of the draws in which all the constraints hold, or NaN if that is not known."""
+    def chance(
+        self, constraints: Sequence[Expr], table: Table, controls: Mapping[str, Array], predicted: Array
+    ) -> Float[Array, " N"]:
+        """For each row, the share of the draws in which all the constraints hold, or NaN if that is not known."""
         if not all(map(self.is_tested, constraints)):
             return np.full(len(table), np.nan)
         holding = np.zeros(len(table))
@@ -86,12 +96,12 @@ class Doubt:
             draws = self.draws[first : first + _DRAWS_AT_ONCE]
             formulas, holds = Formulas(table, {**controls, **self._truths(predicted, draws)}), np.ones((len(draws), len(table)))
             for constraint in constraints:
-                holds *= formulas.value(constraint) == 1
+                holds *= np.asarray(formulas.value(constraint)) == 1
             holding += holds.sum(axis=0)
         return np.where(np.isnan(predicted).any(axis=1), np.nan, holding / len(self.draws))
 
 
-def _size(predicted: Array, at_zero: Array, slope: Array) -> Array:
+def _size(predicted: Traceable, at_zero: Array | float, slope: Array | float) -> Traceable:
     return namespace(predicted).maximum(at_zero + slope * predicted, _LEAST_SIZE)
 
 

@@ -21,7 +21,7 @@ _SAMPLED = 16
 _SCOUTING, _FINISHING, _RETREATING = 8, 30, 4
 """Iterations from every start, then from the best few, and then away from the limits."""
 _FINALISTS = 2
-_PENALTY = 30
+_PENALTY = 30.0
 """Between starts, the worth of an excess against the cost, each in its own standard deviations."""
 _COARSE = 100
 """A control with fewer steps than this loses too much by mere rounding."""

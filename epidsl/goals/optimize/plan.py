@@ -20,7 +20,6 @@ from epidsl.goals.optimize.recomputing import Recomputer, Rows
 from epidsl.goals.optimize.region import Region
 from epidsl.language.ir.expressions import Column, Expr
 from epidsl.language.ir.goals import Regress
-from epidsl.language.ir.models import Learner
 from epidsl.language.ir.optimize import Optimize
 from epidsl.lowering.grid import key_names
 from epidsl.models.traits import settled
@@ -40,6 +39,10 @@ class Task:
         regress, objective = context.spec.goals[goal.model.goal], goal.minimize or goal.maximize
         assert isinstance(regress, Regress) and objective
         self.goal, self.context, self.objective, self.training = goal, context, objective, regress.table
+        for named in regress.entrants():
+            if named.name == goal.model.model and not named.model.traits().traceable:
+                message = f"`{named.name}` cannot be optimized, since JAX cannot trace its predictions"
+                raise fault(Code.WRONG_GOAL, message, goal.place_of("model"), "use `linear`, `bp` or `lstm`")
         self.targets = [target.column.name for target in regress.target]
         self.rows = Rows(goal.rows, context.tables)
         self.given = table = self.rows.table
@@ -107,8 +110,7 @@ class Task:
 
 def has_own_fits(fitted: Fitted) -> bool:
     """Whether it is fitted to each of several series by itself."""
-    learners = [model for model in settled(fitted.node) if isinstance(model, Learner)]
-    return len(fitted.view.keys) > 1 and not all(model.pooled(fitted.view.task) for model in learners)
+    return len(fitted.view.keys) > 1 and any(model.fitted_by_series(Regress.task) for model in settled(fitted.node))
 
 
 def _series_of(table: Table, apart: bool) -> Array:

@@ -61,10 +61,10 @@ def run(lowered: Lowered[Optimize, Task], context: Context) -> GoalResult:
         solutions = pd.concat([pd.Series(numbers, name="row"), solutions], axis=1)
     path = results.path_table(walk, numbers, names, task.targets, sign)
     errors = results.held_out_errors(regressed.tables["metrics"], goal.model.model, task.targets)
-    carried = results.objective_errors(objective, task.rows.table.with_columns(chosen), errors)
+    objective_error = results.objective_errors(objective, task.rows.table.with_columns(chosen), errors)
 
     findings = Findings(goal, walk, numbers, context.record)
-    findings.on_gain(carried)
+    findings.on_gain(objective_error)
     findings.on_moves(names, path)
     findings.on_constraints(chance, [constraint for constraint in constraints if doubt.named_in(constraint)])
     findings.on_data()
@@ -72,7 +72,7 @@ def run(lowered: Lowered[Optimize, Task], context: Context) -> GoalResult:
     limits = {control.name: control for control in (*task.controls, *controls)}.values()
     details = {
         "controls": pd.DataFrame([(c.name, c.low, c.high, c.step, c.name in names) for c in limits], columns=_CONTROL_COLUMNS),
-        "errors": pd.DataFrame([*errors.items(), ("objective", pd.Series(carried).median())], columns=["name", "rmse"]),
+        "errors": pd.DataFrame([*errors.items(), ("objective", pd.Series(objective_error).median())], columns=["name", "rmse"]),
     }
     return GoalResult(goal, {"solutions": solutions, "path": path}, findings.sentences, details)
 

@@ -60,13 +60,16 @@ def _breed(walk: Walk, method: Genetic, random: np.random.Generator) -> None:
 
 def _descend(walk: Walk, method: Gradient, random: np.random.Generator) -> None:
     """Adam from several starts, kept in range, with a penalty on shortfalls and straying that grows as the steps shrink."""
+    # Kingma and Ba (2015), with decays of 0.9 and 0.99, and a rate that falls along half a cosine.
     settings, shares = walk.settings, _first_shares(walk, _STARTS, random)
     momentum, power, visited = np.zeros(shares.shape), np.zeros(shares.shape), []
     for step in range(1, method.steps + 1):
         done, values = (step - 1) / method.steps, settings.between(settings.spanning(shares))
         slopes = walk.surface.slopes(values, walk.weights[:, 0], walk.weights[:, 1:] * 30**done)
         strayed = walk.region.excesses(values) > 0
-        slopes = slopes + 30**done * (strayed[..., None] * walk.region.slopes(values, strayed.any(axis=2))).sum(axis=2)
+        slopes = slopes + 30**done * (strayed[..., None] * walk.region.slopes(values, np.asarray(strayed.any(axis=2)))).sum(
+            axis=2
+        )
         slopes = np.nan_to_num(slopes * settings.reach, posinf=0, neginf=0)
         momentum, power = 0.9 * momentum + 0.1 * slopes, 0.99 * power + 0.01 * slopes**2
         direction = momentum / (1 - 0.9**step) / (np.sqrt(power / (1 - 0.99**step)) + 1e-12)

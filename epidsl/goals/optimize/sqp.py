@@ -32,7 +32,7 @@ class Problems(Protocol):
         """[starts, rows, 1 + limits, variables], for the mask of variables that are `free`."""
 
 
-def merit(values: Array, penalty: Array) -> Array:
+def merit(values: Array, penalty: Array | float) -> Array:
     total = values[..., 0] + penalty * values[..., 1:].max(axis=-1, initial=0)
     return np.where(np.isfinite(total), total, np.inf)
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from epidsl.common.arrays import Array
 from epidsl.goals.optimize.walk import Point, Standing, Walk
 
+if TYPE_CHECKING:
+    from jaxtyping import Bool
+
 _SHARES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
-"""Of a control's remaining way, the longest first."""
+"""The moves to try, as shares of a control's remaining way, the longest first."""
 _LEAST_MOVE = 0.01
-"""As a share of the range. Otherwise a way into a narrow corner would take ever shorter steps."""
+"""The shortest move, as a share of the range. Otherwise a way into a narrow corner would take ever shorter steps."""
 _SPARE_STEPS = 24
 """After this many more steps than controls, only whole moves are made, so that a path stays short enough to follow."""
 
@@ -24,11 +29,11 @@ class _Way:
         self.standing = np.array(walk.standing_before)
 
     @property
-    def left(self) -> Array:
-        """[rows, controls]: those not yet at their best setting."""
+    def left(self) -> Bool[Array, "N C"]:
+        """The controls that are not yet at their best setting."""
         return self.values != self.goal
 
-    def advance(self, rows: Array, share: float, safely: bool) -> Array:
+    def advance(self, rows: Bool[Array, " N"], share: float, safely: bool) -> Bool[Array, " N"]:
         """Moves one control of each of a mask of rows by `share` of its way, and returns the mask of those that moved.
 
         A safe move leads no farther from the training data or the constraints, and the best is the one of least cost.
@@ -57,7 +62,7 @@ class _Way:
 def stage(walk: Walk) -> None:
     """Adds the way to `walk.path`. Each step is the longest safe move, or if there is none, the least harmful whole one."""
     way, taken = _Way(walk), 0
-    while (waiting := way.left.any(axis=1)).any():
+    while (waiting := np.asarray(way.left.any(axis=1))).any():
         for share in _SHARES if taken < walk.steps.shape[1] + _SPARE_STEPS else ():
             waiting &= ~way.advance(waiting, share, safely=True)
         way.advance(waiting, 1, safely=False)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epidsl.common.arrays import Array
+from epidsl.common.arrays import Array, Traceable
 from epidsl.common.threads import parallel_map
 from epidsl.goals.modelling.fitted import Fitted
 from epidsl.goals.optimize.doubt import Doubt
@@ -19,12 +19,14 @@ from epidsl.goals.optimize.recomputing import Rows
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Apply, Expr
 from epidsl.language.ir.inputs import Season, Trend
-from epidsl.language.ir.kinds import TableNode
-from epidsl.language.ir.models import Lags, Lstm
+from epidsl.language.ir.kinds import ModelNode, TableNode
+from epidsl.language.ir.models import Lags
 from epidsl.language.ir.transforms import Ago, Deseason, Diff, Impute, Per
-from epidsl.models.learners.rows import LSTM_WINDOW
 from epidsl.solvers.runtime import jit_to_numpy, padded
 from epidsl.views.base import View
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 _MOST_AT_ONCE = 32
 _CELLS_AT_ONCE = 2800
@@ -33,12 +35,11 @@ _PROBED_STEPS = 200
 
 
 class Outcome(NamedTuple):
-    targets: Array
-    """[.., rows, targets]."""
-    cost: Array
-    """[.., rows]: the objective, negated if it is to be maximized."""
-    excesses: Array
-    """[.., rows, limits]: by how much each limit in the constraints is passed, margin included. Below 0 there is room."""
+    targets: Float[Array, "... N K"]
+    cost: Float[Array, "... N"]
+    """The objective, negated if it is to be maximized."""
+    excesses: Float[Array, "... N L"]
+    """By how much each limit in the constraints is passed, margin included. Below 0 there is room."""
 
 
 def _reach(fitted: Fitted) -> int:
@@ -48,12 +49,12 @@ def _reach(fitted: Fitted) -> int:
         if isinstance(part, Ago):
             return 10**9
         reach += max(part.steps, default=0) if isinstance(part, Lags) else part.lag if isinstance(part, Diff) else 0
-        reach += LSTM_WINDOW * (isinstance(part, Lstm) and part.lags == "auto")
+        reach += part.own_traits().window if isinstance(part, ModelNode) else 0
     return reach if fitted.view.ordered else 0
 
 
 def used_inputs(fitted: Fitted, labels: Sequence[str]) -> list[str]:
-    """Those that move a prediction when they are shuffled. Whole halves are tried at once, since selection drops most."""
+    """The inputs that move a prediction when they are shuffled. Whole halves are tried at once, since selection drops most."""
     view, random = fitted.view.blind(), np.random.default_rng(0)
     shuffled = {}
     recent = view.since(max(int(fitted.view.last[fitted.view.last >= 0].min()) - _PROBED_STEPS - _reach(fitted), 0))
@@ -88,11 +89,11 @@ def _laid_out(fitted: Fitted, rows: Rows) -> tuple[View, Array, Array]:
     return view.only(wanted.tolist()).until(int(step.max()) + 1, 0).since(first).but(others=view.others), series, step - first
 
 
-def _median(repeats: Array) -> Array:
-    """By a network of minima and maxima, which XLA runs many times faster than its sort."""
+def _median(repeats: Traceable) -> jax.Array:
+    """The median over repeats, by a network of minima and maxima, which XLA runs many times faster than its sort."""
     if len(repeats) > _SORTED_BY_NETWORK:
         return jnp.median(repeats, axis=0)
-    values = list(repeats)
+    values = list(jnp.asarray(repeats))
     for turn in range(len(values)):
         for low in range(turn % 2, len(values) - 1, 2):
             values[low : low + 2] = jnp.minimum(*values[low : low + 2]), jnp.maximum(*values[low : low + 2])
@@ -123,21 +124,21 @@ class Surface:
         self.slopes = jit_to_numpy(jax.vmap(jax.grad(self._loss), in_axes=(0, None, None)))
         """The gradient, at [candidates, rows, controls], of the cost and the shortfalls under these weights."""
 
-    def at(self, values: Array) -> Outcome:
-        """At [candidates, rows, controls]. Batches are of one size, so that the function is compiled once."""
+    def at(self, values: Float[Array, "M N C"]) -> Outcome:
+        """The outcome at each of M candidate settings. Batches are of one size, so that the function is compiled once."""
         size = self._batch
         batches = [padded(values[first : first + size], size) for first in range(0, len(values), size)]
         return Outcome(
             *(np.concatenate(parts)[: len(values)] for parts in zip(*parallel_map(self._outcomes, batches), strict=True))
         )
 
-    def _loss(self, values: Array, of_cost: Array, of_shortfalls: Array) -> Array:
-        outcome = self._outcome(values)
-        return jnp.nansum(outcome.cost * of_cost) + jnp.nansum(
-            jnp.where(outcome.excesses > 0, outcome.excesses, 0) * of_shortfalls
-        )
+    def _loss(self, values: jax.Array, of_cost: jax.Array, of_shortfalls: jax.Array) -> jax.Array:
+        _, cost, excesses = self._outcome(values)
+        shortfalls = jnp.where(excesses > 0, excesses, 0)
+        return jnp.nansum(cost * of_cost) + jnp.nansum(shortfalls * of_shortfalls)
 
-    def _outcome(self, values: Array) -> Outcome:
+    def _outcome(self, values: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """The parts of an `Outcome`, for one candidate."""
         controls = dict(zip(self._controls, values.T, strict=True))
         formulas = Formulas(self._table, controls)
         targets = self._predicted({name: formulas.value(expr) for name, expr in self._aim.inputs.items()})
@@ -148,12 +149,12 @@ class Surface:
             for excess in self._aim.doubt.excesses(constraint, self._table, controls, targets)
         ]
         cost = jnp.asarray(formulas.value(self._aim.cost))
-        return Outcome(targets, cost, jnp.concatenate([jnp.zeros((len(values), 0)), *excesses], axis=1))
+        return targets, cost, jnp.concatenate([jnp.zeros((len(values), 0)), *excesses], axis=1)
 
-    def _predicted(self, changed: dict[str, Array]) -> Array:
+    def _predicted(self, changed: dict[str, Traceable]) -> jax.Array:
         view, fitted = self._view, self._fitted
 
-        def in_turn(turn: Array) -> Array:
+        def in_turn(turn: jax.Array | int) -> jax.Array:
             mine = (self._row_at >= 0) & (turn == self._turn[self._row_at])
             inputs = {name: jnp.where(mine, values[self._row_at], view.inputs[name]) for name, values in changed.items()}
             repeats = fitted.model.predict(fitted.state, view.but(inputs={**view.inputs, **inputs}))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,26 +11,29 @@ from epidsl.goals.optimize.controls import Settings
 from epidsl.goals.optimize.region import Region
 from epidsl.goals.optimize.surface import Outcome, Surface
 
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
+
 OFFERED = 32
 """Candidates at a time, which bounds the memory that many rows need."""
 _PROBES = 8
 _SHORT_MOVE = 0.005
-"""As a share of the range."""
+"""The length of a short move, as a share of a control's range."""
 _NOISE = 1e-12
 
 
 class Standing(NamedTuple):
-    """Settings are compared by the first of these in which they differ, and less is better. Each is [.., rows]."""
+    """Settings are compared by the first of these in which they differ, and less is better."""
 
-    stray: Array
+    stray: Float[Array, "... N"]
     """How far outside the training data."""
-    shortfall: Array
+    shortfall: Float[Array, "... N"]
     """How far from meeting the constraints."""
     cost: Array
 
-    def beats(self, other: Standing) -> Array:
-        """By more than rounding error."""
-        better, level = np.False_, np.True_
+    def beats(self, other: Standing) -> Bool[Array, "... N"]:
+        """Where these settings are better than the others by more than rounding error."""
+        better, level = np.zeros((), bool), np.ones((), bool)
         for ours, theirs in zip(self, other, strict=True):
             noise = _NOISE * np.abs(np.nan_to_num(theirs, posinf=0))
             better, level = better | (level & (ours < theirs - noise)), level & (ours <= theirs)
@@ -42,9 +45,9 @@ class Point(NamedTuple):
 
     rows: Array
     values: Array
-    targets: Array
+    targets: Float[Array, "N K"]
     cost: Array
-    feasible: Array
+    feasible: Bool[Array, " N"]
 
 
 class Walk:
@@ -96,11 +99,11 @@ class Walk:
         others = hopeful & ~favourite & ~settled
         return standing._replace(stray=np.where(others, self.region.stray(values, others), stray))
 
-    def meets(self, standing: Standing) -> Array:
+    def meets(self, standing: Standing) -> Bool[Array, "... N"]:
         return (standing.stray == 0) & (standing.shortfall == 0) & self.settings.reachable
 
-    def offer(self, candidates: Array, frugal: bool = False) -> None:
-        """Moves each row to the best of [candidates, rows, controls], in whole steps, if that is better.
+    def offer(self, candidates: Float[Array, "M N C"], frugal: bool = False) -> None:
+        """Moves each row to the best of M candidates, which are in whole steps, if that is better.
 
         With `frugal`, a row also moves to a setting that is as good and nearer to where it began.
         """
@@ -109,12 +112,12 @@ class Walk:
             outcome = self.surface.at(values)
             self._take_best(some, outcome, self._contenders(values, outcome, frugal), frugal)
 
-    def ranked(self, candidates: Array) -> Array:
+    def ranked(self, candidates: Float[Array, "M N C"]) -> Int[Array, "M N"]:
         """Offers the candidates, and returns their order in each row, best first."""
         outcome = self.surface.at(values := self.settings.values(candidates))
         return self._take_best(candidates, outcome, self.standing_of(values, outcome), False)
 
-    def _take_best(self, candidates: Array, outcome: Outcome, standing: Standing, frugal: bool) -> Array:
+    def _take_best(self, candidates: Float[Array, "M N C"], outcome: Outcome, standing: Standing, frugal: bool) -> Array:
         travel = np.abs(candidates).sum(axis=2)
         order = np.lexsort((travel, *reversed(standing)), axis=0)
         best = order[0], self.rows
@@ -130,7 +133,7 @@ class Walk:
         self.standing = Standing(*map(chosen, standing, self.standing))
         return order
 
-    def sweep(self, control: Array, points: int, frugal: bool = False) -> None:
+    def sweep(self, control: Int[Array, " N"], points: int, frugal: bool = False) -> None:
         """Searches one control in each row, at so many points of its grid, and then ever more closely around the best."""
         own, moving = (self.rows, control), np.arange(self.steps.shape[1]) == control[:, None]
         low, high = self.settings.least[own], self.settings.most[own]
@@ -144,8 +147,8 @@ class Walk:
             low, high = np.maximum(low, self.steps[own] - stride + 1), np.minimum(high, self.steps[own] + stride - 1)
             points = min(points, OFFERED)
 
-    def is_at_edge_of_data(self) -> Array:
-        """[rows]: whether a short move of some control, within its range, would leave the training data."""
+    def is_at_edge_of_data(self) -> Bool[Array, " N"]:
+        """Whether a short move of some control, within its range, would leave the training data."""
         settings, edge = self.settings, np.zeros(len(self.rows), bool)
         for control in np.eye(self.steps.shape[1]):
             move = control * np.ceil(_SHORT_MOVE * (settings.most - settings.least))

@@ -89,15 +89,15 @@ class Assay:
         return self.sensitivity.value + self.specificity.value - 1
 
     def estimate(self, survey: Survey) -> Array:
-        """Rogan and Gladen's (1978)."""
+        """The prevalence by Rogan and Gladen (1978): (share of positives + Sp - 1) / (Se + Sp - 1), kept within 0 and 1."""
         return np.clip((survey.estimate - (1 - self.specificity.value)) / self.youden, 0, 1)
 
     def standard_error(self, survey: Survey) -> Array:
-        """By the delta method, with the variance of validation counts."""
+        """The estimate's standard error, by the delta method, with the variance of validation counts."""
         return np.sqrt(survey.standard_error() ** 2 + self._validation_variance(self.estimate(survey))) / self.youden
 
     def interval(self, survey: Survey, alpha: float, contradicted: tuple[Array, Array] | None = None) -> tuple[Array, Array]:
-        """Two-sided. `contradicted` is from the method of that name; a survey that is only planned contradicts nothing."""
+        """The two-sided interval. `contradicted` is from the method of that name; a planned survey contradicts nothing."""
         no_sensitivity, no_specificity = contradicted or (False, False)
         upper = 1 - self._for_negatives()._guarded_lower(survey.negatives(), alpha / 2, no_specificity)
         if self.perfect:

@@ -6,6 +6,8 @@ than the row before does, which two series that merely drift together cannot.
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from epidsl.common import arrays
@@ -14,6 +16,9 @@ from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.plan import Split
 from epidsl.lowering.rows import RowData
 from epidsl.runtime.jobs import Outcome
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 
 def last_value(data: RowData, split: Split, applied: PanelGrid | None) -> Outcome:
@@ -34,7 +39,7 @@ def last_value(data: RowData, split: Split, applied: PanelGrid | None) -> Outcom
     return Outcome(wanted, wanted[None], fitted=fitted, validated=fitted)
 
 
-def _chance_after(last: Array, previous: Array, training: Array) -> Array:
+def _chance_after(last: Array, previous: Float[Array, "S T K"], training: Float[Array, "S T K"]) -> Array:
     """How often a training row was true after a true one, or after a false one. Half a row of each keeps it off 0 and 1."""
     pairs = np.isfinite(training) & np.isfinite(previous)
     labels, before = training[pairs], previous[pairs]
@@ -42,8 +47,8 @@ def _chance_after(last: Array, previous: Array, training: Array) -> Array:
     return last * after_true + (1 - last) * after_false
 
 
-def _newest(data: RowData, applied: PanelGrid) -> Array:
-    """[new rows, targets]: the newest target of each row's series in the goal's own table; NaN for a new series."""
+def _newest(data: RowData, applied: PanelGrid) -> Float[Array, "N K"]:
+    """The newest target of each row's series in the goal's own table; NaN for a new series."""
     target = data.whole.target
     if data.grid.layout is None:
         newest = data.row_order.newest(data.labelled, 1)

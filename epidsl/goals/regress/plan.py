@@ -11,10 +11,11 @@ from epidsl.goals.modelling.checks import checked_plan
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.goals import Groups, RowGoal
 from epidsl.language.ir.inputs import Season, Trend
-from epidsl.language.ir.kinds import TableNode
-from epidsl.language.ir.models import Lags, Learner, Lstm, Naive
-from epidsl.language.ir.transforms import Ago, Deseason, Diff
-from epidsl.lowering.fits import planned_fits, training_range
+from epidsl.language.ir.kinds import ModelNode, TableNode, Transform
+from epidsl.language.ir.models import Lags, Naive
+from epidsl.language.ir.transforms import Deseason
+from epidsl.lowering import sizing
+from epidsl.lowering.fits import FitLister, training_range
 from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.plan import PlannedFit, Role, Split
 from epidsl.lowering.rows import RowData
@@ -45,30 +46,31 @@ def lower_rows(data: RowData, context: Context) -> Lowered[RowGoal, RowData]:
         columns = listing(f"`{name}`" for name in data.order.columns)
         message = f"the rows have an order in time, by {columns}, so the newest are held out for the test"
         context.record.add(Code.FIT_NOTE, message, goal.place)
-    return Lowered(goal, data, checked_plan(data, _fits(data, tests), data.view(data.final), context))
+    plan = checked_plan(data, _fits(data, tests), data.view(data.final), context)
+    worked_out = {fit.model: {"kind": LAST_VALUE, "settings": {}} for fit in plan.fits if fit.kernel == LAST_VALUE}
+    return Lowered(goal, data, replace(plan, models={**plan.models, **worked_out}))
 
 
 def _fits(data: RowData, tests: Sequence[Split]) -> Iterator[PlannedFit]:
     goal, splits = data.goal, [*tests, data.final]
-    for model in data.entrants:
+    lister, series = FitLister(data.study.trees, data.grid, data.view, goal.seed), len(data.grid.keys)
+    for named in data.entrants:
         for split in splits:
             role: Role = "final" if split is data.final else "test"
-            if isinstance(model.model, Naive):
-                series = len(data.grid.keys)
-                yield PlannedFit(model.name, role, *training_range(split, data.grid), series, 1, LAST_VALUE, series, split)
+            if isinstance(named.model, Naive):
+                yield PlannedFit(named.name, role, *training_range(split, data.grid), series, 1, LAST_VALUE, series, split)
                 continue
-            fit, *inner = planned_fits(model, role, split, data.grid, goal.repeats)
-            yield from (fit, *inner)
+            yield from lister.rows(named.name, role, split, goal.repeats)
             if goal.validate_ is not None and split is splits[0]:
-                yield replace(fit, role="inner", purpose=VALIDATION)
+                yield from lister.rows(named.name, "inner", split, goal.repeats, VALIDATION)
 
 
 def require_transferable(data: RowData, applied: PanelGrid | None, trained: Sequence[str]) -> None:
     new = sorted(set(applied.keys) - set(trained)) if applied else []
-    for model in (model for entrant in data.entrants for model in settled(entrant.model) if isinstance(model, Learner)):
+    for model in (model for named in data.entrants for model in settled(named.model)):
         if (
             len(trained) > 1
-            and not model.pooled(data.goal.task)
+            and model.fitted_by_series(data.goal.task)
             and (new or isinstance(data.goal.test, Groups) or isinstance(data.goal.validate_, Groups))
         ):
             message = "this model is fitted to each series by itself, so it cannot predict a series that it was not trained on"
@@ -79,12 +81,23 @@ def require_transferable(data: RowData, applied: PanelGrid | None, trained: Sequ
 
 def _require_like_time(data: RowData, applied: PanelGrid) -> None:
     ours, theirs, place = data.grid.layout, applied.layout, data.goal.place_of("apply")
-    for part in (part for entrant in data.entrants for part in entrant.model.walk(Node, TableNode)):
+    for part in (part for named in data.entrants for part in named.model.walk(Node, TableNode)):
         dated = isinstance(part, Trend | Season | Deseason)
-        looks_back = isinstance(part, Lstm | Diff | Ago) or (isinstance(part, Lags) and part.steps)
+        looks_back = (
+            (isinstance(part, Transform) and part.needs_order)
+            or (isinstance(part, Lags) and part.steps)
+            or (isinstance(part, ModelNode) and part.traits().window)
+        )
         if not theirs and (dated or (ours and looks_back)):
             message = "a model reads the time or earlier rows, so the rows that it is trained on and predicts must be series"
             raise fault(Code.NOT_A_SERIES, message, place, "add `|> series(time = ..)` to each table")
         if dated and ours and theirs and ours.calendar.length != theirs.calendar.length:
             message = f"`{part.op}` was fitted to a series with another step than the rows to predict"
             raise fault(Code.BAD_TIME, message, place, "give both tables the same step, as with `resample`")
+
+
+def program(lowered: Lowered[RowGoal, RowData], model: str) -> str:
+    data = lowered.data
+    if any(fit.model == model and fit.kernel == LAST_VALUE for fit in lowered.plan.fits):
+        return "The goal works this baseline out with NumPy, from each row's last earlier target."
+    return sizing.program(data.study.trees[model], data.view(data.final))

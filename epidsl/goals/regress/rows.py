@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,22 +18,25 @@ from epidsl.lowering.plan import Split
 from epidsl.lowering.rows import RowData
 from epidsl.runtime.jobs import Outcome
 
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float
+
 Fit = tuple[Array, Split, Mapping[str, Outcome]]
 """A mask of the rows that a split's models predicted, the split, and what each model gave."""
 
 
-def floor_of(target: Array) -> Array:
-    """[targets]: the least value to predict."""
+def floor_of(target: Float[Array, "S T K"]) -> Float[Array, " K"]:
+    """The least value to predict for each target: 0 if it was never negative."""
     return np.where(arrays.is_nonnegative(target, (0, 1))[0, 0], 0.0, -np.inf)
 
 
 @dataclass(frozen=True)
-class RowSheets:
+class RowLayout:
     data: RowData
     failures: Failures
-    saved_floor: Array | None = None
+    saved_floor: Float[Array, " K"] | None = None
 
-    def sheet(self, part: str, grid: PanelGrid, fits: Sequence[Fit]) -> PredictionRows:
+    def rows(self, part: str, grid: PanelGrid, fits: Sequence[Fit]) -> PredictionRows:
         data, width = self.data, len(self.data.study.targets)
         series, step = np.repeat(np.concatenate([np.nonzero(rows) for rows, *_ in fits], axis=1), width, axis=1)
         target, sizes = np.arange(len(step)) % width, [width * int(rows.sum()) for rows, *_ in fits]
@@ -43,20 +47,20 @@ class RowSheets:
         floors = [
             floor_of(data.training_targets(split)) if self.saved_floor is None else self.saved_floor for _, split, _ in fits
         ]
-        answers = {entrant.name: self._answers(entrant, part, fits, floors) for entrant in data.entrants}
+        answers = {named.name: self._answers(named, part, fits, floors) for named in data.entrants}
         fold = np.repeat(np.arange(len(fits)), sizes) if part == "test" and fits[0][1].at_random else None
         return PredictionRows(part, grid, series, step, target, origin, observed, None, answers, fold, data.order)
 
-    def _answers(self, entrant: NamedModel, part: str, fits: Sequence[Fit], floors: Sequence[Array]) -> Answers:
+    def _answers(self, named: NamedModel, part: str, fits: Sequence[Fit], floors: Sequence[Array]) -> Answers:
         data, high = self.data, 1 if self.data.goal.true_or_false else np.inf
         predicted, repeats, fallback = [], [], []
         for (rows, split, outcomes), low in zip(fits, floors, strict=True):
-            outcome = outcomes[entrant.name]
+            outcome = outcomes[named.name]
             own, stand_in = _values(outcome, part, rows), _values(outcomes[data.baselines[0].name], part, rows)
-            if not self.failures.stands_in(entrant, split is data.final):
+            if not self.failures.stands_in(named, split is data.final):
                 stand_in = np.full(own.shape, np.nan)
             # New rows have series of their own, which the positions of the failed ones say nothing about.
-            unfitted = [] if part == "apply" else list(outcome.description.failures)
+            unfitted = [] if part == "apply" else list(outcome.summary.failures)
             failed = np.isin(np.nonzero(rows)[0], unfitted)[:, None]
             fallback.append((failed & np.isfinite(stand_in)).ravel())
             predicted.append(np.clip(np.where(failed, stand_in, own), low, high).ravel())
@@ -67,8 +71,8 @@ class RowSheets:
         return Answers(np.concatenate(predicted), np.concatenate(fallback), repeats=together)
 
 
-def _values(outcome: Outcome, part: str, rows: Array) -> Array:
-    """[rows, targets]."""
+def _values(outcome: Outcome, part: str, rows: Bool[Array, "S T"]) -> Float[Array, "N K"]:
+    """What a model predicts for these rows, with NaN for any value that is not finite."""
     on_own_rows = {"train": outcome.fitted, "validate": outcome.validated}
     values = on_own_rows[part][rows] if part in on_own_rows else outcome.predicted
     return np.where(np.isfinite(values), values, np.nan)

@@ -15,21 +15,20 @@ from epidsl.goals.base import Context, GoalResult, Lowered, Saved
 from epidsl.goals.modelling.checks import require_same_calendar, require_same_inputs
 from epidsl.goals.modelling.failures import Attempt, Failures
 from epidsl.goals.modelling.fitted import Fitted, input_rows
-from epidsl.goals.modelling.jobs import models_to_fit, saved_states
+from epidsl.goals.modelling.jobs import JobModels, models_to_fit, models_to_reuse, saved_states
 from epidsl.goals.modelling.results import goal_result
 from epidsl.goals.regress.last_value import last_value
 from epidsl.goals.regress.plan import LAST_VALUE, VALIDATION, require_transferable
-from epidsl.goals.regress.rows import RowSheets, floor_of
+from epidsl.goals.regress.rows import RowLayout, floor_of
 from epidsl.language.ir.goals import RowGoal
-from epidsl.language.ir.kinds import ModelNode, TableNode
+from epidsl.language.ir.kinds import TableNode
 from epidsl.language.ir.models import Naive
 from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.plan import Split
 from epidsl.lowering.rows import RowData
 from epidsl.lowering.study import expressions
-from epidsl.models.base import Seeds
 from epidsl.models.support import Support
-from epidsl.runtime.jobs import Job, Outcome
+from epidsl.runtime.jobs import Outcome, RowJob
 
 
 def run(lowered: Lowered[RowGoal, RowData], context: Context) -> GoalResult:
@@ -42,33 +41,33 @@ def run_rows(lowered: Lowered[RowGoal, RowData], context: Context) -> tuple[Goal
     final = fits[-1][1]
     failures = Failures(data, context.record)
     for split, outcomes in fits:
-        due = (data.labelled if split is data.final else data.tested(split)).any(axis=1)
-        for entrant in data.entrants:
-            reasons = {series: why for series, why in outcomes[entrant.name].description.failures.items() if due[series]}
+        due = np.asarray((data.labelled if split is data.final else data.tested(split)).any(axis=1))
+        for named in data.entrants:
+            reasons = {series: why for series, why in outcomes[named.name].summary.failures.items() if due[series]}
             when = "" if split is data.final else " for the test"
-            failures.add(entrant, Attempt(split is data.final, when, int(due.sum()), reasons))
+            failures.add(named, Attempt(split is data.final, when, int(due.sum()), reasons))
     lost = failures.report()
-    view, layout = data.view(data.final), RowSheets(data, failures)
-    sheets = [layout.sheet("test", data.grid, [(data.tested(fit[0]), *fit) for fit in fits[:-1]])] if tests else []
-    if view.validation is not None:
-        sheets.append(layout.sheet("validate", data.grid, [(data.view(fits[0][0]).validation, *fits[0])]))
-    sheets.append(layout.sheet("train", data.grid, [(data.labelled[:, : view.steps], data.final, final)]))
+    view, layout = data.view(data.final), RowLayout(data, failures)
+    parts = [layout.rows("test", data.grid, [(data.tested(fit[0]), *fit) for fit in fits[:-1]])] if tests else []
+    if view.validation is not None and (held := data.view(fits[0][0]).validation) is not None:
+        parts.append(layout.rows("validate", data.grid, [(held, *fits[0])]))
+    parts.append(layout.rows("train", data.grid, [(data.labelled[:, : view.steps], data.final, final)]))
     fitted = {
-        e.name: Fitted(e.model, final[e.name].state, view, floor_of(view.target))
-        for e in data.entrants
-        if not isinstance(e.model, Naive)
+        named.name: Fitted(named.model, final[named.name].state, view, floor_of(view.target))
+        for named in data.entrants
+        if not isinstance(named.model, Naive)
     }
     if applied:
-        sheets.append(layout.sheet("apply", applied, [(applied.rows >= 0, data.final, final)]))
-        _mark_outside(data, sheets[-1], {name: fit.support for name, fit in fitted.items()}, context)
-    _note_unpredicted(data, sheets, context)
+        parts.append(layout.rows("apply", applied, [(applied.rows >= 0, data.final, final)]))
+        _mark_outside(data, parts[-1], {name: fit.support for name, fit in fitted.items()}, context)
+    _note_unpredicted(data, parts, context)
     described = [
-        Described(_origin_label(data, split), {name: o.description for name, o in outcomes.items()}) for split, outcomes in fits
+        Described(_origin_label(data, split), {name: o.summary for name, o in outcomes.items()}) for split, outcomes in fits
     ]
-    result = goal_result(data, sheets, described, None, context)
+    result = goal_result(data, parts, described, None, context)
     result.findings += lost
     result.fitted = fitted
-    return result, sheets
+    return result, parts
 
 
 def reuse(goal: RowGoal, context: Context, saved: Saved) -> GoalResult:
@@ -78,7 +77,7 @@ def reuse(goal: RowGoal, context: Context, saved: Saved) -> GoalResult:
 def reapply(goal: RowGoal, context: Context, saved: Saved) -> tuple[GoalResult, list[PredictionRows]]:
     """Predicts the goal's own table if it has new data, else the one that it is applied to."""
     data = RowData(goal.replaced(validate_=None), context.tables, targets_needed=False)
-    data.entrants = [entrant for entrant in data.entrants if entrant.name in saved]
+    data.entrants = [named for named in data.entrants if named.name in saved]
     require_same_inputs(data, saved)
     renewed = any(table.source.name in context.renewed for table in goal.table.walk(TableNode))
     grid = data.grid if renewed else data.applied() or data.grid
@@ -88,14 +87,14 @@ def reapply(goal: RowGoal, context: Context, saved: Saved) -> tuple[GoalResult, 
         )
     require_transferable(data, grid, next(iter(saved.values()))["keys"])
     require_same_calendar(grid, data, saved)
-    models = {e.name: (e.model, Seeds(goal.seed, goal.repeats)) for e in data.entrants if not isinstance(e.model, Naive)}
+    models = models_to_reuse(saved, data.study)
     (outcomes,) = context.runner.run([partial(_job, data, data.final, grid, models, False, saved)], len(saved))
-    layout = RowSheets(data, Failures(data, context.record), next(iter(saved.values()))["floor"])
-    sheets = [layout.sheet("apply", grid, [(grid.rows >= 0, data.final, outcomes)])]
+    layout = RowLayout(data, Failures(data, context.record), next(iter(saved.values()))["floor"])
+    parts = [layout.rows("apply", grid, [(grid.rows >= 0, data.final, outcomes)])]
     supports = {name: Support.from_state(entry["support"]) for name, entry in saved.items() if entry.get("support")}
-    _mark_outside(data, sheets[0], supports, context)
-    _note_unpredicted(data, sheets, context)
-    return goal_result(data, sheets, [], None, context), sheets
+    _mark_outside(data, parts[0], supports, context)
+    _note_unpredicted(data, parts, context)
+    return goal_result(data, parts, [], None, context), parts
 
 
 def _fitted(
@@ -107,8 +106,7 @@ def _fitted(
     rows = {split: plan.fits_on(split, role) for role in ("final", "test") for split in plan.splits(role)}
     validated = {fit.split for fit in plan.fits if fit.purpose == VALIDATION}
     trained = {
-        split: models_to_fit([fit for fit in fits if fit.kernel != LAST_VALUE], data.entrants, data.goal.seed)
-        for split, fits in rows.items()
+        split: models_to_fit([fit for fit in fits if fit.kernel != LAST_VALUE], data.study) for split, fits in rows.items()
     }
     jobs = [partial(_job, data, split, applied, models, split in validated) for split, models in trained.items()]
     outcomes = dict(zip(rows, context.runner.run(jobs, sum(map(len, trained.values()))), strict=True))
@@ -121,10 +119,10 @@ def _job(
     data: RowData,
     split: Split,
     applied: PanelGrid | None,
-    models: dict[str, tuple[ModelNode, Seeds]],
+    models: JobModels,
     validates: bool,
     saved: Saved | None = None,
-) -> Job:
+) -> RowJob:
     view, final = data.view(split), split is data.final
     if final:
         unseen = applied and (data.view_of(applied), applied.rows >= 0)
@@ -132,29 +130,34 @@ def _job(
         until = split.steps + split.horizon if split.horizon else None
         unseen = data.view_of(data.grid, until), data.tested(split)[:, :until]
     blind = (unseen[0].blind().but(others=view.others), unseen[1]) if unseen else None
-    return Job(models, view, "final" if final else "test", unseen=blind, states=saved_states(saved), validates=validates)
+    return RowJob(
+        models=models, view=view, role="final" if final else "test", unseen=blind, states=saved_states(saved), validates=validates
+    )
 
 
 def _origin_label(data: RowData, split: Split) -> int | str | None:
     return split.label or (split.steps - 1 if data.grid.layout else None)
 
 
-def _mark_outside(data: RowData, sheet: PredictionRows, supports: Mapping[str, Support], context: Context) -> None:
-    view = data.view_of(sheet.grid)
-    for entrant in (entrant for entrant in data.entrants if entrant.name in supports):
-        outside = supports[entrant.name].outside(input_rows(view, expressions([entrant.model]), sheet.series, sheet.step))
-        sheet.answers[entrant.name] = replace(sheet.answers[entrant.name], outside=outside)
-        if count := int(outside[sheet.target == 0].sum()):
-            message = f"`{entrant.name}` predicts {counted(count, 'row')} unlike any that it was trained on"
-            context.record.add(Code.FIT_WARNING, message, entrant.place, "they are marked in the column `outside`")
+def _mark_outside(data: RowData, predictions: PredictionRows, supports: Mapping[str, Support], context: Context) -> None:
+    view = data.view_of(predictions.grid)
+    for named in (named for named in data.entrants if named.name in supports):
+        outside = supports[named.name].outside(input_rows(view, expressions([named.model]), predictions.series, predictions.step))
+        predictions.answers[named.name] = replace(predictions.answers[named.name], outside=outside)
+        if count := int(outside[predictions.target == 0].sum()):
+            message = f"`{named.name}` predicts {counted(count, 'row')} unlike any that it was trained on"
+            context.record.add(Code.FIT_WARNING, message, named.place, "they are marked in the column `outside`")
 
 
-def _note_unpredicted(data: RowData, sheets: Sequence[PredictionRows], context: Context) -> None:
-    for entrant in data.entrants:
-        missing = {sheet.part: np.isnan(sheet.answers[entrant.name].predicted[sheet.target == 0]) for sheet in sheets}
+def _note_unpredicted(data: RowData, parts: Sequence[PredictionRows], context: Context) -> None:
+    for named in data.entrants:
+        missing = {
+            predictions.part: np.isnan(predictions.answers[named.name].predicted[predictions.target == 0])
+            for predictions in parts
+        }
         # A model with no fit at all has been reported as such.
-        if all(rows.all() for rows in missing.values()) and len(sheets) > 1:
+        if all(rows.all() for rows in missing.values()) and len(parts) > 1:
             continue
-        if parts := [f"{rows.sum():,} {part}" for part, rows in missing.items() if rows.any()]:
-            message = f"`{entrant.name}` leaves out rows that lack an input ({listing(parts)}), and no model is scored on those"
-            context.record.add(Code.FIT_WARNING, message, entrant.place, "`inputs = [..] |> impute()` fills missing inputs")
+        if counts := [f"{rows.sum():,} {part}" for part, rows in missing.items() if rows.any()]:
+            message = f"`{named.name}` leaves out rows that lack an input ({listing(counts)}), and no model is scored on those"
+            context.record.add(Code.FIT_WARNING, message, named.place, "`inputs = [..] |> impute()` fills missing inputs")

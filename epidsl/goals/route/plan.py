@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -18,12 +19,15 @@ from epidsl.language.ir.route import Route
 from epidsl.lowering.plan import Plan
 from epidsl.lowering.route_cost import route_cost
 
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
 
 @dataclass(frozen=True)
 class Sites:
     names: pd.Series
-    x: Array
-    y: Array
+    x: Float[Array, " N"]
+    y: Float[Array, " N"]
     depot: int | None
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
@@ -13,6 +15,9 @@ from epidsl.goals.route.plan import Sites
 from epidsl.goals.route.problem import Problem, Tours
 from epidsl.goals.route.search import auto_iterations, solve
 from epidsl.language.ir.route import LatLon, Route, Vrp
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 EARTH_RADIUS = 6371.0088
 """The mean radius, in kilometres."""
@@ -30,7 +35,8 @@ def run(lowered: Lowered[Route, Sites], context: Context) -> GoalResult:
     return _result(goal, sites, distances, depot, sorted(tours, key=lambda tour: (-problem.length(depot, tour), tour)))
 
 
-def _distances(sites: Sites, on_globe: bool) -> Array:
+def _distances(sites: Sites, on_globe: bool) -> Float[Array, "N N"]:
+    """Straight lines, or on the globe great circles: 2 R asin(c / 2), for the chord c between points of the unit sphere."""
     from scipy.spatial.distance import cdist
 
     if not on_globe:
@@ -43,16 +49,16 @@ def _distances(sites: Sites, on_globe: bool) -> Array:
     return np.multiply(half_chords, 2 * EARTH_RADIUS, out=half_chords)
 
 
-def _result(goal: Route, sites: Sites, distances: Array, depot: int, tours: Tours) -> GoalResult:
+def _result(goal: Route, sites: Sites, distances: Float[Array, "N N"], depot: int, tours: Tours) -> GoalResult:
     visits = [(team, order, site) for team, tour in enumerate(tours, 1) for order, site in enumerate([depot, *tour])]
     team, order, site = np.array(visits, int).reshape(-1, 3).T
     previous = np.where(order == 0, site, np.roll(site, 1))
     stops = pd.DataFrame({"team": team, "order": order, "site": sites.names.array[site], "distance": distances[previous, site]})
     numbers, lasts = np.arange(1, len(tours) + 1), np.array([tour[-1] for tour in tours], int)
-    back = distances[lasts, np.full_like(lasts, depot)] * goal.round_trip
+    back = distances[lasts, np.full_like(lasts, depot)] if goal.round_trip else np.zeros(len(lasts))
     lengths = np.bincount(team - 1, stops.distance) + back
     teams = pd.DataFrame({"team": numbers, "stops": np.bincount(team - 1) - 1, "length": lengths, "back": back})
-    paths = [[depot, *tour, *[depot] * goal.round_trip] for tour in tours]
+    paths = [[depot, *tour, depot] if goal.round_trip else [depot, *tour] for tour in tours]
     legs = [(number, path[leg], path[leg + 1]) for number, path in enumerate(paths, 1) for leg in range(len(path) - 1)]
     driver, start, end = np.array(legs, int).reshape(-1, 3).T
     details = {
@@ -69,7 +75,7 @@ def _findings(goal: Route, depot: str, teams: pd.DataFrame) -> list[str]:
     def shown(length: float) -> str:
         return f"{length:,.1f} km" if isinstance(goal.position, LatLon) else f"{length:,.6g}"
 
-    base = f"{depot}{', the best base found' * (goal.depot == 'best')}"
+    base = f"{depot}, the best base found" if goal.depot == "best" else depot
     trips = "and back" if goal.round_trip else "without returning"
     lengths = f"the longest route is {shown(teams.length.max())}, and the total {shown(teams.length.sum())}"
     findings = [

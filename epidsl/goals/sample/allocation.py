@@ -16,7 +16,7 @@ LEAST = 2
 
 @dataclass(frozen=True)
 class Strata:
-    """Those of one area."""
+    """The strata of one area."""
 
     population: Array
     weights: Array
@@ -32,7 +32,7 @@ class Strata:
         return np.minimum(self.most, LEAST)
 
     def allocate(self, total: int) -> Array:
-        """In proportion to the weights as far as the bounds allow, rounded by largest remainder."""
+        """Each stratum's size, in proportion to the weights as far as the bounds allow, rounded by largest remainder."""
         least, most, weights = self.least, self.most, self.weights
         if self.floor:
             proportional = Strata(self.population, self.population).allocate(total)

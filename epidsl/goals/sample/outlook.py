@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -10,6 +11,9 @@ from scipy import special
 from epidsl.common.arrays import Array
 from epidsl.goals.prevalence.assay import Assay
 from epidsl.goals.prevalence.statistics import Survey, crossing
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float
 
 _ANY_PREVALENCE = np.sin(np.linspace(0, np.pi / 2, 33)) ** 2
 """An interval is widest near 50%, but doubt about the test or a small population can move that point to either end."""
@@ -27,7 +31,7 @@ class Outlook:
     """The plan, with no outcome yet."""
     assay: Assay
 
-    def margin(self, expected: Array | None, alpha: float, assurance: float) -> Array:
+    def margin(self, expected: Float[Array, " strata"] | None, alpha: float, assurance: float) -> Float[Array, " areas"]:
         """The longer side of the interval, which a share `assurance` of surveys stay within. Or its worst case."""
         if expected is None:
             outcomes = [self.survey.tested * self._positive_share(prevalence) for prevalence in _ANY_PREVALENCE]
@@ -45,13 +49,15 @@ class Outlook:
             sides += [estimate - lower, upper - estimate]
         return np.max(sides, axis=0)
 
-    def cochran_margin(self, expected: Array | None, alpha: float) -> Array:
+    def cochran_margin(self, expected: Float[Array, " strata"] | None, alpha: float) -> Float[Array, " areas"]:
         """z √V, for a normal interval with the finite population correction (Cochran 1977, chapter 5)."""
         p, n, people = 0.5 if expected is None else expected, self.survey.tested, np.floor(self.survey.population)
         variances = p * (1 - p) / n * (people - n) / np.maximum(people - 1, 1)
         return special.ndtri(1 - alpha / 2) * np.sqrt(self.survey.total((self.survey.weights * n) ** 2 * variances))
 
-    def detects(self, prevalence: Array, threshold: Array, level: float, power: Array | float) -> Array:
+    def detects(
+        self, prevalence: Array, threshold: Float[Array, " areas"], level: float, power: Array | float
+    ) -> Bool[Array, " areas"]:
         """Whether all but the unluckiest 1 - `power` of surveys raise an alarm, at the end of a range that finds fewest."""
         survey, specificity = self.survey, self.assay.specificity.as_stated()
         share = prevalence * self.assay.sensitivity.low + (1 - prevalence) * (1 - specificity.high)
@@ -63,11 +69,12 @@ class Outlook:
         certain = self.assay.perfect & (survey.total(np.floor(survey.population) - survey.tested) == 0)
         return certain | np.where(any_will_do, count > 0, self.assay.lower(unlucky, level) > threshold)
 
-    def power(self, prevalence: Array, threshold: Array, level: float) -> Array:
+    def power(self, prevalence: Array, threshold: Float[Array, " areas"], level: float) -> Float[Array, " areas"]:
         none = np.zeros(len(threshold))
         return 1 - crossing(lambda missed: self.detects(prevalence, threshold, level, 1 - missed), none, none + 1, 12)
 
-    def _positive_share(self, prevalence: Array | float) -> Array | float:
+    def _positive_share(self, prevalence: Array | float) -> Array:
+        """p Se + (1 - p)(1 - Sp): the share of tests that are positive at a prevalence of p."""
         return np.clip(1 - self.assay.specificity.value + self.assay.youden * prevalence, 0, 1)
 
     def _moments(self, share: Array) -> tuple[Array, Array, Array]:

@@ -27,7 +27,7 @@ class SizedSample:
     sizes: Array
     """How many to test in each stratum of the design, which leaves out the empty ones."""
     costs: Array | None
-    """Of a test in each of those strata."""
+    """The cost of a test in each of those strata."""
     area_keys: tuple[str, ...]
     frame: Table
     """The strata, with their sizes in the column `n`."""
@@ -60,7 +60,7 @@ def lower(goal: Sample, context: Context) -> Lowered[Sample, SizedSample]:
 
 
 def _design(goal: Sample, table: Table, groups: Array, areas: pd.DataFrame, population: Array) -> tuple[Design, Array | None]:
-    """With the cost of a test in each stratum, if it is given."""
+    """The design, and the cost of a test in each stratum, if it is given."""
     weights, floor, expected, costs, detect, threshold = population, 0.0, None, None, None, None
     if isinstance(neyman := goal.allocation, Neyman):
         expected, floor = columns.numbers(table, neyman.expected, 0, 1), neyman.floor

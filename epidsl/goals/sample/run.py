@@ -67,6 +67,7 @@ def _power_finding(design: Design, sizes: Array) -> str:
     def shown(shares: Array) -> str:
         return percent(shares[0], 6) if np.ptp(shares) == 0 else f"{percent(shares.min())} to {percent(shares.max())}"
 
+    assert design.detect is not None and design.threshold is not None
     # Rounded down, but not below a power that the search has already found to hold.
     powers = np.maximum(design.powers(sizes), np.where(design.has_power(sizes), design.goal.power, 0))
     chance = percent(math.floor(100 * powers.min() + 1e-9) / 100)

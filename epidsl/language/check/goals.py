@@ -11,12 +11,10 @@ from epidsl.language.check.tuning import variants
 from epidsl.language.ir.base import Node, options
 from epidsl.language.ir.expressions import Binary, Column, ColumnRange, Unary
 from epidsl.language.ir.goals import ForecastGoal, ModelGoal, Score
-from epidsl.language.ir.inputs import PanelMean
 from epidsl.language.ir.kinds import Goal, ModelNode, TableNode, Transform
-from epidsl.language.ir.models import Lags, Learner, Lstm, Naive, Network, Piped, WithInputs
+from epidsl.language.ir.models import Naive, Piped, WithInputs
 from epidsl.language.ir.spec import Spec
 from epidsl.language.ir.transforms import Select
-from epidsl.language.ir.warp import Warp
 
 _CONDITIONS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 
@@ -28,7 +26,7 @@ def goal_errors(goal: Goal, spec: Spec) -> Iterator[Diagnostic]:
     yield from _names(goal)
     yield from _claims(goal)
     # By itself, `naive` is a baseline of every goal.
-    fitted = [entrant.model for entrant in goal.entrants() if not isinstance(entrant.model, Naive)]
+    fitted = [named.model for named in goal.entrants() if not isinstance(named.model, Naive)]
     for model in {id(model): model for whole in fitted for model in whole.family()}.values():
         for variant in variants(model):
             yield from _suits_goal(variant, goal)
@@ -54,7 +52,7 @@ def _targets(goal: ModelGoal) -> Iterator[Diagnostic]:
 
 def _names(goal: ModelGoal) -> Iterator[Diagnostic]:
     for setting, entrants in (("models", goal.models), ("baselines", () if goal.baselines == "auto" else goal.baselines)):
-        for name, count in Counter(entrant.name for entrant in entrants).items():
+        for name, count in Counter(named.name for named in entrants).items():
             if count > 1:
                 hint = "declare each with a name of its own"
                 yield Diagnostic(Code.REPEATED_NAME, f"two models are called `{name}`", goal.place_of(setting), hint)
@@ -64,7 +62,7 @@ def _names(goal: ModelGoal) -> Iterator[Diagnostic]:
 
 
 def _claims(goal: ModelGoal) -> Iterator[Diagnostic]:
-    models, targets = [entrant.name for entrant in goal.entrants()], [target.column.name for target in goal.target]
+    models, targets = [named.name for named in goal.entrants()], [target.column.name for target in goal.target]
     for claim in goal.expect:
         if not goal.tested:
             yield Diagnostic(
@@ -87,37 +85,19 @@ def _claims(goal: ModelGoal) -> Iterator[Diagnostic]:
 
 
 def _suits_goal(model: ModelNode, goal: ModelGoal) -> Iterator[Diagnostic]:
-    def wrong(message: str, hint: str, node: Node = model, setting: str = "", code: Code = Code.WRONG_GOAL) -> Diagnostic:
+    def wrong(message: str, hint: str | None, node: Node = model, setting: str = "", code: Code = Code.WRONG_GOAL) -> Diagnostic:
         return Diagnostic(code, message, node.place_of(setting) or goal.place, hint)
 
     if goal.task not in model.tasks:
         yield wrong(f"`{model.op}` cannot be used in `{goal.op}`", f"it works in {' and '.join(model.tasks)}")
-    elif isinstance(model, Warp) and bool(model.over) == goal.forecasts:
-        yield wrong("a warp takes `over` in `regress`, and only there", "write `over = [x, y]` for a surface", setting="over")
-    elif goal.forecasts:
-        if isinstance(model, Learner) and model.lags in (None, Lags(steps=())) and (isinstance(model, Lstm) or not model.inputs):
-            yield wrong(f"`{model.op}` has nothing to learn from", "give it `lags`", setting="lags", code=Code.MISSING_SETTING)
-    elif isinstance(model, Piped):
-        for transform in model.transform.chain():
-            if goal.true_or_false:
-                yield wrong("a true/false target cannot be transformed", f"write `inputs = [x] |> {transform.op}()`", transform)
-            elif not transform.pointwise:
-                yield wrong(f"inverting `{transform.op}` needs the targets of held-out rows", "use it in `forecast`", transform)
-    elif isinstance(model, Learner):
-        if not model.inputs:
-            yield wrong(f"`{model.op}` needs `inputs` in `{goal.op}`", "add `inputs = [a, b]`", code=Code.MISSING_SETTING)
-        if model.given("strategy"):
-            yield wrong(f"`strategy` has no effect in `{goal.op}`", "remove it", setting="strategy", code=Code.NO_EFFECT)
-        for mean in model.walk(PanelMean):
-            yield wrong("`panel_mean()` is computed from the target", "use it in `forecast`", mean, code=Code.TARGET_LEAK)
-        for setting in ("loss", "output") if goal.true_or_false and isinstance(model, Network) else ():
-            if model.given(setting) and getattr(model, setting) != "logsig":
-                yield wrong(
-                    f"`{setting}` has no effect in `{goal.op}`, which learns a probability",
-                    "remove it",
-                    setting=setting,
-                    code=Code.NO_EFFECT,
-                )
+        return
+    for problem in model.problems_in(goal.task):
+        yield wrong(problem.message, problem.hint, model, problem.setting, problem.code)
+    for transform in model.transform.chain() if isinstance(model, Piped) and not goal.forecasts else ():
+        if goal.true_or_false:
+            yield wrong("a true/false target cannot be transformed", f"write `inputs = [x] |> {transform.op}()`", transform)
+        elif not transform.pointwise:
+            yield wrong(f"inverting `{transform.op}` needs the targets of held-out rows", "use it in `forecast`", transform)
 
 
 def _known(goal: ForecastGoal) -> Iterator[Diagnostic]:
@@ -125,7 +105,7 @@ def _known(goal: ForecastGoal) -> Iterator[Diagnostic]:
         if column == goal.target[0].column:
             yield Diagnostic(Code.TARGET_LEAK, "the target itself cannot be `known`", column.place, "remove it from `known`")
     users: list[Node] = [
-        node for entrant in goal.entrants() for node in entrant.walk(Node, TableNode) if isinstance(node, WithInputs | Transform)
+        node for named in goal.entrants() for node in named.walk(Node, TableNode) if isinstance(node, WithInputs | Transform)
     ]
     used = {part for user in users for part in user.walk(Node, TableNode) if isinstance(part, Column | ColumnRange)}
     if not any(isinstance(part, ColumnRange) for part in used):

@@ -177,11 +177,11 @@ class ModelGoal(Goal):
         """A listed model of the same name replaces one. The data decide whether `both` automatic baselines apply."""
         automatic = [kind() for kind in self.automatic_baselines[: 2 if both else 1]]
         chosen = [NamedModel(name=model.op, model=model) for model in automatic] if self.baselines == "auto" else self.baselines
-        listed = {entrant.name: entrant for entrant in self.models}
-        return [listed.get(entrant.name, entrant) for entrant in chosen]
+        listed = {named.name: named for named in self.models}
+        return [listed.get(named.name, named) for named in chosen]
 
     def entrants(self, both: bool = True) -> list[NamedModel]:
-        return list({entrant.name: entrant for entrant in (*self.models, *self.baseline_entrants(both))}.values())
+        return list({named.name: named for named in (*self.models, *self.baseline_entrants(both))}.values())
 
 
 class ForecastGoal(ModelGoal):

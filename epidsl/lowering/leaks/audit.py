@@ -38,29 +38,29 @@ class Leak:
     hint: str
 
 
-def require_unmoved(usage: Usage, fits: Sequence[Split]) -> None:
+def require_unmoved(usage: Usage, splits: Sequence[Split]) -> None:
     sources = Sources(usage)
     if moves_no_value(usage, sources):
         return
     audit = _Audit(usage, sources.all)
     rows = max(len(usage.grid.table), sum(len(source.table) for source in sources.all))
     ways = [Way.RAISED, Way.LOWERED]
-    trials = [(fit, way) for fit in _spread_out(fits) for way in ways]
+    trials = [(split, way) for split in _spread_out(splits) for way in ways]
     trials = trials[: np.clip(_ROWS_IN_ALL_TRIALS // rows, _FEWEST_TRIALS, _MOST_TRIALS)]
-    if fits[0].hidden is None and audit.feels_rows:
-        trials += [(fit, Way.REMOVED) for fit, way in trials if way is Way.RAISED]
-    for fit, way in trials:
-        if leak := next(audit.leaks(fit, way), None):
+    if splits[0].hidden is None and audit.feels_rows:
+        trials += [(split, Way.REMOVED) for split, way in trials if way is Way.RAISED]
+    for split, way in trials:
+        if leak := next(audit.leaks(split, way), None):
             raise _error(usage, leak)
     if audit.failure and not audit.rebuilds:
         message = f"the tables could not be rebuilt from disturbed data, so only their lineage was checked: {audit.failure}"
         usage.grid.table.warn(message, usage.goal.place_of("target"))
 
 
-def _spread_out(fits: Sequence[Split]) -> list[Split]:
+def _spread_out(splits: Sequence[Split]) -> list[Split]:
     """The first, the last, and some between them."""
     shares = (0, 1, 1 / 2, 1 / 4, 3 / 4, 1 / 8, 7 / 8, 3 / 8, 5 / 8)
-    return [fits[number] for number in dict.fromkeys(round(share * (len(fits) - 1)) for share in shares)]
+    return [splits[number] for number in dict.fromkeys(round(share * (len(splits) - 1)) for share in shares)]
 
 
 class _Audit:
@@ -84,19 +84,19 @@ class _Audit:
         inputs = [usage.frame.value(entry) for entry in usage.inputs.values()]
         return usage.counts_rows or bool(_touched(usage, inputs, self._outcomes(np.isfinite)))
 
-    def leaks(self, fit: Split, way: Way) -> Iterator[Leak]:
-        if fit.hidden is not None or self.grid.layout is None:
-            yield from self._held_out(fit, way)
+    def leaks(self, split: Split, way: Way) -> Iterator[Leak]:
+        if split.hidden is not None or self.grid.layout is None:
+            yield from self._held_out(split, way)
         else:
-            yield from self._future(fit, way)
-        if fit.tested is not None and len(fit.tested) and way is not Way.REMOVED and self._inputs_reach_answers:
-            yield from self._own_answer(fit, way)
+            yield from self._future(split, way)
+        if split.tested is not None and len(split.tested) and way is not Way.REMOVED and self._inputs_reach_answers:
+            yield from self._own_answer(split, way)
 
-    def _future(self, fit: Split, way: Way) -> Iterator[Leak]:
+    def _future(self, split: Split, way: Way) -> Iterator[Leak]:
         usage, forecast = self.usage, self.usage.goal.forecasts
-        cause, hint = f"after the origin {self.grid.time(fit.steps - 1)}", "bring in only rows that are dated no later"
-        later = {source.node: self._later(source, fit, way) for source in self.sources}
-        found = self._changes(fit, later, way)
+        cause, hint = f"after the origin {self.grid.time(split.steps - 1)}", "bring in only rows that are dated no later"
+        later = {source.node: self._later(source, split, way) for source in self.sources}
+        found = self._changes(split, later, way)
         if way is Way.REMOVED:
             found = [change for change in found if any(map(usage.feels_rows, change.values))]
         # Two things may look ahead: a `known` input, and the label of a row, as in "will cases rise?"
@@ -107,33 +107,34 @@ class _Audit:
             yield Leak(change, later, cause, hint + ("; if it is truly known ahead, list it in `known`" if declarable else ""))
         if way is Way.REMOVED:
             return
-        tested = self._outcomes(lambda places: places // len(self.grid.keys) >= fit.steps, answers_only=forecast)
+        tested = self._outcomes(lambda places: places // len(self.grid.keys) >= split.steps, answers_only=forecast)
         if labels:
             # A cell then counts with the earliest label that it is part of.
-            yield from (Leak(c, tested, cause, hint) for c in self._answer_changes(fit, tested, way) if not c.input)
+            yield from (Leak(c, tested, cause, hint) for c in self._answer_changes(split, tested, way) if not c.input)
         if known or (forecast and usage.known and usage.counts_rows):
-            hint = f"remove it from `known`, or take the target from at least {fit.horizon} steps back"
-            yield from (Leak(c, tested, cause, hint) for c in self._answer_changes(fit, tested, way) if c.input in usage.known)
+            hint = f"remove it from `known`, or take the target from at least {split.horizon} steps back"
+            yield from (Leak(c, tested, cause, hint) for c in self._answer_changes(split, tested, way) if c.input in usage.known)
 
-    def _held_out(self, fit: Split, way: Way) -> Iterator[Leak]:
+    def _held_out(self, split: Split, way: Way) -> Iterator[Leak]:
         held = np.ones((len(self.grid.keys), self.grid.steps), bool)
-        held[:, : fit.steps] = False if fit.hidden is None else fit.hidden
+        held[:, : split.steps] = False if split.hidden is None else split.hidden
         places = np.append(held.T.ravel(), False)
         answers = self._outcomes(lambda landed: places[np.nan_to_num(landed, nan=-1).astype(int)])
         hint = "no training row may hold a held-out answer; to use earlier values of the target, test a `series` in order of time"
-        for change in self._answer_changes(fit, answers, way):
+        for change in self._answer_changes(split, answers, way):
             yield Leak(change, answers, "in the held-out rows", hint)
 
-    def _own_answer(self, fit: Split, way: Way) -> Iterator[Leak]:
+    def _own_answer(self, split: Split, way: Way) -> Iterator[Leak]:
         """One row at a time, since a predicted row may use the answers of those before it."""
-        before = Sight.of(self.usage, self._undisturbed, fit, whole=True)
-        tested = np.unravel_index(fit.tested, (len(self.grid.keys), self.grid.steps))
+        before = Sight.of(self.usage, self._undisturbed, split, whole=True)
+        assert split.tested is not None
+        tested = np.unravel_index(split.tested, (len(self.grid.keys), self.grid.steps))
         # The lowest answer has the furthest to rise.
         answer = before.view.target[..., 0][tested]
         row = np.nan_to_num(answer if way is Way.RAISED else -answer, nan=np.inf).argmin()
         series, step = int(tested[0][row]), int(tested[1][row])
         answers = self._outcomes(lambda places: places == step * len(self.grid.keys) + series)
-        if after := self._sight(fit, answers, way, whole=True):
+        if after := self._sight(split, answers, way, whole=True):
             for change in filter(self._shows_answer, own_row_changes(self.usage, (series, step), before, after)):
                 yield Leak(change, answers, "for that very row", "the model is handed its answer: remove it from the inputs")
 
@@ -144,8 +145,8 @@ class _Audit:
             for source in self.sources
         }
 
-    def _answer_changes(self, fit: Split, answers: Mapping[TableNode, Chosen], way: Way) -> Iterator[Change]:
-        return filter(self._shows_answer, self._changes(fit, answers, way))
+    def _answer_changes(self, split: Split, answers: Mapping[TableNode, Chosen], way: Way) -> Iterator[Change]:
+        return filter(self._shows_answer, self._changes(split, answers, way))
 
     def _shows_answer(self, change: Change) -> bool:
         """A count is disturbed by dropping rows, which rightly also changes their mean age, or the number tested."""
@@ -155,32 +156,32 @@ class _Audit:
         is_denominator = (excess > 0).any() and not (excess < 0).any()
         return not is_denominator and any(value.label == "count" for value in behind(change.values))
 
-    def _later(self, source: Source, fit: Split, way: Way) -> Chosen:
-        unpublished = False if source.versions is None else source.versions > self._last_version(fit)
-        if not source.outcomes and not (source.steps.rows < fit.steps).any() and not source.steps.columns:
+    def _later(self, source: Source, split: Split, way: Way) -> Chosen:
+        unpublished = False if source.versions is None else source.versions > self._last_version(split)
+        if not source.outcomes and not (source.steps.rows < split.steps).any() and not source.steps.columns:
             # A file that lies wholly after the origin counts its time in some other way.
             return {}
         if way is Way.REMOVED:
-            return {ROW: (source.steps.rows >= fit.steps) | unpublished}
-        return {name: (source.steps.of(name) >= fit.steps) | unpublished for name in source.measured}
+            return {ROW: (source.steps.rows >= split.steps) | unpublished}
+        return {name: (source.steps.of(name) >= split.steps) | unpublished for name in source.measured}
 
-    def _last_version(self, fit: Split) -> float:
+    def _last_version(self, split: Split) -> float:
         assert self.grid.layout
-        origin, calendar = self.grid.start + fit.steps - 1, self.grid.layout.calendar
+        origin, calendar = self.grid.start + split.steps - 1, self.grid.layout.calendar
         delays = [step.delay for node in self.usage.nodes for step in node.walk(ir.Series, ir.InlineTable)]
         waits = [(0, delay.seconds) if isinstance(delay, Duration) else (delay, 0) for delay in delays]
-        return max(float(calendar.positions(np.int64(origin + steps))) + wait for steps, wait in waits)
+        return max(float(calendar.positions(np.array([origin + steps]))[0]) + wait for steps, wait in waits)
 
-    def _changes(self, fit: Split, chosen: Mapping[TableNode, Chosen], way: Way) -> list[Change]:
-        after = self._sight(fit, chosen, way)
-        return list(changes(self.usage, fit, Sight.of(self.usage, self._undisturbed, fit), after)) if after else []
+    def _changes(self, split: Split, chosen: Mapping[TableNode, Chosen], way: Way) -> list[Change]:
+        after = self._sight(split, chosen, way)
+        return list(changes(self.usage, split, Sight.of(self.usage, self._undisturbed, split), after)) if after else []
 
-    def _sight(self, fit: Split, chosen: Mapping[TableNode, Chosen], way: Way, whole: bool = False) -> Sight | None:
+    def _sight(self, split: Split, chosen: Mapping[TableNode, Chosen], way: Way, whole: bool = False) -> Sight | None:
         """None if there is nothing to disturb, or the steps refuse the disturbed values."""
         # Disturbing every cell may leave a filter with no rows at all, so half of them are tried next.
-        return self._rebuilt(fit, chosen, way, whole, 1) or self._rebuilt(fit, chosen, way, whole, 1 / 2)
+        return self._rebuilt(split, chosen, way, whole, 1) or self._rebuilt(split, chosen, way, whole, 1 / 2)
 
-    def _rebuilt(self, fit: Split, chosen: Mapping[TableNode, Chosen], way: Way, whole: bool, share: float) -> Sight | None:
+    def _rebuilt(self, split: Split, chosen: Mapping[TableNode, Chosen], way: Way, whole: bool, share: float) -> Sight | None:
         replaced: dict[TableNode, Table] = {}
         for source in self.sources:
             masks = chosen.get(source.node, {}).items()
@@ -189,7 +190,7 @@ class _Audit:
         if not replaced or (share < 1 and way is Way.REMOVED):
             return None
         try:
-            sight = Sight.of(self.usage, Rebuilt(self.usage.original, replaced, self._ends), fit, whole)
+            sight = Sight.of(self.usage, Rebuilt(self.usage.original, replaced, self._ends), split, whole)
         except SpecError as error:
             self.failure = error.diagnostics[0].message
             return None

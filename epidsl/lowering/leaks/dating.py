@@ -47,7 +47,7 @@ def _by_clock(clock: pd.DataFrame, steps: Array) -> Array:
     return np.where(clock.notna().all(axis=1), first.to_numpy()[times], np.nan)
 
 
-def like(table: Table, clock: Sequence[str], main: Table, main_clock: Sequence[str], main_steps: Array) -> Array:
+def like(table: Table, clock: Sequence[str], main: Table, main_clock: Sequence[str], main_steps: Array) -> Array | None:
     """The steps that the main source gives to the same times, or None if the two write time differently."""
     kinds = [[cells.kind_of(t.frame[name]) for name in sorted(names)] for t, names in ((table, clock), (main, main_clock))]
     if kinds[0] != kinds[1] or (set(clock) != set(main_clock) and kinds[0] != ["dates"]):
@@ -57,7 +57,7 @@ def like(table: Table, clock: Sequence[str], main: Table, main_clock: Sequence[s
     return _by_clock(both, np.append(main_steps, np.full(len(theirs), np.nan)))[len(ours) :]
 
 
-def on_calendar(table: Table, clock: Sequence[str], grid: PanelGrid) -> Array:
+def on_calendar(table: Table, clock: Sequence[str], grid: PanelGrid) -> Array | None:
     """Each row's step by its own date, or None if that cannot be compared with the goal's time."""
     assert grid.layout
     calendar, dates = grid.layout.calendar, _dates(table.frame[list(clock)])
@@ -93,7 +93,7 @@ def _dates(clock: pd.DataFrame) -> pd.Series | None:
     return pd.to_datetime(pd.DataFrame({"year": years[0], "month": months[0] if months else 1, "day": 1}), errors="coerce")
 
 
-def versions(table: Table, columns: Sequence[str], grid: PanelGrid) -> Array:
+def versions(table: Table, columns: Sequence[str], grid: PanelGrid) -> Array | None:
     """When each row was published, as a position on the goal's calendar, or None. Every fit may see the first version."""
     assert grid.layout
     if len(columns) != 1:

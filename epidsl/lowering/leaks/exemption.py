@@ -65,4 +65,4 @@ def _has_time_of_goal(usage: Usage, node: TableNode) -> bool:
     joins = [match for match in usage.frame.matches if isinstance(match.step, _BRINGS_IN) and match.step.table == node]
     if not joins:
         return usage.frame_of(node).time == time
-    return all((time, time) in zip(match.left, match.right, strict=True) for match in joins)
+    return all(any(left == right == time for left, right in zip(match.left, match.right, strict=True)) for match in joins)

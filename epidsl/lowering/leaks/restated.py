@@ -48,7 +48,11 @@ class Measure:
         halves = [_PRECISION * size]
         for scale in (np.ones(len(size)), leading):
             units = (scale / 10**digits for digits in range(9))
-            halves += [next((unit / 2 for unit in units if np.allclose(size / unit, np.round(size / unit), 0, 1e-4)), 0 * size)]
+            halves += [
+                next(
+                    (unit / 2 for unit in units if np.allclose(size / unit, np.round(size / unit), 0, 1e-4)), np.zeros_like(size)
+                )
+            ]
         return np.maximum.reduce(halves)
 
     @property

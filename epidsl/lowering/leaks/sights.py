@@ -36,33 +36,33 @@ class Change:
 class Sight:
     grid: PanelGrid
     view: View
-    """With nothing hidden yet."""
+    """The goal's own table, before its held-out rows are hidden."""
     others: Mapping[str, View]
     ranges: Mapping[str, object]
 
     @classmethod
-    def of(cls, usage: Usage, tables: Tables, fit: Split, whole: bool = False) -> Sight:
+    def of(cls, usage: Usage, tables: Tables, split: Split, whole: bool = False) -> Sight:
         """With `whole`, the rows that the fit predicts as well, in their newest version."""
         goal, ours = usage.goal, usage.grid
-        table = tables.table(goal.table, None if whole or fit.hidden is not None else as_of(ours, fit.steps))
+        table = tables.table(goal.table, None if whole or split.hidden is not None else as_of(ours, split.steps))
         study, grid = Study(goal, tables, table), PanelGrid(table, ours.keys, ours.start)
-        steps = None if ours.layout is None else ours.steps if whole else fit.steps
-        view = grid.view(goal.task, study.targets, study.inputs, steps, fit.horizon if goal.forecasts else 0, usage.known)
-        return cls(grid, view, {} if whole else study.others(ours, fit.steps, fit.hidden), study.ranges)
+        steps = None if ours.layout is None else ours.steps if whole else split.steps
+        view = grid.view(goal.task, study.targets, study.inputs, steps, split.horizon if goal.forecasts else 0, usage.known)
+        return cls(grid, view, {} if whole else study.others(ours, split.steps, split.hidden), study.ranges)
 
     def lines_up_with(self, other: Sight) -> bool:
         """Whether a cell of the grid is the same row in both. A plain table's rows move when a filter keeps other ones."""
         return self.grid.layout is not None or np.array_equal(self.grid.table.rows, other.grid.table.rows)
 
 
-def changes(usage: Usage, fit: Split, before: Sight, after: Sight) -> Iterator[Change]:
+def changes(usage: Usage, split: Split, before: Sight, after: Sight) -> Iterator[Change]:
     """What the fit is trained on, or forecasts from, that differs."""
-    seen = np.arange(before.view.steps) < fit.steps
+    seen = np.arange(before.view.steps) < split.steps
     seen = np.tile(seen, (before.view.series, 1))
-    if fit.hidden is not None:
-        seen[:, : fit.steps] &= ~fit.hidden
+    if split.hidden is not None:
+        seen[:, : split.steps] &= ~split.hidden
     if before.lines_up_with(after):
-        yield from _own_changes(usage, fit, before, after, seen)
+        yield from _own_changes(usage, split, before, after, seen)
     elif not _hashes(before.view)[seen[0]].isin(_hashes(after.view)).all():
         yield Change("the training rows", (*usage.frame.gates, *usage.targets), usage.goal.place_of("target"))
     for column in usage.borrowed if before.lines_up_with(after) else ():
@@ -75,7 +75,7 @@ def changes(usage: Usage, fit: Split, before: Sight, after: Sight) -> Iterator[C
             yield Change("a range of `within`", (frame["low"], frame["high"]), within.place)
 
 
-def _own_changes(usage: Usage, fit: Split, before: Sight, after: Sight, seen: Array) -> Iterator[Change]:
+def _own_changes(usage: Usage, split: Split, before: Sight, after: Sight, seen: Array) -> Iterator[Change]:
     goal, steps = usage.goal, before.view.steps
     gone = _present(before.grid, steps) != _present(after.grid, steps)
     if usage.frame.gates and (cell := _last(gone & seen)):
@@ -119,7 +119,7 @@ def _borrowed_differs(before: View, after: View, usage: Usage) -> bool:
 
 def _present(grid: PanelGrid, steps: int) -> Array:
     """[S, steps]: the rows that were read, and not filled in."""
-    read = grid.real & grid.spread(grid.table.rows > 0, False)
+    read = grid.real & grid.to_dense(grid.table.rows > 0, False)
     return np.pad(read, ((0, 0), (0, max(steps - grid.steps, 0))))[:, :steps]
 
 

@@ -39,7 +39,7 @@ class Source:
     """For the columns that the target is made of, where their cells land as the target."""
     answers: Sequence[str] = ()
     """Those of them that no input of the predicted row may depend on."""
-    versions: Array = None
+    versions: Array | None = None
     """When each row was published, as a position on the goal's calendar."""
 
 
