@@ -15,6 +15,8 @@ from epidsl.common.arrays import Array
 DAY = 86_400
 DATES = np.dtype("datetime64[us]")
 _BUDDHIST_ERA = 543
+LAST_SHORT_YEAR = 2029
+"""The latest year that two digits stand for, as in Excel. It is fixed, so that a file means the same whenever it is read."""
 
 _MONTH_NAMES = (
     "january janvier januar jänner enero janeiro 一月",
@@ -40,14 +42,14 @@ _MONTHS = {
 
 _CLOCK = (
     r"(?:(?:T|,?\s+)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
-    r"\s*(?P<half>[AaPp][Mm])?\s*(?:Z|UTC|GMT|(?P<zone>[+-]\d\d):?(?P<zone_minute>\d\d)?)?)?"
+    r"\s*(?P<half>[AaPp][Mm])?\s*(?:Z|UTC|[A-Z]{2,3}T|(?P<zone>[+-]\d\d):?(?P<zone_minute>\d\d)?)?)?"
 )
 _WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
 _NAME = r"(?P<name>[A-Za-zÀ-ÿ]{3,10})\.?"
 _YEAR = r"(?P<year>(?:1[6-9]|2[01])\d\d|25[4-9]\d)"
 _ANY_YEAR = r"(?P<year>\d{4}|\d\d)"
 _FORMS = (
-    r"(?P<year>\d{4})\s?[-/.年]\s?(?P<month>\d\d?)\s?[-/.月]\s?(?P<day>\d\d?)\s?日?" + _CLOCK,
+    r"(?P<year>\d{4})\s?[-/.年년]\s?(?P<month>\d\d?)\s?[-/.月월]\s?(?P<day>\d\d?)\s?[日일.]?" + _CLOCK,
     r"(?P<day>\d\d?)\.\s?(?P<month>\d\d?)\.\s?(?P<year>\d{4})" + _CLOCK,
     r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)" + _CLOCK,
     r"(?P<first>\d\d?)[-/](?P<middle>\d\d?)[-/]" + _ANY_YEAR + _CLOCK,
@@ -108,7 +110,7 @@ def assemble(year: Array, month: Array | int, day: Array | int) -> Array:
 
 def from_digits(numbers: Array) -> Array:
     """20200311 as a date."""
-    year = numbers // 10**4
+    year = common_era(numbers // 10**4)
     return assemble(np.where((year >= 1600) & (year < 2200), year, np.nan), numbers // 100 % 100, numbers % 100)
 
 
@@ -126,12 +128,12 @@ def common_era(years: Array) -> Array:
     return np.where(buddhist, converted, years)
 
 
-def full_years(years: Array, this_year: int) -> Array:
-    """Two-digit years as the latest that are no later than next year, unless all run on unbroken into a projection."""
+def full_years(years: Array) -> Array:
+    """Two-digit years as 1930 to 2029. If all run on unbroken from the 2020s or before, they are a projection past 2029."""
     years = years + 2000
     distinct = np.unique(years)
-    projected = distinct[0] <= this_year + 1 and distinct[-1] < this_year + 50 and bool((np.diff(distinct) == 1).all())
-    return years if projected else np.where(years > this_year + 1, years - 100, years)
+    projected = distinct[0] <= LAST_SHORT_YEAR and distinct[-1] < LAST_SHORT_YEAR + 50 and bool((np.diff(distinct) == 1).all())
+    return years if projected else np.where(years > LAST_SHORT_YEAR, years - 100, years)
 
 
 def parse_dates(texts: pa.Array, rewritten: bool = False) -> ParsedDates:
@@ -140,7 +142,7 @@ def parse_dates(texts: pa.Array, rewritten: bool = False) -> ParsedDates:
     short, year = fields["year"] < 100, common_era(fields["year"])
     remarks = [f"Buddhist years less {_BUDDHIST_ERA}"] if (year < fields["year"]).any() else []
     if short.any():
-        year[short] = full_years(year[short], datetime.now().year)
+        year[short] = full_years(year[short])
         remarks.append(f"two-digit years as {year[short].min():.0f} to {year[short].max():.0f}")
     month = np.where(np.isnan(fields["quarter"]), fields["month"], 3 * fields["quarter"] - 2)
     days = assemble(year, month, np.nan_to_num(fields["day"], nan=1))
@@ -183,7 +185,8 @@ def unread_hint(text: str) -> str:
         return "if these are weeks, use `isoweek(..)` or `mmwrweek(..)`"
     if pattern := next((pattern for pattern in _UNUSUAL_PATTERNS if in_order(text, pattern)), None):
         return f'give `read` their pattern, which may be `dates = "{pattern}"`'
-    return f'correct the file; or if the date is unknown, add `missing = ["{text[:60]}"]` to `read` and `filter` out those rows'
+    unknown = f'if the date is unknown, add `missing = ["{text[:60]}"]` to `read` and `filter` out those rows'
+    return f"correct the file, or give `read` a strftime pattern that fits, in `dates`; {unknown}"
 
 
 def in_order(text: str, pattern: str) -> str | None:

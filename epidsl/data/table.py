@@ -97,7 +97,9 @@ class Table:
 
     @classmethod
     def of(cls, columns: Mapping[str, pd.Series], length: int, record: DiagnosticLog) -> Table:
-        frame = pd.DataFrame(dict(columns), index=pd.RangeIndex(length), copy=False)
+        # A copy packs like columns into one block, which makes each step on a wide table quick. A long one is not worth copying.
+        packed = len(columns) > 100 and length * len(columns) <= 10**7
+        frame = pd.DataFrame(dict(columns), index=pd.RangeIndex(length), copy=packed)
         return cls(frame, None, np.arange(1, length + 1), np.zeros(length, bool), record)
 
     def __len__(self) -> int:
@@ -133,13 +135,13 @@ class Table:
         return self.but(panel=self.panel and self.panel.declining(unwanted)).only(~unwanted)
 
     def with_columns(self, columns: Mapping[str, pd.Series]) -> Table:
-        """The other columns are not unpacked, which would make a long `derive` on a wide table slow."""
-        given = pd.DataFrame(dict(columns), index=self.frame.index, copy=False)
-        replaced = self.frame.columns.intersection(given.columns)
-        if not len(replaced):
-            return self.but(frame=pd.concat([self.frame, given], axis=1))
-        order = self.frame.columns.append(given.columns).unique()
-        return self.but(frame=pd.concat([self.frame.drop(columns=replaced), given], axis=1)[order])
+        """With these columns in place of those of their names, or else at the end. No other column is copied."""
+        frame = self.frame.copy(deep=False)
+        for name in (name for name in columns if name in frame.columns):
+            frame[name] = columns[name]
+        if added := {name: values for name, values in columns.items() if name not in frame.columns}:
+            frame = pd.concat([frame, pd.DataFrame(added, index=frame.index, copy=False)], axis=1)
+        return self.but(frame=frame)
 
     def note(self, message: str, span: Span | None) -> None:
         self.record.add(Code.DATA_NOTE, message, span)

@@ -143,7 +143,7 @@ class _Draft:
                 continue
             others = [name for name in table.frame if name not in keys]
             for total in totals_in(table.frame, [outcome], others) if keys else ():
-                if total.odds >= SURE and _fits_in_quotes(str(total.label)):
+                if total.odds >= SURE and total.levels == 1 and _fits_in_quotes(str(total.label)):
                     conditions.append(total.condition())
                     remarks.append(f"`filter` leaves out the rows that total the other values of {name_text(total.column)}.")
             yield from self._forecast(_filter(conditions) + series, outcome, remarks)

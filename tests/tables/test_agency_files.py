@@ -127,7 +127,10 @@ def test_more_encodings(bench, encoding, text):
         (["640", "1.207", "0.5"], [640, 1.207, 0.5]),
         (["4", "-999999", "6", "-999999"], [4, None, 6, None]),
         (["-3.5", "-9999", "12", "-99.9"], [-3.5, None, 12, None]),
-        (["31", "54", "999", "70"], [31, 54, None, 70]),
+        (["31", "54", "999", "70"], [31, 54, 999, 70]),
+        (["31", "999", "54", "999", "70"], [31, None, 54, None, 70]),
+        (["31", "54", "999999", "70"], [31, 54, None, 70]),
+        (["-12", "5", "-99"], [-12, 5, -99]),
         (["640", "999", "210", "333"], [640, 999, 210, 333]),
         (["-250", "-999", "80"], [-250, -999, 80]),
     ],
@@ -151,10 +154,23 @@ def test_a_code_beside_text_is_missing_too(bench):
     assert column(bench, ["4", "<5", "-9999", "7"]).isna().tolist() == [False, False, True, False]
 
 
-def test_thousands_that_a_spreadsheet_has_mangled_are_pointed_out(bench):
-    column(bench, ["812", "987", "1.046", "1.25"])
-    step = re.search("`(derive.*)`", next(entry.hint for entry in bench.record.entries if entry.hint))[1]
-    assert bench.table(f'read("d.csv") |> {step}').frame.x.tolist() == [812, 987, 1046, 1250]
+@pytest.mark.parametrize("sign", ".,")
+def test_thousands_that_a_spreadsheet_has_mangled_are_refused_until_the_spec_decides(bench, sign):
+    bench.write("x;id\n812;a\n987;b\n1.046;c\n1.25;d\n2;e\n".replace(".", sign))
+    counts, decimals = re.findall('decimal = "."', bench.refusal())
+    assert bench.table(f'read("d.csv", {counts})').frame.x.tolist() == [812, 987, 1046, 1250, 2000]
+    assert bench.table(f'read("d.csv", {decimals})').frame.x.tolist() == [812, 987, 1.046, 1.25, 2]
+
+
+def test_a_mangled_epidemic_curve_keeps_its_small_counts(bench):
+    assert column(bench, ["3", "45", "812", "1.046", "12.3", "640"], 'decimal = ","').tolist() == [3, 45, 812, 1046, 12300, 640]
+    assert "may have been 2.000" in bench.said("warning")
+
+
+@pytest.mark.parametrize("seen", ["", ",20/03/2020"])
+def test_a_birth_cohort_is_no_projection(bench, seen):
+    bench.write(f"dob,n{',seen' if seen else ''}\n" + "".join(f"{year - 11}/05/{year},1{seen}\n" for year in range(25, 41)))
+    assert bench.table().frame.dob.dt.year.tolist() == list(range(1925, 1941))
 
 
 def test_summer_time_moves_no_case_to_another_day(bench):
@@ -166,13 +182,13 @@ def test_summer_time_moves_no_case_to_another_day(bench):
     ("years", "expected"),
     [
         ([45, 82, 15], [1945, 1982, 2015]),
-        ([24, 25, 26, 27], [2024, 2025, 2026, 2027]),
+        ([28, 29, 30, 31], [2028, 2029, 2030, 2031]),
         ([31, 32], [1931, 1932]),
-        ([5, 25, 30], [2005, 2025, 1930]),
+        ([5, 29, 30], [2005, 2029, 1930]),
     ],
 )
-def test_two_digit_years_are_not_in_the_future_unless_projected(years, expected):
-    assert full_years(np.array(years), 2024).tolist() == expected
+def test_two_digit_years_end_in_2029_unless_projected(years, expected):
+    assert full_years(np.array(years)).tolist() == expected
 
 
 @pytest.mark.parametrize("settings", ["", 'dates = "%d/%m/%y"'])
@@ -234,3 +250,13 @@ def test_another_tables_keys_change_nothing(bench, expression, before):
 def test_pivot_tells_codes_apart_by_their_spelling(bench):
     bench.write("item,sex,n\n1.1,f,1.0\n1.10,m,1\n")
     assert bench.csv('read("d.csv") |> pivot(sex, n)') == "item,f,m / 1.1,1, / 1.10,,1"
+
+
+@pytest.mark.parametrize("written", ["25630325", "2020. 3. 25.", "2020년 3월 25일", "2020-03-25 00:00 CEST"])
+def test_local_ways_to_write_a_day(bench, written):
+    assert bench.write(f"day,n\n{written},1\n").csv('read("d.csv") |> series(day)') == "day,n / 2020-03-25,1"
+
+
+def test_weeks_before_their_year_are_not_months(bench):
+    table = bench.write("w,n\n05/2019,1\n06/2020,2\n").table('read("d.csv") |> derive(day = isoweek(w))')
+    assert table.frame.day.astype(str).tolist() == ["2019-01-28", "2020-02-03"]

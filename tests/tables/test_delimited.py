@@ -169,7 +169,8 @@ def test_hours_stay_even_across_summer_time(bench):
 def test_unclear_dates_are_refused_where_they_are_used(bench, days):
     bench.write("day,n\n" + "".join(f"{day},1\n" for day in days))
     assert bench.table().frame.day.tolist() == days
-    assert "E302" in (message := bench.refusal('read("d.csv") |> series(time = day, step = none)')) and "dates =" in message
+    assert "E302" in (message := bench.refusal('read("d.csv") |> series(time = day, step = none)'))
+    assert ("no pattern fits both" if days[0] == "25/03/2020" else "dates =") in message
 
 
 @pytest.mark.parametrize(

@@ -97,3 +97,41 @@ def test_a_capital_with_half_of_the_cases_is_not_a_total():
         frame = pd.DataFrame({"day": np.repeat(np.arange(days), 4), "area": list("abcd") * days, "cases": cases})
         mistaken += any(total.odds >= SURE for total in totals_in(frame, ["cases"]))
     assert mistaken == 0
+
+
+def nested_areas():
+    counts = np.random.default_rng(0).poisson(80, (6, 2, 3))
+    for day, regions in enumerate(counts, 1):
+        yield day, "Alla", "Alla", regions.sum()
+        for region, districts in zip("NS", regions, strict=True):
+            yield day, region, "Alla", districts.sum()
+            yield from ((day, region, f"{region}{number}", count) for number, count in enumerate(districts))
+
+
+def test_levels_nested_in_one_column_are_refused(bench):
+    rows = [(day, region if district == "Alla" else district, n) for day, region, district, n in nested_areas()]
+    bench.write(pd.DataFrame(rows, columns=["day", "area", "n"]).to_csv(index=False))
+    total = "summarize(by = [day], n = sum(n))"
+    for chosen in ("", 'filter(area != "Alla") |>'):
+        assert "add up to 2 times" in bench.refusal(f'read("d.csv") |> {chosen} {total}')
+    regions = bench.table(f'read("d.csv") |> filter(area in ["N", "S"]) |> {total}')
+    assert regions.frame.n.tolist() == [n for _, area, n in rows if area == "Alla"]
+
+
+@pytest.mark.parametrize("by", ["day", "day, region"])
+def test_levels_in_two_columns_are_counted_once(bench, by):
+    rows = pd.DataFrame(nested_areas(), columns=["day", "region", "district", "n"])
+    found = bench.write(rows.to_csv(index=False)).table(f'read("d.csv") |> summarize(by = [{by}], n = sum(n))').frame
+    expected = rows[(rows.district == "Alla") & ((rows.region == "Alla") | ("region" in by))]
+    assert found.n.tolist() == expected.n.tolist()
+
+
+def test_a_total_that_includes_cases_of_unknown_place_is_not_added_in_silence(bench):
+    counts = np.random.default_rng(1).poisson(300, (6, 3))
+    rows = [
+        (day, area, n) for day, parts in enumerate(counts) for area, n in zip("ABCN", [*parts, parts.sum() + 15], strict=True)
+    ]
+    bench.write(pd.DataFrame(rows, columns=["day", "area", "n"]).to_csv(index=False))
+    total = "summarize(by = [day], n = sum(n))"
+    assert 'filter(area != "N")' in bench.refusal(f'read("d.csv") |> {total}')
+    assert bench.table(f'read("d.csv") |> filter(area != "N") |> {total}').frame.n.tolist() == counts.sum(axis=1).tolist()

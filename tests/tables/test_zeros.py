@@ -77,3 +77,11 @@ def test_a_declared_zero_is_scored_and_a_carried_value_is_not(desk):
     spec += "goal g = forecast(target = d.y, models = [m], horizon = 1, test = last(2))"
     for gaps, scored in (("zero", [6, 7]), ("carry", [7])):
         assert desk.run(spec.format(gaps))["g"]["scores"].query("model == 'm'").time.tolist() == scored
+
+
+def test_whole_degrees_under_an_unknown_name_do_not_become_zero(bench):
+    table = (
+        "table(t = [1, 2, 4, 5, 6, 7], ill = [2, 9, 1, 5, 7, 3], swabs = [21, 88, 14, 52, 66, 35], x = [21, 14, 12, 27, 19, 25])"
+    )
+    assert bench.lines(f"{table} |> series(t, gaps = zero)")[3] == "3,0,0,"
+    assert "`x`: missing" in bench.said("warning")

@@ -24,7 +24,7 @@ SYSTEMS = {"isoweek": ("isoyear", "week"), "mmwrweek": ("mmwryear", "epiweek")}
 _YEAR_OF = {week: year for year, week in SYSTEMS.values()}
 _YEARS = ("year", *_YEAR_OF.values())
 
-_WORD = r"(?:[KCEU]?W|WK|S|SE|SEM|V|WEEK|WOCHE|SEMAINE|SEMANA|SETTIMANA)\.?"
+_WORD = r"(?:[KCEU]?W|WK|S|SE|SEM|U|V|WEEK|WOCHE|SEMAINE|SEMANA|SETTIMANA)\.?"
 _MARK = r"[-_/., ]{0,3}"
 _CODES = (
     re.compile(rf"(?P<year>\d{{4}})\s?(?:{_MARK}(?:{_WORD}{_MARK})?|年第?)(?P<week>\d\d?)[周週]?", re.IGNORECASE),

@@ -1,4 +1,4 @@
-"""Numbers such as -999999 that stand for a value that is suppressed or unknown, and others that look wrong."""
+"""Numbers such as -999999 that stand for a value that is suppressed or unknown."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from epidsl.data import cells
 from epidsl.data.reading.grid import DataFile
 from epidsl.data.steps.totals import amounts_in
 from epidsl.data.table import Table
-from epidsl.language.ir.printing import name_text
 
 _NINES = [float("9" * length + tail) for length in range(3, 11) for tail in ("", ".9", ".99")]
 _CODES = np.array([*_NINES, *(-code for code in (99, 99.9, 99.99, *_NINES, 777, 888, 7777, 8888, 88888, 888888))])
@@ -31,15 +30,15 @@ def without_codes(table: Table, file: DataFile) -> Table:
             by_sign = code < 0 and any(column == name and test == "<" and bound == 0 for column, test, bound in mentions.compared)
             if by_sign or mentions.singles_out(name, code):
                 continue
+            if _may_be_real(code, numbers):
+                hint = f"if it means a missing value, add `missing = [{code:.15g}]`"
+                file.warn(f"{code:.15g} in `{name}` is far from the other values, and may be a code; it was kept", hint)
+                continue
             message = (
                 f"{code:.15g} in {counted(int((numbers == code).sum()), 'cell')} of `{name}` is a code, and was read as missing"
             )
             file.warn(message, f"to confirm it, add `missing = [{code:.15g}]`; it is kept if the spec tests for that number")
             blanked[name] = values = values.mask(numbers == code)
-        if file.settings.decimal is None and _lost_thousands(numbers):
-            x = name_text(name)
-            hint = f"if they are counts, add `derive({x} = if({x} < 10, round(1000 * {x}), {x}))`"
-            file.warn(f"`{name}` has hundreds beside numbers such as 1.25, which a spreadsheet makes of 1.250", hint)
     return table.with_columns(blanked) if blanked else table
 
 
@@ -55,9 +54,11 @@ def _codes_in(numbers: Array) -> list[float]:
     return [code for code in np.unique(numbers[suspect]).tolist() if code < low or code > max(high, 0)]
 
 
-def _lost_thousands(numbers: Array) -> bool:
-    """812, 987, 1.046, 1.25: the hundreds are whole, nothing is between 10 and 100, and the rest have up to three decimals."""
-    if not 1 <= np.fmin.reduce(numbers, initial=np.inf) < 10 or not 500 <= np.fmax.reduce(numbers) < 1000:
+def _may_be_real(code: float, numbers: Array) -> bool:
+    """An outbreak can come to 999 cases. A code gives itself away by recurring, by its sign, or by being absurdly large."""
+    if (numbers == code).sum() > 1:
         return False
-    small, large = numbers[numbers < 10], numbers[numbers >= 10]
-    return bool((large % 1 == 0).all() and large.min() >= 100 and (small % 1).any() and np.allclose(small, small.round(3), 0))
+    others = numbers[~np.isin(numbers, _CODES)]
+    if code < 0:
+        return bool(code > 20 * np.fmin.reduce(others, initial=0))
+    return bool(code < 99_999 or code < 1000 * np.fmax.reduce(others, initial=0))

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from epidsl.calendars.dates import in_order, iso_text, parse_dates
+from epidsl.calendars.dates import LAST_SHORT_YEAR, in_order, iso_text, parse_dates
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, listing
 from epidsl.common.threads import parallel_map
@@ -18,7 +18,7 @@ from epidsl.data import cells
 from epidsl.data.cells import MISSING_TEXTS, for_each_cell, mask
 from epidsl.data.reading import quick, timing
 from epidsl.data.reading.grid import DataFile
-from epidsl.data.reading.numerals import Numerals, unguarded
+from epidsl.data.reading.numerals import Numerals, lost_thousands, unguarded
 
 _GLANCE = 200
 _MARKERS = "missing-value markers read as missing"
@@ -108,7 +108,7 @@ class _Typing:
                 return values
         if Numerals.of(present.texts[:_GLANCE], self._stored).numeric.mean() >= 0.2:
             numerals = Numerals.of(column.texts, self._stored)
-            if name not in self._keys and numerals.numeric.mean() >= 0.5:
+            if name not in self._keys and numerals.numeric.mean() >= 0.5 and not numerals.mangled_by:
                 self._marks |= numerals.proven
                 self._thousands |= numerals.thousands
             return column, numerals
@@ -145,7 +145,7 @@ class _Typing:
             numbers = quick.numbers(pc.if_else(marked, None, raw), mark)
             if numbers is not None:
                 self._remark(_MARKERS, name)
-        if numbers is None:
+        if numbers is None or (mark and lost_thousands(numbers)):
             return None
         if mark and not self._stored:
             self._marks.add(mark)
@@ -178,9 +178,15 @@ class _Typing:
     def _births(self, columns: dict[str, pd.Series]) -> dict[str, pd.Series]:
         """The columns of two-digit years whose century the file's other dates correct."""
         dates = {name: values for name, values in columns.items() if cells.kind_of(values) == "dates"}
-        births = [name for name in dates if self._dated.get(name) and timing.spans_a_lifetime(dates[name])]
-        if not births or len(births) == len(dates):
+        births = [name for name in dates if self._dated.get(name) and timing.are_births(name, dates[name])]
+        if not births:
             return {}
+        if len(births) == len(dates):
+            # Nobody's birth is projected: a cohort born from 25 to 60 is of the last century.
+            projected = [name for name in births if dates[name].max().year > LAST_SHORT_YEAR]
+            for name in projected:
+                self._remark("dates of birth moved a century back", name)
+            return {name: dates[name] - pd.DateOffset(years=100) for name in projected}
         latest = max(values.max() for name, values in dates.items() if name not in births)
         late = [name for name in births if dates[name].max() > latest]
         for name in late:
@@ -205,7 +211,8 @@ class _Typing:
 
     def _numbers(self, column: _Column, numerals: Numerals) -> pd.Series:
         name, texts = column.name, column.texts
-        numbers = numerals.read(self._mark(name, numerals))
+        mangled = name not in self._keys and numerals.mangled_by
+        numbers = self._restored(name, numerals) if mangled else numerals.read(self._mark(name, numerals))
         listed = np.isin(numbers, self._missing_numbers)
         if listed.any():
             self._remark(_MARKERS, name)
@@ -234,6 +241,33 @@ class _Typing:
             return pd.Series(for_each_cell(np.where(listed, np.nan, numbers), column.codes), copy=False)
         canonical = pc.if_else(pa.array(rewritten), cells.number_text(numbers).cast(pa.string()), texts)
         return column.as_text(pc.if_else(pa.array(marker | listed), None, canonical))
+
+    def _restored(self, name: str, numerals: Numerals) -> Array:
+        """The numbers of a column such as 812, 987, 1.046, 1.25, once `decimal` says whether a spreadsheet has mangled it."""
+        sign = numerals.mangled_by
+        assert sign
+        numbers, other = numerals.read(sign), "," if sign == "." else "."
+        fractional = numbers % 1 > 0
+        if self._settings.decimal == sign:
+            return numbers
+        if self._settings.decimal is None:
+            place = int(np.argmax(fractional))
+            small, count = f"{numbers[place]:.15g}", f"{1000 * numbers[place]:.0f}"
+            message = (
+                f'"{numerals.texts[place]}" in `{name}` stands among whole hundreds, '
+                f"as if a spreadsheet had taken the thousands of {count} for decimals"
+            )
+            hint = f'add `decimal = "{other}"` to `read` for {count}, or `decimal = "{sign}"` for {small}'
+            raise self._file.refuse(message, hint, code=Code.AMBIGUOUS_DATA)
+        # 2.000 has become 2. That is sure only if no count is small.
+        single = (numbers > 0) & (numbers < 10) & ~fractional
+        if not ((numbers >= 10) & (numbers < 100) & ~fractional).any():
+            fractional |= single
+        elif single.any():
+            self._file.warn(
+                f"in `{name}`, a cell such as 2 may have been 2{sign}000, and is read as 2", "check the original file"
+            )
+        return np.where(fractional, np.round(1000 * numbers), numbers)
 
     def _mark(self, name: str, numerals: Numerals) -> str:
         if self._settings.decimal or not numerals.doubtful.any():

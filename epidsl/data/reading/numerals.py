@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +37,23 @@ def under_mark(texts: pa.Array, mark: str) -> Array:
     valid = pc.match_substring_regex(texts, rf"^[+-]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+| ?%)?$")
     bare = pc.replace_substring_regex(pc.if_else(valid, texts, None), f"[{other} ']", "")
     return plain_numbers(pc.replace_substring(pc.replace_substring(bare, ",", "."), "%", "e-2"))
+
+
+def lost_thousands(numbers: Array) -> bool:
+    """Whether these look like counts whose thousands a spreadsheet took for decimals: 812, 987, 1.046, 1.25.
+
+    The hundreds are whole and run up towards a thousand. The fractions are from 1 to 100, and many have just three decimals.
+    """
+    if not 500 <= np.fmax.reduce(numbers, initial=0) < 1000:
+        return False
+    fractions = numbers[numbers % 1 > 0]
+    if not len(fractions) or not 1 <= fractions.min() < 5 or fractions.max() >= 100:
+        return False
+    # One large number among measurements is more likely an outlier or a code, unless they are all just past 1.
+    hundreds = np.unique(numbers[(numbers >= 100) & (numbers != 999)])
+    if len(hundreds) < (1 if fractions.max() < 2 else 2):
+        return False
+    return bool((fractions == fractions.round(3)).all() and (fractions != fractions.round(2)).mean() >= 1 / 3)
 
 
 @dataclass(frozen=True)
@@ -71,6 +89,12 @@ class Numerals:
         alone = {".": self.numeric & np.isnan(self.comma), ",": self.numeric & np.isnan(self.point)}
         return {mark for mark, cells in alone.items() if cells.any()}
 
+    @cached_property
+    def mangled_by(self) -> str | None:
+        """The decimal mark of a column that has `lost_thousands`, where the cells no longer show that it was a separator."""
+        marks = {"."} if self.stored.any() else self.proven
+        return next((mark for mark in marks if len(marks) == 1 and lost_thousands(self.read(mark))), None)
+
     @property
     def _separators(self) -> set[str]:
         return {mark for mark in ".," if mask(pc.match_substring(self.texts.filter(self.doubtful), mark)).any()}
@@ -101,5 +125,6 @@ class Numerals:
         return "." if self._separators == {"."} and delimiter != ";" and not may_count else None
 
     def read(self, mark: str) -> Array:
+        """With this decimal mark, or with the other where a cell is no number with this one."""
         first, second = (self.point, self.comma) if mark == "." else (self.comma, self.point)
         return np.where(np.isnan(first), second, first)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +17,13 @@ from epidsl.data.cells import mask, plain_numbers
 from epidsl.data.reading.grid import DataFile
 
 _GLANCE = 20
+_BIRTH = r"(?i)birth|born|(?<![a-z])dob(?![a-z])|geburt|naissance|nacimiento|nascimento|出生"
 _YEAR = np.timedelta64(366, "D")
 
 
 def dates_in(texts: pa.Array, name: str, file: DataFile) -> ParsedDates | None:
     """A column's distinct texts as dates. Some are NaT only if the stated pattern fits the others."""
-    if name in file.mentions.weeks and mask(pc.match_substring_regex(texts, r"^\d{4}\D{0,4}\d\d?\D?$")).any():
+    if name in file.mentions.weeks and mask(pc.match_substring_regex(texts, r"^(\d{4}\D{0,4}\d\d?\D?|\d\d?\D\d{4})$")).any():
         return None
     if (parsed := _by_pattern(texts, name, file)) is None:
         ends = pa.concat_arrays([texts[:1], texts[-1:]])
@@ -98,8 +100,9 @@ def _are_seasons(texts: pa.Array, dates: Array) -> bool:
     )
 
 
-def spans_a_lifetime(dates: pd.Series) -> bool:
-    return bool(dates.max() - dates.min() > 60 * _YEAR)
+def are_births(name: str, dates: pd.Series) -> bool:
+    """Whether a column's name says so, or its dates span a lifetime."""
+    return bool(re.search(_BIRTH, name) or dates.max() - dates.min() > 60 * _YEAR)
 
 
 def born_before(births: pd.Series, latest: pd.Timestamp) -> pd.Series:

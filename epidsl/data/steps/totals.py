@@ -53,6 +53,21 @@ def odds_of_adding_up(amounts: Array, marked: Array, groups: Array) -> float | N
     return math.prod(np.minimum(np.unique(totals[exact])[-20:] / roundness, 1e9).tolist())
 
 
+def _odds_of_covering(amounts: Array, marked: Array, groups: Array) -> float:
+    """The odds for rows that are never less than the sum of the others, and at most 5% more.
+
+    So is a total beside parts that are suppressed, or that leave out the cases of unknown place. It is never sure.
+    """
+    present = np.nan_to_num(amounts)
+    totals, sums = np.bincount(groups, present * marked), np.bincount(groups, present * ~marked)
+    comparable = (np.bincount(groups, (present > 0) & ~marked) > 1) & (totals > 0)
+    totals, sums = totals[comparable], sums[comparable]
+    if (totals < sums).any() or (sums >= 0.95 * totals).sum() < 0.9 * len(totals):
+        return 0
+    witnesses = len(np.unique(totals[totals > sums]))
+    return _LIKELY if witnesses >= 5 else _ROUGH if witnesses >= 2 else 0
+
+
 @dataclass(frozen=True)
 class Total:
     """A label whose rows add up those of the column's other labels."""
@@ -60,6 +75,8 @@ class Total:
     column: str
     label: object
     odds: float
+    levels: int = 1
+    """How many times over the other labels add up to it: 2 for a nation listed with its regions and their districts."""
 
     @property
     def written(self) -> str:
@@ -94,8 +111,23 @@ def totals_in(frame: pd.DataFrame, summed: Sequence[str], ignored: Collection[st
             # Subtotals under the same label count everything once more for each level.
             if any(abs(times - levels) <= 0.1 for levels in (1, 2, 3)):
                 yield Total(str(name), label, math.inf)
-        elif len(labels) > 2 and 0.8 <= times <= 1.5 and (odds := _odds(frame.drop(columns=name), summed, codes == largest)):
+        elif len(labels) > 2 and 0.8 <= times <= 3.3 and (odds := _odds(frame.drop(columns=name), summed, codes == largest)):
             yield Total(str(name), None if pd.isna(label) else label, odds)
+        if levels := _levels_below(sums):
+            marked = codes == largest
+            # Counted once for each level, the top is an ordinary total.
+            flattened = frame.drop(columns=name).assign(**{summed[0]: np.where(marked, levels * amounts, amounts)})
+            if (odds := _odds(flattened, summed[:1], marked)) >= SURE:
+                yield Total(str(name), None if pd.isna(label) else label, odds, levels)
+
+
+def _levels_below(sums: Array) -> int:
+    """How many times over the other labels' sums make up the largest, if that is exactly 2 to 4, as nested areas do. Else 0."""
+    parts = np.sort(sums[sums > 0])
+    # Multiples of one series, such as 1, 2, .. 7 times it, add up in many ways by mere arithmetic.
+    if len(parts) < 6 or parts[-2] == parts[-1] or not (parts % parts[0]).any():
+        return 0
+    return next((levels for levels in (2, 3, 4) if parts[:-1].sum() == levels * parts[-1]), 0)
 
 
 def amounts_in(values: pd.Series) -> Array:
@@ -122,7 +154,10 @@ def _odds(frame: pd.DataFrame, summed: Sequence[str], marked: Array) -> float:
     for context in ([], *([frame[name]] for name in contexts[:_MOST_WITNESSES])):
         groups = cells.group_numbers(context, len(frame))[0]
         # A column that puts most of the marked rows apart from the others says nothing about them.
-        if np.isin(groups[marked], groups[~marked]).mean() > 0.5 and odds_of_adding_up(amounts[summed[0]], marked, groups):
+        if np.isin(groups[marked], groups[~marked]).mean() <= 0.5:
+            continue
+        best = max(best, _odds_of_covering(amounts[summed[0]], marked, groups))
+        if odds_of_adding_up(amounts[summed[0]], marked, groups):
             best = max(best, math.prod(odds_of_adding_up(values, marked, groups) or 1 for values in amounts.values()))
         if best >= SURE:
             break
@@ -138,19 +173,37 @@ def without_totals(table: Table, keys: Sequence[str], summaries: Iterable[Assign
         return table
     for total in _candidates(table, used, keys):
         marked, groups = total.rows(table.frame), cells.group_numbers([table.frame[key] for key in keys], len(table))[0]
-        if not (twice := marked & np.isin(groups, groups[~marked])).any():
-            continue
+        twice = marked & np.isin(groups, groups[~marked])
         label = "empty" if total.label is None else total.written
+        if total.levels > 1 and (twice.any() or _lacks_only(table, total, keys)):
+            message = (
+                f"`{total.column}` has nested levels, such as regions and their districts: "
+                f"its other rows add up to {total.levels} times those where it is {label}"
+            )
+            raise fault(Code.AMBIGUOUS_DATA, message, place, "`filter` for one level first, or add `total_rows = keep`")
+        if total.levels > 1 or not twice.any():
+            continue
         rows = f"{counted(int(twice.sum()), 'row')} where `{total.column}` is {label}"
         choice = f"if it is a total, add `filter({total.condition()})` first; if not, add `total_rows = keep`"
         if total.odds >= SURE:
             table.note(f"`summarize` skipped {rows}, as the total of the others; `total_rows = keep` counts it too", place)
             table = table.without(twice)
         elif total.odds >= _LIKELY:
-            raise fault(Code.AMBIGUOUS_DATA, f"the other rows add up to the {rows}, perhaps by chance", place, choice)
+            raise fault(
+                Code.AMBIGUOUS_DATA, f"the other rows add up, or nearly so, to the {rows}, perhaps by chance", place, choice
+            )
         else:
             table.warn(f"`sum` counts the {rows}, though the other rows add up to the same", place, choice)
     return table
+
+
+def _lacks_only(table: Table, total: Total, keys: Sequence[str]) -> bool:
+    """Whether a `filter` has left out the top of nested levels and nothing else, and the sum would still mix the rest."""
+    before = table.unfiltered
+    if before is None or len(table) != (~total.rows(before.frame)).sum() or total.rows(table.frame).any():
+        return False
+    groups = cells.group_numbers([table.frame[key] for key in keys], len(table))[0]
+    return bool(table.frame[total.column].groupby(groups).nunique().max() == table.frame[total.column].nunique())
 
 
 def _candidates(table: Table, summed: list[str], keys: Sequence[str]) -> list[Total]:
@@ -161,4 +214,4 @@ def _candidates(table: Table, summed: list[str], keys: Sequence[str]) -> list[To
         for total in totals_in(source.frame, names, keys) if names else ():
             if total.column in table.frame and (total.column not in found or total.odds > found[total.column].odds):
                 found[total.column] = total
-    return sorted(found.values(), key=lambda total: (-min(total.odds, SURE), not isinstance(total.label, str)))
+    return sorted(found.values(), key=lambda total: (total.levels, -min(total.odds, SURE), not isinstance(total.label, str)))

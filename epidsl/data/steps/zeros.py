@@ -12,6 +12,7 @@ from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, fault, listing
 from epidsl.data import cells
 from epidsl.data.cells import kind_of
+from epidsl.data.steps.totals import amounts_in
 from epidsl.data.table import Layout, Table
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.expressions import Column
@@ -30,15 +31,17 @@ _NAMED = (
     (Fill.ZERO, r"cases?|deaths?|admissions?|incidence|inzidenz|fälle|casos"),
     (Fill.STANDING, r"pop|popul\w*|poblaci\w*|einwohner|bevölkerung|residents|inhabitants|\w*人口\w*"),
     (Fill.MISSING, r"temp|temperat\w*|t(min|max|avg|mean)|humid\w*|rain\w*|precip\w*|wind|pressure|\w*(气温|温度|湿度)"),
-    (Fill.MISSING, r"mean|median|average|avg"),
+    (Fill.MISSING, r"mean|median|average|avg|celsius|fahrenheit|deg|degrees?|grados?|rh|dew\w*|weather|wetter"),
 )
 _DATE_PARTS = ("year", "quarter", "month", "week", "weekday", "day", "epiweek", "jahr", "monat", "kw")
 # A column is judged by its first times alone, so that later data cannot change what an earlier forecast saw.
 _JUDGED_TIMES = 24
+_RELATED = 0.7
+"""The correlation from which a column is taken to count something that goes with the cases."""
 
 
 def fills(table: Table, layout: Layout, step: ir.Series) -> dict[str, Fill]:
-    """For each column but the time and the keys."""
+    """What the added rows hold in each column but the time and the keys."""
     columns = {str(name): values for name, values in table.frame.items() if name not in (layout.time, *layout.keys)}
     early = {name: _early(values, layout) for name, values in columns.items()}
     amounts = [name for name in columns if cells.mostly_numbers(early[name][0]) or kind_of(columns[name]) == "flags"]
@@ -52,7 +55,11 @@ def fills(table: Table, layout: Layout, step: ir.Series) -> dict[str, Fill]:
     named = {name: fill for name in amounts if (fill := _by_name(name))}
     chosen |= named
     unnamed = [name for name in amounts if name not in named]
-    chosen |= {name: Fill.ZERO for name in unnamed if _counts_events(*early[name])}
+    whole = [name for name in unnamed if _counts_events(*early[name])]
+    sure = [name for name in amounts if named.get(name) == Fill.ZERO or (name in whole and _nears_zero(early[name][0]))]
+    # Whole degrees look like counts, but they stay far from zero while the cases do not, and do not follow the cases.
+    doubtful = [name for name in whole if sure and name not in sure and _is_unrelated(table, layout, name, sure)]
+    chosen |= {name: Fill.ZERO for name in whole if name not in doubtful}
     numeric = [name for name in amounts if kind_of(columns[name]) != "flags"]
     if not (counts := [name for name in numeric if chosen[name] == Fill.ZERO]):
         # The spec says that something was zero, so it is among the likeliest that are left.
@@ -109,6 +116,21 @@ def _counts_events(values: pd.Series, series: Array) -> bool:
     labels_series = len(numbers) > 2 * by_series.ngroups and by_series.nunique().max() == 1 < by_series.first().nunique()
     # Rare events may well be all 1.
     return not (labels_series or (rests and np.nanmedian(numbers) > 3))
+
+
+def _nears_zero(values: pd.Series) -> bool:
+    """Whether a count of zero would be no surprise: the least value is small, in itself or beside the usual one."""
+    if kind_of(values) == "flags":
+        return True
+    numbers = _numbers(values)
+    return not len(numbers) or bool(np.nanmin(numbers) <= max(3, np.nanmedian(numbers) / 4))
+
+
+def _is_unrelated(table: Table, layout: Layout, name: str, counts: list[str]) -> bool:
+    """Whether a column fails to rise and fall with any of some counts, as the number of tests would with that of cases."""
+    rows = layout.index <= np.sort(pd.unique(layout.index))[:_JUDGED_TIMES].max()
+    numbers = pd.DataFrame({column: amounts_in(table.frame[column][rows]) for column in (name, *counts)})
+    return not (numbers.corr(min_periods=3)[name].drop(name) >= _RELATED).any()
 
 
 def _numbers(values: pd.Series) -> Array:
