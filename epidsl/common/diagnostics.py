@@ -83,6 +83,8 @@ class Span:
     end_line: int
     end_column: int
     source_line: str = field(default="", compare=False, repr=False)
+    related: tuple[tuple[str, Span], ...] = field(default=(), repr=False)
+    """Other places that led here, each with a note, such as the study whose template this stretch is in."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
@@ -112,6 +114,7 @@ class SpecError(Exception):
         lines = []
         for entry in self.diagnostics:
             lines.append(f"{entry.span or 'epidsl'}: {entry.severity}[{entry.code}]: {entry.message}")
+            lines += [f"  {place}: {note}" for note, place in (entry.span.related if entry.span else ())]
             if entry.hint:
                 lines.append(f"  hint: {entry.hint}")
         return "\n".join(lines)

@@ -71,7 +71,15 @@ def test_the_manifest_names_the_commit_and_uncommitted_edits(desk):
 
 
 @pytest.mark.parametrize(
-    "goal, path", [("flu.outlook", "flu/outlook"), ("a.b.g", "a/b/g"), ("q0.5", "q0%2E5"), ("a...", "a/%2E%2E"), ("..", "%2E%2E")]
+    "goal, path",
+    [
+        ("flu.outlook", "flu/outlook"),
+        ("a.b.g", "a/b/g"),
+        ("s[n=[8],f=../a].g", "s[n=[8],f=%2E%2E%2Fa]/g"),
+        ("q0.5", "q0%2E5"),
+        ("a...", "a/%2E%2E"),
+        ("..", "%2E%2E"),
+    ],
 )
 def test_the_folder_of_a_goal(goal, path):
     assert goal_path(goal) == path
