@@ -68,7 +68,7 @@ class TableShape:
 @dataclass(frozen=True)
 class Plan:
     models: Mapping[str, Any] = field(default_factory=dict)
-    """Each model with every wrapper written out, as JSON values: its `kind` and `settings`, and any `name`, `auto` and `members`."""
+    """Each model with every wrapper written out, as JSON values: `kind`, `settings`, and any `name`, `auto` and `members`."""
     fits: tuple[PlannedFit, ...] = ()
     tables: Mapping[str, TableShape] = field(default_factory=dict)
     """The tables that the goal reads. The driver fills them in."""

@@ -66,14 +66,20 @@ def _shape(shape: TableShape) -> str:
 
 
 def _tree(tree: Mapping[str, Any], indent: str = "") -> Iterator[str]:
-    """A line for each level, as a call with its settings. What its `auto` settings come to follows as comments."""
-    settings = ", ".join(f"{name} = {value}" for name, value in tree.get("settings", {}).items())
+    """An outline of each level's kind, settings and members. A comment says what an `auto` setting comes to."""
     name = f"{tree['name']}: " if tree.get("name") else ""
-    yield f"{indent}{name}{tree.get('kind', '')}({settings})"
-    for setting, value in tree.get("auto", {}).items():
-        yield f"{indent}  # {setting}: {value}"
+    yield f"{indent}{name}{tree.get('kind', '')}"
+    settings, auto = tree.get("settings", {}), tree.get("auto", {})
+    for setting, value in settings.items():
+        yield f"{indent}  {setting} = {value}{_comment(auto.get(setting))}"
+    for setting in (setting for setting in auto if setting not in settings):
+        yield f"{indent}  {setting} = auto{_comment(auto[setting])}"
     for member in tree.get("members", ()):
         yield from _tree(member, indent + "  ")
+
+
+def _comment(settled: object) -> str:
+    return "" if settled is None else f"  # {str(settled).lower()}"
 
 
 def _fit_table(fits: Sequence[PlannedFit]) -> str:
