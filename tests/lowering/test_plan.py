@@ -4,6 +4,7 @@ import json
 import sys
 from collections import Counter
 from types import ModuleType
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from epidsl.goals import presenter_of, runner_of
 from epidsl.goals.base import GoalResult, Lowered
 from epidsl.language.ir.base import operations
 from epidsl.language.ir.kinds import Goal
+from epidsl.language.ir.tables import TableColumn
 from epidsl.language.load import load
 from epidsl.lowering.plan import Plan, PlannedFit, Split
 from epidsl.models.learners.lagged import LagLearner
@@ -113,7 +115,7 @@ def test_the_resolved_ir_has_every_default_and_needs_no_data(desk):
 
 def test_a_program_is_asked_for_by_a_model_of_the_plan(desk):
     desk.write("spec.epi", YEARLY + "goal g = forecast(target = d.y, models = [gm()])")
-    assert "gm and naive" in desk.epidsl("explain", "spec.epi", "--program", "absent", status=1).err
+    assert "gm, naive" in desk.epidsl("explain", "spec.epi", "--program", "absent", status=1).err
 
 
 @pytest.mark.parametrize("kind", operations(Goal).values(), ids=operations(Goal))
@@ -125,10 +127,9 @@ def test_every_goal_names_its_runner(kind):
 @pytest.fixture
 def with_a_new_goal(desk, monkeypatch):
     """Gives a spec whose goal `g` is of a kind from another package, with one tested fit that sees 20 steps."""
-    from epidsl.language.ir.tables import TableColumn
 
     class Outside(Goal):
-        implementation = "outside_goal"
+        implementation: ClassVar[str] = "outside_goal"
         counts: TableColumn
 
     package = ModuleType("outside_goal")
@@ -153,9 +154,9 @@ def test_a_goal_from_another_package_is_counted_and_run(table, with_a_new_goal):
 
 def test_a_goal_from_another_package_gets_the_leak_tests(desk, table, with_a_new_goal):
     spec = with_a_new_goal(ROWS)
-    leaking = """data raw = read("d.csv")
-        data top = raw |> summarize(top = max(y))
-        data d = raw |> join(top) |> derive(y = y / top) |> series(time = t)
+    leaking = """data raw = read("d.csv") |> derive(k = 1)
+        data top = raw |> summarize(by = [k], top = max(y))
+        data d = raw |> join(top, on = [k]) |> derive(y = y / top) |> series(time = t)
         goal s = save(d)"""
     goal, scaled = spec.goals["g"], load(desk.write("leak.epi", leaking), {}, ()).spec.goals["s"].table
     object.__setattr__(spec.declarations["g"], "node", goal.replaced(counts=goal.counts.replaced(table=scaled)))

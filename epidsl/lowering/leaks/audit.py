@@ -75,7 +75,7 @@ class _Audit:
     def feels_rows(self) -> bool:
         usage = self.usage
         # Irregular rows have no calendar, so losing the later ones changes which periods count as complete.
-        regular = all(step.step is not None for node in usage.nodes for step in node.walk(ir.Series, ir.InlineTable))
+        regular = all(step.step is not None for node in usage.nodes for step in ir.series_steps(node))
         return regular and self.grid.layout is not None and any(map(usage.feels_rows, usage.used))
 
     @cached_property
@@ -168,9 +168,11 @@ class _Audit:
     def _last_version(self, split: Split) -> float:
         assert self.grid.layout
         origin, calendar = self.grid.start + split.steps - 1, self.grid.layout.calendar
-        delays = [step.delay for node in self.usage.nodes for step in node.walk(ir.Series, ir.InlineTable)]
-        waits = [(0, delay.seconds) if isinstance(delay, Duration) else (delay, 0) for delay in delays]
-        return max(float(calendar.positions(np.array([origin + steps]))[0]) + wait for steps, wait in waits)
+        steps = [step for node in self.usage.nodes for step in ir.series_steps(node)]
+        waits = [(0, step.delay.seconds) if isinstance(step.delay, Duration) else (step.delay, 0) for step in steps]
+        latest = max(calendar.position_of(origin + ahead) + wait for ahead, wait in waits)
+        # `reports` counts what arrived at any time in the origin's step.
+        return max(latest, calendar.end_of(origin) - 1) if any(isinstance(step, ir.Reports) for step in steps) else latest
 
     def _changes(self, split: Split, chosen: Mapping[TableNode, Chosen], way: Way) -> list[Change]:
         after = self._sight(split, chosen, way)
@@ -235,4 +237,4 @@ def _route(usage: Usage, values: Sequence[Value], touched: Mapping[TableNode, li
         if isinstance(value, Copy) and value.match and (not moved or moved & behind(value.parts)):
             return value.match.step
     steps = [step for step in steps_of(usage.goal.table) if step != usage.frame.series]
-    return next((step for step in steps if isinstance(step, ir.Stack | ir.Series)), None)
+    return next((step for step in steps if isinstance(step, ir.Stack | ir.SeriesStep)), None)

@@ -13,7 +13,7 @@ from epidsl.calendars.base import WEEK
 from epidsl.calendars.dates import DAY
 from epidsl.common.arrays import Array
 from epidsl.data import Table, cells
-from epidsl.data.steps import combining
+from epidsl.data.steps import combining, reports
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.expressions import Apply, Column, Constant, Expr
 from epidsl.language.ir.kinds import Step, TableNode
@@ -113,6 +113,10 @@ def _undone(step: Step, before: Table, after: Table, landing: Landing, wanted: f
                 landing = _only(landing, cells.as_text(before.frame[step.names.name]).isin(headings).to_numpy())
                 wanted = wanted - headings | {step.values.name}
             return landing, wanted
+        case ir.Reports():
+            if step.target in wanted and not step.count:
+                wanted = wanted - {step.target} | {ROW}
+            return _spread(landing, reports.result_rows(before, step, after)), wanted
         case ir.Summarize() | ir.Resample():
             groups = (
                 before.groups(before.columns(step.by))[0] if isinstance(step, ir.Summarize) else _periods(before, after, step)

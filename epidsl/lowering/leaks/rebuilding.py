@@ -10,8 +10,7 @@ import pandas as pd
 
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import DiagnosticLog
-from epidsl.data import Table, Tables, cells
-from epidsl.data.steps.series import Origin
+from epidsl.data import AsOf, Table, Tables, cells
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Date, Window
@@ -20,7 +19,7 @@ from epidsl.language.ir.kinds import Goal, Step, TableNode
 ROW = "\0row"
 """Stands for the rows themselves, which `count()` reads. No file can have a column of this name."""
 
-Ends = dict[tuple[ir.Series, tuple[str, ...]], Window]
+Ends = dict[tuple[ir.SeriesStep, tuple[str, ...]], Window]
 """The last time of each `series` step that fills gaps, by the step and its table's columns."""
 
 
@@ -81,7 +80,7 @@ class Rebuilt(Tables):
     def goals(self) -> Mapping[str, Goal]:
         return self._spec.goals
 
-    def table(self, node: TableNode, as_of: Origin = None, ahead: int = 0) -> Table:
+    def table(self, node: TableNode, as_of: AsOf | None = None, ahead: int = 0) -> Table:
         if as_of is None and not ahead and node in self._original._kept and not self._differs(node):
             return self._original.table(node).but(record=self._record)
         return super().table(node, as_of, ahead)
@@ -90,14 +89,14 @@ class Rebuilt(Tables):
         return self._apply(table, step, None, 0)
 
     def _differs(self, node: TableNode) -> bool:
-        filled = self._ends is not None and any(step.gaps != "error" for step in node.walk(ir.Series, stop_at=ir.InlineTable))
+        filled = self._ends is not None and any(step.gaps != "error" for step in ir.series_steps(node))
         return filled or any(source in self._sources for source in sources_of(node))
 
     def _source(self, node: TableNode) -> Table:
         return (self._sources[node] if node in self._sources else self._original.table(node)).but(record=self._record)
 
-    def _apply(self, table: Table, step: Step, as_of: Origin, ahead: int) -> Table:
-        if self._ends is not None and isinstance(step, ir.Series) and step.step is not None:
+    def _apply(self, table: Table, step: Step, as_of: AsOf | None, ahead: int) -> Table:
+        if self._ends is not None and isinstance(step, ir.SeriesStep) and step.step is not None:
             if step.gaps == "error":
                 step = step.replaced(gaps="missing")
             elif step.span is None:
