@@ -1,1 +1,1 @@
-"""Tables and charts described as data, and how a chart is drawn."""
+"""Tables and figures as plain data (`content`, `chart`), and their renderers: `svg` for the page and `printing` for print."""

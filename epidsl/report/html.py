@@ -1,43 +1,77 @@
-"""Writes `report.html`, and each figure as an SVG file beside the CSV behind it."""
+"""The report as one HTML page. In a run folder, each figure is also an SVG file beside the CSV behind it."""
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
-from itertools import takewhile
+from html import escape
 from pathlib import Path
-from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from epidsl.common.diagnostics import Code
-from epidsl.common.file_names import file_name
+from epidsl.common.file_names import file_name, goal_path
 from epidsl.common.printable import printable
 from epidsl.data import write_csv
 from epidsl.driver import Run
-from epidsl.figures.content import Figure, Piece, condensed
-from epidsl.language.ir.spec import Spec
+from epidsl.figures.content import Figure, TextTable
+from epidsl.figures.formatting import condensed
+from epidsl.figures.svg.layout import PHONE, chart_svg
+from epidsl.figures.svg.rows import row_svgs
+from epidsl.goals.base import GoalResult
+from epidsl.goals.presenting import Occasion, Section, section_of
 from epidsl.report import provenance
-from epidsl.report.sections import Section, section
 from epidsl.tooling.blocks import pieces
 from epidsl.tooling.explain import explain
 
 _LONGEST_SPEC = 100_000
+_LONGEST_UNBROKEN_CELL = 12
+_HERE = Path(__file__).parent
 
 
 @dataclass(frozen=True)
-class Drawn:
-    figure: Figure
+class _Drawing:
     svg: Markup
-    path: str
-    """Of its files in the run folder, without their suffix."""
+    phone_svg: Markup
+    file_stem: str
+    link: str
+    """The address of its files without their suffix, if they were written."""
+
+
+@dataclass(frozen=True)
+class _Goal:
+    """One goal on the page."""
+
+    name: str
+    result: GoalResult
+    section: Section
+    comments: dict[str, str]
+    run_folder: Path | None
+
+    def link(self, file: str) -> str:
+        """The address of a file in the goal's folder, or nothing for a page that stands alone."""
+        return quote(f"{goal_path(self.name)}/{file}") if self.run_folder and file else ""
+
+    def drawing(self, figure: Figure) -> _Drawing:
+        """Draws a figure, and in a run folder writes its files."""
+        svg, stem = chart_svg(figure.chart, figure.title), file_name(figure.name)
+        if self.run_folder:
+            folder = self.run_folder / goal_path(self.name) / "figures"
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{stem}.svg").write_text(svg, "utf-8")
+            write_csv(figure.data, folder / f"{stem}.csv")
+        return _Drawing(Markup(svg), Markup(chart_svg(figure.chart, figure.title, PHONE)), stem, self.link(f"figures/{stem}"))
 
 
 def report_html(run: Run) -> str:
-    """The report as one page, without writing any file."""
+    """The report as one page, without writing any file or linking to one."""
     return _page(run, None)
 
 
@@ -46,49 +80,35 @@ def write_report(run: Run, folder: Path) -> None:
 
 
 def _page(run: Run, folder: Path | None) -> str:
-    sections = [section(run, name) for name in run.results]
+    occasion = Occasion(run.data, run.results)
+    goals = [
+        _Goal(name, result, section_of(result, occasion), provenance.comments(run.spec, name), folder)
+        for name, result in run.results.items()
+    ]
     notes = {code: [entry for entry in run.diagnostics if entry.code == code] for code in (Code.DATA_NOTE, Code.FIT_NOTE)}
-    purpose = _opening_comment(next(iter(run.spec.texts.values())))
+    script = (_HERE / "page.js").read_text("utf-8")
     return _template().render(
         run=run,
-        purpose=purpose,
-        descriptions={name: _descriptions(run.spec, name, purpose) for name in run.results},
+        goals=goals,
+        purpose=provenance.opening_comment(run.spec),
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        sections=[replace(one, pieces=[_drawn(piece, one, folder) for piece in one.pieces]) for one in sections],
         warnings=[entry for entry in run.diagnostics if entry.severity == "warning"],
-        data=[provenance.data(run), provenance.record("What was read, dropped or filled", notes[Code.DATA_NOTE])],
-        methods=[*explain(run.spec, run.facts)[1:], provenance.record("Settled during the run", notes[Code.FIT_NOTE])],
+        data=[
+            provenance.sources(run),
+            provenance.data(run),
+            provenance.record("What was read, dropped or filled", notes[Code.DATA_NOTE]),
+        ],
+        methods=[
+            *explain(run.spec, run.facts)[1:],
+            *provenance.training_rows(run),
+            provenance.record("Settled during the run", notes[Code.FIT_NOTE]),
+        ],
         specs=[(Path(name).name, text[:_LONGEST_SPEC], len(text) > _LONGEST_SPEC) for name, text in run.spec.texts.items()],
         files=provenance.files(run),
         settings=provenance.settings(run),
+        script=Markup(script),
+        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
     )
-
-
-def _drawn(piece: Piece, owner: Section, folder: Path | None) -> Any:
-    if not isinstance(piece, Figure):
-        return piece
-    svg, path = piece.chart.svg(piece.title), f"{file_name(owner.name)}/figures/{file_name(piece.name)[:200]}"
-    if folder is None:
-        return Drawn(piece, Markup(svg), path)
-    (folder / path).parent.mkdir(parents=True, exist_ok=True)
-    (folder / f"{path}.svg").write_text(svg, "utf-8")
-    write_csv(piece.data, folder / f"{path}.csv")
-    return Drawn(piece, Markup(svg), path)
-
-
-def _opening_comment(spec: str) -> str:
-    lines = takewhile(lambda line: line.startswith("#"), spec.lstrip("\ufeff \r\n").splitlines())
-    return " ".join(line.lstrip("#").strip() for line in lines)
-
-
-def _descriptions(spec: Spec, goal: str, purpose: str) -> dict[str, str]:
-    """A goal's own comment, and those on its tables, which is where an author says that data is invented or doubtful."""
-    used = spec.declarations[goal].uses
-    entries = [
-        spec.declarations[goal],
-        *(entry for name, entry in spec.declarations.items() if name in used and entry.kind == "data"),
-    ]
-    return {entry.name: entry.description for entry in entries if entry.description.split() not in ([], purpose.split())}
 
 
 def _visible(value: object) -> object:
@@ -98,10 +118,41 @@ def _visible(value: object) -> object:
     return "\n".join(map(printable, re.split(r"\r?\n", value.expandtabs(2))))
 
 
+def _table_body(table: TextTable) -> Markup:
+    """A table's rows. They are joined here, since a template takes many times as long over thousands."""
+    columns = [[escape(printable(cell)) for cell in cells] for cells in table.columns.values()]
+    count = len(columns[0])
+    if table.colors:
+        swatches = (f'<span class="swatch" style="--color: {escape(color)}">' for color in table.colors)
+        columns[0] = [f"{swatch}{cell}</span>" for swatch, cell in zip(swatches, columns[0], strict=False)]
+    if table.charts:
+        details = map(_details, table.details or [""] * count)
+        opened = zip(columns[0], row_svgs(table.charts), details, strict=True)
+        columns[0] = [f"<details><summary>{name}</summary><div>{svg}{text}</div></details>" for name, svg, text in opened]
+    tags = list(map(_cell_tag, table.columns.values(), table.numeric_flags))
+    lines = [
+        ('<tr class="doubtful">' if doubtful else "<tr>")
+        + "".join(f"{tag}{cell}</td>" for tag, cell in zip(tags, row, strict=True))
+        for doubtful, *row in zip(table.doubtful or [False] * count, *columns, strict=True)
+    ]
+    return Markup("</tr>\n".join(lines) + "</tr>")
+
+
+def _cell_tag(cells: Sequence[str], numeric: bool) -> str:
+    if numeric:
+        return '<td class="n">'
+    return '<td class="short">' if max(map(len, cells)) <= _LONGEST_UNBROKEN_CELL else "<td>"
+
+
+def _details(text: str) -> str:
+    lines = ("\t".join(map(printable, line.split("\t"))) for line in text.split("\n"))
+    return "<pre>" + escape("\n".join(lines), quote=False) + "</pre>" if text else ""
+
+
 @cache
 def _template() -> Template:
     environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
+        loader=FileSystemLoader(_HERE),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_visible,
@@ -112,6 +163,7 @@ def _template() -> Template:
         "pieces": pieces,
         "condensed": condensed,
         "place": provenance.place,
-        "kind": lambda x: type(x).__name__,
+        "table_body": _table_body,
+        "kind": lambda piece: type(piece).__name__,
     }
     return environment.get_template("page.html")

@@ -2,53 +2,114 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
+
+import numpy as np
 
 from epidsl.common.diagnostics import Diagnostic
 from epidsl.data import Table
 from epidsl.driver import Run
-from epidsl.figures.content import Listed
+from epidsl.figures.content import TextTable
+from epidsl.language.ir.spec import Spec
+from epidsl.language.ir.tables import Read
+from epidsl.lowering.plan import PlannedFit
 
 _MOST_ROWS = 60
+_PURPOSES = {"test": "the test", "calibration": "sizing intervals", "final": "the final fit", "inner": "a model's own use"}
+
+
+def opening_comment(spec: Spec) -> str:
+    """The comment that opens the main file, which says what the study is for."""
+    text = next(iter(spec.texts.values()))
+    lines = takewhile(lambda line: line.startswith("#"), text.lstrip("\ufeff \r\n").splitlines())
+    return " ".join(line.lstrip("#").strip() for line in lines)
+
+
+def comments(spec: Spec, goal: str) -> dict[str, str]:
+    """A goal's own comment, and those on its tables, which is where an author says that data is invented or doubtful."""
+    own, opening = spec.declarations[goal], opening_comment(spec).split()
+    tables = [entry for name, entry in spec.declarations.items() if name in own.uses and entry.kind == "data"]
+    return {entry.name: entry.description for entry in (own, *tables) if entry.description.split() not in ([], opening)}
+
+
+def sources(run: Run) -> TextTable:
+    """Each file with the comment on the declaration that reads it, which is where an author credits its source."""
+    credits: dict[str, str] = {}
+    for name in run.data:
+        entry = run.spec.declarations.get(name)
+        if entry and entry.node:
+            for read in entry.node.walk(Read):
+                credits.setdefault(
+                    read.path.text, entry.description or "No source is given: add a comment above its declaration."
+                )
+    return TextTable("Sources", {"file": [Path(path).name for path in credits], "source": list(credits.values())})
+
+
+def training_rows(run: Run) -> Iterator[TextTable]:
+    """For each goal, the rows that its fits were trained on. Models that saw the same rows share a line."""
+    for goal, result in run.results.items():
+        models: dict[tuple[str, ...], dict[str, None]] = {}
+        for fit in result.plan.fits:
+            rows = (fit.purpose or _PURPOSES[fit.role], _end(fit.first), _end(fit.last), _held_out(fit))
+            models.setdefault(rows, {})[fit.model] = None
+        headings = ("fitted for", "from", "to", "without")
+        columns = {heading: cells for heading, *cells in zip(headings, *models, strict=True) if any(cells)}
+        columns["models"] = [", ".join(names) for names in models.values()]
+        note = "Both ends are included. They are times, or in a plain table the numbers of rows."
+        if "without" in columns:
+            note += " The rows held out for a test are those whose `part` is `test` in `predictions.csv`."
+        yield TextTable(f"What each fit of {goal} was trained on", columns, note=note)
+
+
+def _end(time_or_row: str | int | None) -> str:
+    return "" if time_or_row is None else str(time_or_row)
+
+
+def _held_out(fit: PlannedFit) -> str:
+    split = fit.split
+    if split is None or split.hidden is None or not split.hidden.any():
+        return ""
+    return f"the held-out rows of {split.label}" if split.label else "its held-out rows"
 
 
 def place(diagnostic: Diagnostic) -> str:
-    """Without the folders, which say more of the author's machine than of the study."""
+    """A diagnostic's file and line, without the folders, which say more of the author's machine than of the study."""
     return f"{Path(diagnostic.span.file).name}:{diagnostic.span.line}" if diagnostic.span else ""
 
 
 def _rest(count: int) -> str:
-    return f"`manifest.json` has {count - _MOST_ROWS:,} more." * (count > _MOST_ROWS)
+    return f"`manifest.json` has {count - _MOST_ROWS:,} more." if count > _MOST_ROWS else ""
 
 
-def record(title: str, entries: Sequence[Diagnostic]) -> Listed:
+def record(title: str, entries: Sequence[Diagnostic]) -> TextTable:
     shown = entries[:_MOST_ROWS]
     columns = {"where": list(map(place, shown)), "what": [entry.message.replace("`", "") for entry in shown]}
-    return Listed(title, columns, note=_rest(len(entries)))
+    return TextTable(title, columns, note=_rest(len(entries)))
 
 
 def _span(table: Table) -> str:
     if table.layout is None or not len(table):
         return ""
-    return " to ".join(table.layout.calendar.format([table.layout.index.min(), table.layout.index.max()]))
+    return " to ".join(table.layout.calendar.format(np.array([table.layout.index.min(), table.layout.index.max()])))
 
 
-def data(run: Run) -> Listed:
+def data(run: Run) -> TextTable:
     tables = run.data.values()
     counts = {
         "rows": [f"{len(table):,}" for table in tables],
         "columns": [f"{len(table.frame.columns):,}" for table in tables],
         "series": [f"{max(len(table.layout.key_frame), 1):,}" if table.layout else "" for table in tables],
-        "rows filled in": [f"{table.filled.sum():,}" if table.layout else "" for table in tables],
+        "rows filled in": [f"{(table.rows == 0).sum():,}" if table.layout else "" for table in tables],
     }
     columns = {"table": list(run.data)} | counts | {"time": list(map(_span, tables))}
-    return Listed("Tables", {name: cells for name, cells in columns.items() if any(cells)}, counts)
+    return TextTable("Tables", {name: cells for name, cells in columns.items() if any(cells)}, counts)
 
 
-def files(run: Run) -> Listed:
+def files(run: Run) -> TextTable:
     shown = dict(list(run.files.items())[:_MOST_ROWS])
-    return Listed("Data files", {"file": list(shown), "SHA-256": list(shown.values())}, note=_rest(len(run.files)))
+    return TextTable("Data files", {"file": list(shown), "SHA-256": list(shown.values())}, note=_rest(len(run.files)))
 
 
 def settings(run: Run) -> dict[str, str]:

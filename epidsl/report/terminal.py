@@ -17,8 +17,10 @@ from rich.text import Text
 from epidsl.common.diagnostics import counted
 from epidsl.common.printable import printable
 from epidsl.driver import Run
-from epidsl.figures.content import Listed, condensed
-from epidsl.report.sections import Section, section
+from epidsl.figures.content import TextTable
+from epidsl.figures.formatting import condensed
+from epidsl.goals.base import GoalResult
+from epidsl.goals.presenting import Occasion, Section, section_of
 from epidsl.runtime.jobs import Progress
 
 _WIDEST = 110
@@ -59,9 +61,9 @@ def print_summary(run: Run, out: Path) -> None:
     console = Console()
     console.width = min(console.width, _WIDEST)
     with console.capture() as captured:
-        for name in run.results:
+        for name, result in run.results.items():
             console.print()
-            _print_goal(console, section(run, name, brief=True))
+            _print_goal(console, name, result, section_of(result, Occasion(run.data, run.results, brief=True)))
         console.print()
         if run.recalled:
             console.print(_text(f"{counted(run.recalled, 'fit')} came from the cache.", "dim"))
@@ -70,35 +72,35 @@ def print_summary(run: Run, out: Path) -> None:
 
 
 def _text(words: str, style: str = "") -> Text:
-    """Never a plain string, which rich would read as markup."""
+    """Words as rich's `Text`, since it would read a plain string as markup."""
     return Text(printable(words), style, overflow="fold")
 
 
-def _print_goal(console: Console, shown: Section) -> None:
+def _print_goal(console: Console, name: str, result: GoalResult, section: Section) -> None:
     def say(words: str, style: str = "") -> None:
         # In a pipe or a log, a sentence stays on one line, where it can be searched for.
         console.print(_text(words, style), soft_wrap=not console.is_terminal)
 
-    console.print(_text(shown.name, "bold cyan") + _text(f" ({shown.result.goal.op})", "not bold default"))
-    for place, finding in enumerate(condensed(shown.result.findings)):
-        say(finding, "bold" * (place == 0))
-    for table in (piece for piece in shown.pieces if isinstance(piece, Listed) and piece.rows):
+    console.print(_text(name, "bold cyan") + _text(f" ({result.goal.op})", "not bold default"))
+    for place, finding in enumerate([*section.headline, *condensed(result.findings)]):
+        say(finding, "bold" if place == 0 else "")
+    for table in (piece for piece in section.answer if isinstance(piece, TextTable) and piece.rows):
         console.print()
         if table.title:
             say(table.title)
         console.print(Padding(_table(table), (0, 0, 0, 2), expand=False))
         if table.note:
             say(table.note, "dim")
-    if shown.caveats or shown.result.verdicts:
+    if section.attention or result.verdicts:
         console.print()
-    for caveat in shown.caveats:
+    for caveat in section.attention:
         say(caveat, "yellow")
-    for verdict in shown.result.verdicts:
+    for verdict in result.verdicts:
         outcome, style = ("holds", "green") if verdict.holds else ("FAILS", "bold red")
         say(f"Claim {outcome}: {verdict.claim}, since {verdict.evidence}.", style)
 
 
-def _table(listed: Listed) -> Table:
+def _table(listed: TextTable) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim underline")
     for name, numeric in zip(listed.columns, listed.numeric_flags, strict=True):
         table.add_column(_text(name), justify="right" if numeric else "left", overflow="fold")

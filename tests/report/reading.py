@@ -30,11 +30,11 @@ class Report(HTMLParser):
             self._rows.append([])
         elif tag in ("td", "th"):
             self._rows[-1].append("")
-        if tag in ("td", "th", "style"):
+        if tag in ("td", "th", "style", "script"):
             self._open = tag
 
     def handle_endtag(self, tag):
-        if tag in ("p", "td", "th", "style", "text"):
+        if tag in ("p", "td", "th", "style", "script", "text", "summary"):
             self._open = ""
             self._words.append(" ")
 
@@ -43,7 +43,8 @@ class Report(HTMLParser):
             self._title += data
         elif self._open in ("td", "th"):
             self._rows[-1][-1] += data
-        self._words += [data] * (self._open != "style")
+        if self._open not in ("style", "script"):
+            self._words.append(data)
 
     def table(self, title):
         """The one whose title starts so, by its first column."""

@@ -6,9 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from epidsl.figures.charts.layout import Chart, Panel
-from epidsl.figures.charts.marks import Area, Band, Labels, Line, Points, Rule, Segments, Shade, shortened
-from epidsl.figures.charts.scales import Axis, Scale
+from epidsl.figures.chart import Axis, Band, Chart, Labels, Line, Panel, Points, RowCharts, Rule, Segments, Shade, by_row
+from epidsl.figures.lettering import length, placed_names, shortened
+from epidsl.figures.scales import Area, Scale
+from epidsl.figures.svg.layout import chart_svg
+from epidsl.figures.svg.marks import drawn
+from epidsl.figures.svg.rows import row_svgs
 
 seeded = settings(derandomize=True, max_examples=80, deadline=None, database=None)
 
@@ -66,24 +69,39 @@ def test_any_numbers_and_words_give_a_sound_document(points, kind, words):
     marks = [Line(x, y, "red"), Band(x, y, -y, "red"), Points(x, y, "red", hollow=True), Segments(x, y, y, x, "red")]
     marks += [Labels(x, y, [words] * len(x)), Rule("y", np.nan), Shade(1, 2)]
     chart = Chart([Panel(marks, Axis(kind), Axis(kind), words, words)], words, words, {words: marks[0]})
-    for path in ElementTree.fromstring(chart.svg(words).encode()).iterfind(".//{*}path"):
+    for path in ElementTree.fromstring(chart_svg(chart, words).encode()).iterfind(".//{*}path"):
         assert re.fullmatch(r"[MHVhvz\d., -]*", path.get("d"))
 
 
 def test_marks_land_where_their_values_are_and_a_gap_breaks_a_line():
     area = Area(Scale(Axis(), 0, 10), Scale(Axis("log"), 0, 2), 200, 100)
-    drawn = Line([0, 5, 6, 10], [1, 10, np.nan, 100], "red").svg(area)
-    assert 'd="M0.0,100.0 100.0,50.0 h0M200.0,0.0 h0"' in drawn
+    line = drawn(Line([0, 5, 6, 10], [1, 10, np.nan, 100], "red"), area)
+    assert 'd="M0.0,100.0 100.0,50.0 h0M200.0,0.0 h0"' in line
 
 
 def test_a_map_keeps_its_proportions():
-    drawn = Chart([Panel([Segments([0, 0], [0, 0], [4, 0], [0, 1], "red")], aspect=0.5)]).svg("")
-    x0, _, x1, _, _, y0, _, y1 = map(float, re.findall(r"[\d.]+", re.search(r'd="([^"]*)" fill="none" stroke="red"', drawn)[1]))
+    svg = chart_svg(Chart([Panel([Segments([0, 0], [0, 0], [4, 0], [0, 1], "red")], aspect=0.5)]), "")
+    x0, _, x1, _, _, y0, _, y1 = map(float, re.findall(r"[\d.]+", re.search(r'd="([^"]*)" fill="none" stroke="red"', svg)[1]))
     assert (x1 - x0) / (y0 - y1) == pytest.approx(2, rel=0.01)
 
 
-def test_labels_never_overlap_and_long_ones_are_cut():
-    area = Area(Scale(Axis(), 0, 10), Scale(Axis(), 0, 10), 400, 400)
-    drawn = Labels([0.2, 0.1, 0.1, 5], [0.1, 0.1, 0.1, 5], ["first", "crowded", "out", "far"]).svg(area)
-    assert re.findall(r">(\w+)</text>", drawn) == ["first", "far"]
+def test_crowded_points_are_all_named_without_overlap_or_doubt_about_whose_name_it_is():
+    points = np.random.default_rng(0).normal(200, 45, (30, 2))
+    placed = list(placed_names(points, [f"town {number}" for number in range(30)], (400, 400)))
+    assert [name.point for name in placed] == list(map(tuple, points))
+    boxes = [(name.anchor[0] - (length(name.name) if name.leftward else 0), length(name.name), name.anchor[1]) for name in placed]
+    for number, (left, long, middle) in enumerate(boxes):
+        assert all(abs(middle - y) >= 13 or left >= x + n or x >= left + long for x, n, y in boxes[:number])
+        gaps = np.hypot(points[:, 0] - points[:, 0].clip(left, left + long), points[:, 1] - middle)
+        assert placed[number].led or gaps.argmin() == number
+
+
+def test_long_names_are_cut():
     assert (shortened("黑龙江省哈尔滨", 60), shortened("Harbin", 60)) == ("黑龙江省…", "Harbin")
+
+
+def test_each_row_has_a_chart_on_its_own_scales():
+    x, y = by_row(np.array([0, 1, 0, 1, 0, 0]), 3, [1, 5, 2, 7, 3, 4], [0, 300, 10, 600, np.nan, 5])
+    first, second, empty = row_svgs(RowCharts([Line(x, y, "red")], y_label="<y>"))
+    assert 'd="M62 150h0L172 22M392 86h0"' in first and 'd="M62 86h0L392 22"' in second and "red" not in empty
+    assert list(ElementTree.fromstring(second).itertext()) == ["<y>", "5", "7", "600", "300", "0"]

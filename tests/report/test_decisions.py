@@ -51,6 +51,7 @@ def test_routes_are_listed_and_mapped(desk):
     route = report.table("Routes").loc["1", "route"]
     assert route in ("Ash > Birch > Cedar > Dale > Ash", "Ash > Dale > Cedar > Birch > Ash") and route in printed
     assert len(report.data("visit/routes")) == 4 and "longitude" in report.labels("visit/routes")
+    assert "length (km)" in report.table("Routes") and "paint-order" not in report.html
 
 
 def test_empty_tables_leave_only_their_findings(desk):
@@ -96,4 +97,7 @@ goal every = one(rows = d, subject_to = [gain < -5])"""
         float(table.loc["objective", "after"]) == pytest.approx(24, abs=0.2) and 0 < float(table.loc["gain", "test RMSE"]) < 0.2
     )
     assert {"objective", "gain", "heat", "start ± test RMSE"} <= set(report.labels("one/path"))
+    assert "At the edge of the allowed range: heat at its highest." in report.text
+    assert report.table("Predicted outcome by row").index.size == 40
+    assert "m, the final fit of the goal fit" in report.text and "linear(inputs = [heat])" in report.text
     assert "constraints not met" in report.labels("every/gains") and "not met" in printed

@@ -1,14 +1,12 @@
 import json
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 from statsmodels.stats.diagnostic import acorr_ljungbox
 
-from epidsl.figures.content import condensed, numbers
+from epidsl.figures.formatting import condensed, numbers
 from tests.conftest import rows, series
 from tests.report.reading import Report, reported
 
@@ -52,7 +50,12 @@ def test_it_opens_with_the_finding_and_holds_the_whole_study(desk):
     for path in report.figures.values():
         assert path.read_text("utf-8") in report.html
         assert path.with_suffix(".csv").relative_to(report.folder).as_posix() in manifest["outputs"]
-    assert not {"script", "link", "img"} & set(report.tags) and "src" not in report.attributes and "url(" not in report.html
+    assert (
+        report.tags["script"] == 1
+        and not {"link", "img"} & set(report.tags)
+        and "src" not in report.attributes
+        and "url(" not in report.html
+    )
 
 
 def test_its_numbers_are_those_of_the_results(desk):
@@ -82,7 +85,7 @@ def test_its_numbers_are_those_of_the_results(desk):
 
 def test_a_model_has_one_colour(desk):
     report, _ = reported(desk, STUDY + "\ngoal h = g(models = [line])")
-    swatches = set(re.findall(r'background: (#\w+)"></i>(\w+)', report.html))
+    swatches = set(re.findall(r'--color: (#\w+)">(\w+)', report.html))
     assert len(swatches) == len(dict(swatches)) == 3
     color = next(color for color, model in swatches if model == "line")
     assert all(color in report.figures[name].read_text("utf-8") for name in ("g/error_by_horizon", "h/forecast"))
@@ -112,12 +115,10 @@ def test_without_a_test_nothing_is_called_accuracy(desk):
 
 
 def test_undefined_scores_come_with_their_reasons(desk):
-    report, printed = reported(
-        desk, series([0] * 12) + "model m = gm()\ngoal g = forecast(target = d.y, models = [m], horizon = 2)"
-    )
+    report, _ = reported(desk, series([0] * 12) + "model m = gm()\ngoal g = forecast(target = d.y, models = [m], horizon = 2)")
     assert report.table("Every test score").loc["m", ["MAE", "MAPE", "skill"]].tolist() == ["0", "-", "-"]
     assert "No MAPE: an observed value is zero." in report.text
-    assert "No skill: the baseline has no error to compare with." in printed
+    assert "No skill: the baseline has no error to compare with." in report.text
 
 
 def test_known_inputs_and_filled_rows_are_labelled(desk):
@@ -140,14 +141,16 @@ def test_fallbacks_are_counted_and_marked(desk):
     assert count in report.text and count in printed
     assert ["*" in cell for cell in report.table("Forecast of")["grey"]] == [True] * 2 + [False] * 6
     assert report.labels("g/forecast_by_series").count("fallback") == 2
+    assert report.table("Every series").loc["place 1", "can it be trusted?"] == "doubtful: a fallback"
 
 
-def test_a_large_panel_gives_a_small_report_of_its_largest_series(desk):
+def test_a_large_panel_has_every_series_and_draws_its_largest(desk):
     desk.write("d.csv", frame := panel(3000, name="第{}县"))
     report, printed = reported(desk, PANEL)
     largest = frame.groupby("place")["y"].sum().nlargest(3).index
-    assert len(report.html.encode()) < 150_000 and len(printed.splitlines()) < 30
+    assert len(report.html.encode()) < 5_000_000 and len(printed.splitlines()) < 30
     assert set(largest) <= set(report.labels("g/forecast_by_series")) and "12 largest of 3,000 series" in report.text
+    assert set(report.table("Every series").index) == set(frame["place"]) and report.tags["details"] == 3000
     scores = rows(pd.read_csv(report.folder / "g/scores.csv"), model="grey")
     expected = scores["error"].abs().groupby(scores["place"]).mean().to_dict()
     assert report.data("g/error_by_series").set_index("series")["mae_grey"].to_dict() == pytest.approx(expected)
@@ -169,7 +172,7 @@ goal p = prevalence(results = last, area = place, population = 1000, tested = n,
 goal r = route(sites = last, name = place, position = plane(x, k), method = vrp(1))
 goal s = save(last)"""
     report, printed = reported(desk, spec)
-    assert not {"script", "iframe", "u", "s", "q"} & set(report.tags) and not {"onload"} & report.attributes
+    assert report.tags["script"] == 1 and not {"iframe", "u", "s", "q"} & set(report.tags) and not {"onload"} & report.attributes
     assert "<b id=mine>1</b>" in report.text and "<b id=mine>1</b>" in report.labels("r/routes")
     assert "{{ 7 * 7 }} [bold]\\x1b[2J\\u202e" in report.text and "[bold]" in printed
     assert not set("\x1b\u202e") & set(report.html + printed)
@@ -217,6 +220,7 @@ def test_each_warp_is_drawn_beside_its_reference(desk):
     report, _ = reported(desk, spec)
     labels = report.labels("g/warp-grey")
     assert "early like next" in labels and labels.count("not peaked") == 1
+    assert "1 of 3 series have not peaked: late." in report.text and "y, as the warp saw it" in labels
     assert report.table("grey, by series").loc["next", "reference"] == "early"
 
 
@@ -285,35 +289,3 @@ def test_only_an_ending_that_all_share_is_said_once():
     shared = ["a won. It is luck.", "b won. It is luck.", "Rain was known."]
     assert condensed(shared) == ["a won.", "b won.", "In each case, it is luck.", "Rain was known."]
     assert condensed([*shared, "c won. It is not."]) == [*shared, "c won. It is not."]
-
-
-MEASURE = """<script>
-const outside = [...document.querySelectorAll(".scroll > svg")].flatMap(figure => {
-  const box = figure.getBoundingClientRect();
-  return [...figure.querySelectorAll("text")].filter(label => {
-    const own = label.getBoundingClientRect();
-    return !own.width || own.left < box.left - 2 || own.right > box.right + 2 || own.bottom > box.bottom + 2;
-  }).map(label => label.textContent);
-});
-const wide = [document.documentElement, ...document.querySelectorAll(".scroll")].filter(e => e.scrollWidth > e.clientWidth + 1);
-document.title = JSON.stringify([document.querySelectorAll("figure svg[role=img]").length, outside, wide.length]);
-</script>"""
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_in_a_browser_every_label_and_table_fits(desk):
-    desk.write("d.csv", panel(14, 20, "黑龙江省哈尔滨市 district {}"))
-    report, _ = reported(desk, PANEL)
-    # The report's own policy forbids every script, so the one that measures it goes in a copy without that.
-    page = desk.write("measured.html", re.sub(r"<meta http-equiv[^>]*>", "", report.html) + MEASURE)
-    quiet = [
-        "disable-gpu",
-        "disable-quic",
-        "no-first-run",
-        "disable-background-networking",
-        "disable-component-update",
-        "disable-sync",
-    ]
-    flags = ["headless", "no-sandbox", *quiet, f"user-data-dir={desk.folder / 'profile'}", "window-size=1100,900", "dump-dom"]
-    shown = subprocess.run(["chromium", *(f"--{flag}" for flag in flags), page.as_uri()], capture_output=True, timeout=120)
-    assert json.loads(re.search(rb"<title>(.*?)</title>", shown.stdout)[1]) == [len(report.figures), [], 0]

@@ -1,4 +1,4 @@
-"""Tables and figures for `optimize`."""
+"""The section of an `optimize` goal: the best settings, the model behind them, and the search."""
 
 from __future__ import annotations
 
@@ -7,21 +7,68 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from epidsl.figures.charts.layout import Chart, Panel
-from epidsl.figures.charts.marks import FAINT, MUTED, Band, Line, Mark, Points
-from epidsl.figures.charts.scales import Axis
-from epidsl.figures.content import PALETTE, Figure, Listed, evenly, left_out, number, numbers, sentences, texts
+from epidsl.common.diagnostics import counted, listing
+from epidsl.figures.chart import FAINT, MUTED, PALETTE, Axis, Band, Chart, Line, Mark, Panel, Points
+from epidsl.figures.content import Figure, TextTable
+from epidsl.figures.formatting import cut, evenly, left_out, number, numbers, sentences, texts
 from epidsl.goals.base import GoalResult
 from epidsl.goals.optimize.findings import percent
+from epidsl.goals.presenting import Occasion, Section
+from epidsl.language.ir.optimize import Optimize
+from epidsl.language.ir.printing import to_text
 
-_MOST_PANELS = 12
+_MOST_VALUES = 12
 _MOST_PATHS = 40
 _MOST_POINTS = 2000
 _COLOR, _INFEASIBLE = PALETTE[:2]
 
 
+def present(result: GoalResult, occasion: Occasion) -> Section:
+    assert isinstance(result.goal, Optimize)
+    table, attention = _table(result, occasion.rows), _at_limits(result)
+    if occasion.brief:
+        return Section(attention=attention, answer=[table])
+    return Section(attention=attention, answer=[table, _basis(result.goal, occasion)], evidence=list(_figures(result)))
+
+
+def _at_limits(result: GoalResult) -> list[str]:
+    """Names the controls that the search moved to an end of their range."""
+    path, found = result.tables["path"], []
+    first, last = (path.drop_duplicates("row", keep=end).set_index("row") for end in ("first", "last"))
+    controls = result.details["controls"]
+    for control in controls[controls["used"]].itertuples():
+        before, after = first[control.name], last[control.name]
+        # A grid may stop short of its limit, by less than a step.
+        reach = max(0.999 * np.nan_to_num(control.step or 0), 1e-9 * (control.high - control.low))
+        for end, limit in (("lowest", control.low), ("highest", control.high)):
+            if count := int(((after != before) & ((after - limit).abs() <= reach)).sum()):
+                rows = f" in {counted(count, 'row')}" if len(last) > 1 else ""
+                found.append(f"`{control.name}` at its {end}{rows}")
+    if not found:
+        return []
+    return [f"At the edge of the allowed range: {listing(found, 8)}. The range, and not an optimum, decided such a setting."]
+
+
+def _basis(goal: Optimize, occasion: Occasion) -> TextTable:
+    """The model and the settings that the answer rests on."""
+    model = occasion.results[goal.model.goal].fitted[goal.model.model].node
+    objective = goal.minimize or goal.maximize
+    assert objective is not None
+    settings = {
+        "model": f"{goal.model.model}, the final fit of the goal {goal.model.goal}",
+        "its definition": cut(to_text(model), 1000),
+        "minimize" if goal.minimize else "maximize": to_text(objective),
+        "search": to_text(goal.method, defaults=True),
+    }
+    if goal.subject_to:
+        settings["subject to"] = "; ".join(map(to_text, goal.subject_to))
+        settings["confidence for constraints on a prediction"] = f"{100 * goal.confidence:g}%"
+    settings["may leave the training data"] = {False: "no", True: "yes", "combinations": "in combinations only"}[goal.extrapolate]
+    return TextTable("What this rests on", {"setting": list(settings), "value": list(settings.values())})
+
+
 def _errors(result: GoalResult) -> dict[str, float]:
-    """Of each target, and then of the objective."""
+    """The test RMSE of each target, and then of the objective."""
     return dict(result.details["errors"].itertuples(index=False))
 
 
@@ -30,10 +77,10 @@ def _moved(result: GoalResult, path: pd.DataFrame) -> list[str]:
     return [name for name in controls.loc[controls["used"], "name"] if path[name].nunique(dropna=False) > 1]
 
 
-def table(result: GoalResult, rows: int) -> Listed:
+def _table(result: GoalResult, rows: int) -> TextTable:
     solutions, path, errors = result.tables["solutions"], result.tables["path"], _errors(result)
     if len(solutions) > 1:
-        shown = solutions.head(rows := min(rows, 10))
+        shown = solutions.head(rows)
         before, after = shown["objective_before"], shown["objective_after"]
         columns = {"row": texts(shown["row"]), "objective before": numbers(before), "after": numbers(after, before)}
         columns["change"] = numbers(after - before, before)
@@ -41,8 +88,12 @@ def table(result: GoalResult, rows: int) -> Listed:
         # A constraint on no prediction holds or does not, which `constraints` already says.
         doubtful = (solutions["chance"].fillna(0) % 1 > 0).any()
         chance = {"chance": [percent(value) for value in shown["chance"]]} if doubtful else {}
-        return Listed(
-            "Predicted outcome by row", columns | feasible | chance, columns | chance, left_out(solutions, "solutions.csv", rows)
+        return TextTable(
+            "Predicted outcome by row",
+            columns | feasible | chance,
+            columns | chance,
+            left_out(solutions, "solutions.csv", rows),
+            file="solutions.csv",
         )
     moved, ranges = _moved(result, path), result.details["controls"].set_index("name")
     outcomes, controls = list(reversed(errors)), moved[:rows]
@@ -53,10 +104,16 @@ def table(result: GoalResult, rows: int) -> Listed:
         "allowed": [""] * len(outcomes) + [f"{number(ranges['low'][n])} to {number(ranges['high'][n])}" for n in controls],
     }
     note = f"`solutions.csv` has {len(moved) - rows:,} more controls that moved." if len(moved) > rows else ""
-    return Listed("Predicted outcome, and the controls that moved", {"": outcomes + controls} | columns, columns, note)
+    return TextTable(
+        "Predicted outcome, and the controls that moved",
+        {"name": outcomes + controls} | columns,
+        columns,
+        note,
+        file="solutions.csv",
+    )
 
 
-def figures(result: GoalResult) -> Iterator[Figure]:
+def _figures(result: GoalResult) -> Iterator[Figure]:
     solutions, path = result.tables["solutions"], result.tables["path"]
     if len(solutions) == 1:
         yield _path(result, path)
@@ -75,7 +132,7 @@ def figures(result: GoalResult) -> Iterator[Figure]:
 def _path(result: GoalResult, path: pd.DataFrame) -> Figure:
     errors, moved, step, panels = _errors(result), _moved(result, path), path["step"], []
     unmet = ~path["feasible"].astype(bool)
-    for name in [*reversed(errors), *moved][:_MOST_PANELS]:
+    for name in [*reversed(errors), *moved][:_MOST_VALUES]:
         error, values, color = errors.get(name, np.nan), path[name], _COLOR if name in errors else MUTED
         start = np.full(len(path), values.iloc[0])
         marks: list[Mark] = [Band(step, start - error, start + error, color), Line(step, values, color)]
@@ -86,7 +143,7 @@ def _path(result: GoalResult, path: pd.DataFrame) -> Figure:
     legend |= {"control": Line((), (), MUTED)}
     legend |= {"constraints not met": Points((), (), _INFEASIBLE, 7, hollow=True)} if unmet.any() else {}
     caption = "Step 0 is the row as it was. A change that stays within the band is smaller than the model's own error."
-    caption += " `path.csv` has the other controls." if len(errors) + len(moved) > _MOST_PANELS else ""
+    caption += " `path.csv` has the other controls." if len(errors) + len(moved) > _MOST_VALUES else ""
     return Figure("path", "The search, step by step", caption, Chart(panels, "step", legend=legend, height=110), path)
 
 

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from epidsl.common.diagnostics import listing
-from epidsl.figures.content import EMPTY, Facts, Listed, number
+from epidsl.figures.content import FitFacts, TextTable
+from epidsl.figures.formatting import EMPTY, number
+from epidsl.goals.modelling.present.data import ReportData
 from epidsl.language.ir.kinds import ModelNode, TableNode
 from epidsl.language.ir.models import Grey
-from epidsl.report.data import ReportData
 
 _MOST_VALUES = 40
 _GREY_CHECKS = "C = {C} and P = {P} grade the fit, not the forecast, as {grade}. Level-ratio check: {level_ratios}."
@@ -72,9 +73,9 @@ def _sum(*terms: tuple[float, str]) -> str:
 def _grey_equation(values: Mapping[str, Any], verhulst: bool) -> str:
     if "beta1" in values:
         return f"X(k + 1) = {_sum((values['beta1'], 'X(k)'), (values['beta2'], ''))}"
-    drivers = [
-        (factor, f"U[{name[2:]}]" if name != "b" else "X²" * verhulst) for name, factor in values.items() if name[0] == "b"
-    ]
+    # `b` is the constant, or in Verhulst's model the factor of X², and `b.NAME` is the factor of an input.
+    symbol_of_b = "X²" if verhulst else ""
+    drivers = [(factor, symbol_of_b if name == "b" else f"U[{name[2:]}]") for name, factor in values.items() if name[0] == "b"]
     return f"dX/dt = {_sum((-values['a'], 'X'), *drivers)}"
 
 
@@ -92,19 +93,21 @@ def _grey_equations(model: ModelNode, values: Mapping[_Name, Any], series: str) 
     return equations
 
 
-def facts(digest: ReportData) -> Iterator[Facts | Listed]:
-    parameters = digest.result.details["parameters"]
-    values, members = parameters["value"].to_numpy(), tuple(f"{model}." for model in digest.models)
-    called = np.array(digest.called(parameters), object)
-    of_shown = pd.Index(called).isin(digest.shown)
-    positions = sorted(parameters.groupby(["model", "name", "role", "member"]).indices.items(), key=lambda entry: entry[1][0])
-    for entrant in (entrant for entrant in digest.goal.entrants() if entrant.name in digest.models):
-        own = {_Name(*name): rows for (model, *name), rows in positions if model == entrant.name}
+def facts(data: ReportData) -> Iterator[FitFacts | TextTable]:
+    parameters = data.result.details["parameters"]
+    values, members = parameters["value"].to_numpy(), tuple(f"{model}." for model in data.models)
+    called = np.array(data.called(parameters), object)
+    of_shown = pd.Index(called).isin(data.shown)
+    parameter_rows = sorted(
+        parameters.groupby(["model", "name", "role", "member"]).indices.items(), key=lambda entry: entry[1][0]
+    )
+    for entrant in (entrant for entrant in data.goal.entrants() if entrant.name in data.models):
+        own = {_Name(*name): rows for (model, *name), rows in parameter_rows if model == entrant.name}
         # A member that is also one of the goal's models has its own entry, and selection scores have a figure.
         own = {name: rows for name, rows in own.items() if not name.member.startswith(members) and name.role != "score"}
         if not own:
             continue
-        by_series: dict[str, dict[_Name, Any]] = {series: {} for series in digest.shown}
+        by_series: dict[str, dict[_Name, Any]] = {series: {} for series in data.shown}
         for name, rows in own.items():
             for row in rows[of_shown[rows]]:
                 by_series[called[row]][name] = values[row]
@@ -112,14 +115,16 @@ def facts(digest: ReportData) -> Iterator[Facts | Listed]:
         first = next(iter(by_series), "")
         equations = _grey_equations(entrant.model, by_series.get(first, {}), first)
         # Of a single series, the equation and its sentence have said these.
-        said = [name for name in own if name.role == "grey" and not name.member] if len(digest.shown) == 1 else []
+        said = [name for name in own if name.role == "grey" and not name.member] if len(data.shown) == 1 else []
         summaries = _by_member({name: _summary(name, values[own[name]]) for name in list(own)[:_MOST_VALUES] if name not in said})
         if len(own) > _MOST_VALUES:
             summaries.setdefault("", {})["and"] = f"{len(own) - _MOST_VALUES:,} more in parameters.csv"
-        yield Facts(entrant.name, digest.colors[entrant.name], summaries, equations)
+        yield FitFacts(entrant.name, data.colors[entrant.name], summaries, equations)
         columns = [name for name in own if name.role in ("headline", "grey") and not name.member]
         if columns and len(by_series) > 1:
             cells = {name.text: [_shown(found.get(name, np.nan)) for found in by_series.values()] for name in columns}
             numeric = [name.text for name in columns if not isinstance(values[own[name][0]], str)]
-            note = "`parameters.csv` has every series." if len(digest.largest) > len(by_series) else ""
-            yield Listed(f"{entrant.name}, by series", {", ".join(digest.keys): list(by_series)} | cells, numeric, note)
+            note = "`parameters.csv` has every series." if len(data.largest) > len(by_series) else ""
+            yield TextTable(
+                f"{entrant.name}, by series", {data.key_heading: list(by_series)} | cells, numeric, note, file="parameters.csv"
+            )

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from epidsl.common.arrays import Array
+from epidsl.figures.chart import LARGEST, Axis, Chart, Panel
 
 _MARGIN = 0.04
-_LARGEST = 1e300
 _SECONDS = {"m": 60, "h": 3600, "D": 86400, "M": 2629746, "Y": 31556952}
 _TIME_STEPS = [
     (unit, count)
@@ -22,18 +21,6 @@ _TIME_STEPS = [
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 Ticks = list[tuple[float, str]]
-
-
-@dataclass(frozen=True)
-class Axis:
-    kind: Literal["number", "whole", "percent", "log", "time"] = "number"
-    """Times are seconds since 1970."""
-    include: Sequence[float] = ()
-    """Values that it reaches, whatever is drawn."""
-    within: tuple[float, float] = (-_LARGEST, _LARGEST)
-    """What lies outside is cut off."""
-    rows: Sequence[str] = ()
-    """Names for the values 0, 1, .., from the top."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +37,7 @@ class Scale:
         values = _linear(axis, np.append(np.clip(values[np.isfinite(values)], *axis.within), axis.include))
         values = values[np.isfinite(values)]
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
-        if high - low <= max(1e-12 * abs(high), 1 / _LARGEST):
+        if high - low <= max(1e-12 * abs(high), 1 / LARGEST):
             reaches = {"time": _SECONDS["D"], "whole": 1 + 1e-9 * abs(high), "log": 0.5}
             reach = reaches.get(axis.kind, max(abs(high) / 2, 1e-9) if high else 1)
             low, high = low - reach, high + reach
@@ -62,7 +49,7 @@ class Scale:
         return Scale(self.axis, middle - span / 2, middle + span / 2)
 
     @np.errstate(over="ignore")
-    def shares(self, values: Array) -> Array:
+    def shares(self, values: ArrayLike) -> Array:
         """0 at the low end and 1 at the high one. What is far outside is drawn nearer, still out of sight."""
         return np.clip((_linear(self.axis, np.asarray(values, float)) - self.low) / (self.high - self.low), -20, 20)
 
@@ -78,6 +65,48 @@ class Scale:
         if self.axis.kind == "percent":
             return [(value / 100, f"{text}%") for value, text in _number_ticks(100 * self.low, 100 * self.high, most)]
         return _number_ticks(self.low, self.high, most)
+
+
+def y_scales(chart: Chart) -> list[Scale]:
+    """Each panel's scale of y."""
+    shared = np.concatenate([panel.y_values() for panel in chart.panels]) if chart.share_y else None
+    return [Scale.over(panel.y, panel.y_values() if shared is None else shared) for panel in chart.panels]
+
+
+@dataclass(frozen=True)
+class Area:
+    """A panel's plotting area, in pixels from its top left corner."""
+
+    x: Scale
+    y: Scale
+    width: float
+    height: float
+
+    @classmethod
+    def of(cls, panel: Panel, y: Scale, width: float, height: float) -> Area:
+        x = Scale.over(panel.x, panel.x_values())
+        if panel.aspect:
+            # A map's scales are widened until a pixel is the same distance both ways.
+            pixel = 1.06 * max((x.high - x.low) * panel.aspect / width, (y.high - y.low) / height)
+            x, y = x.spanning(pixel * width / panel.aspect), y.spanning(pixel * height)
+        return cls(x, y, round(width, 1), height)
+
+    def across(self, values: ArrayLike) -> Array:
+        return self.x.shares(values) * self.width
+
+    def down(self, values: ArrayLike) -> Array:
+        return (1 - self.y.shares(values)) * self.height
+
+    def pixels(self, x: ArrayLike, y: ArrayLike) -> Array:
+        """A row for each point: across, then down."""
+        return np.column_stack([self.across(x), self.down(y)])
+
+    def x_ticks(self) -> Ticks:
+        spacing = 70 if self.width > 400 else 38 if self.x.axis.kind == "whole" else 52
+        return self.x.ticks(max(int(self.width / spacing), 3))
+
+    def y_ticks(self) -> Ticks:
+        return self.y.ticks(max(int(self.height / 30), 4))
 
 
 def _linear(axis: Axis, values: Array) -> Array:

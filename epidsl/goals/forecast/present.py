@@ -1,0 +1,200 @@
+"""The section of a `forecast` goal: what is expected and how sure that is, in every series and period."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from epidsl.common.arrays import Array
+from epidsl.figures.content import Piece, TextTable
+from epidsl.figures.formatting import EMPTY, evenly, numbers_by_size, sentences, texts, whole_percent
+from epidsl.goals.base import GoalResult
+from epidsl.goals.modelling.present import curves, errors, score_tables, timelines
+from epidsl.goals.modelling.present.data import ReportData
+from epidsl.goals.modelling.present.evidence import errors_and_fits
+from epidsl.goals.modelling.present.series import SeriesTrust, in_name_order, recent_history, series_charts
+from epidsl.goals.presenting import Occasion, Section
+from epidsl.language.ir.goals import ForecastGoal
+from epidsl.language.ir.printing import to_text
+
+if TYPE_CHECKING:
+    from jaxtyping import Int
+
+_RANKED_BY = ("wis", "relative_wis", "mae", "coverage95")
+_MOST_TABLE_ROWS = 400
+"""A panel with more forecasts than this has them under each series' chart, and not in one table too."""
+
+
+def present(result: GoalResult, occasion: Occasion) -> Section:
+    data = ReportData(result, occasion)
+    if not data.over_time:
+        return Section()
+    target, known = data.targets[0], _known_inputs(result)
+    trust = SeriesTrust(data, target)
+    outlook = _Outlook(data, trust.model)
+    attention = [*trust.warnings(), *data.fallbacks, *curves.not_peaked(data)]
+    rankings = score_tables.rankings(data, _RANKED_BY, known)
+    if occasion.brief:
+        return Section(outlook.headline(), attention, [*outlook.brief_table(), *rankings])
+    figures = timelines.Timelines(data, target, "forecast", "Forecasts", known)
+    main = figures.best_model()
+    if len(data.names) > 1:
+        answer = [*figures.by_series(), *outlook.every_series(trust), *outlook.whole_table()]
+        evidence = [*rankings, main]
+    else:
+        answer = [main, *outlook.whole_table()]
+        evidence = [*rankings]
+    error_figures = [
+        *errors.seeds(data, target),
+        *errors.by_horizon(data, target),
+        *errors.by_series(data, target),
+        *errors.residuals(data, target),
+    ]
+    evidence += [*figures.by_model(), *figures.whole_record(), *errors_and_fits(data, error_figures)]
+    return Section(outlook.headline(), attention, answer, evidence)
+
+
+def _known_inputs(result: GoalResult) -> str:
+    assert isinstance(result.goal, ForecastGoal)
+    inputs = ", ".join(f"`{to_text(column).strip('`')}`" for column in result.goal.known)
+    return f"Known inputs: models were given {inputs} for the dates that they forecast." if inputs else ""
+
+
+def _counts(counts: dict[str, int]) -> str:
+    """As in "rise in 3 and fall in 9", without the counts of 0."""
+    return " and ".join(f"{words} {count:,}" for words, count in counts.items() if count)
+
+
+class _Outlook:
+    """The final forecasts of the best model, beside each series' latest value."""
+
+    def __init__(self, data: ReportData, model: str) -> None:
+        self._data, self._model, self._target = data, model, data.targets[0]
+        self._interval = list(data.intervals.get(data.level, ()))
+        is_future = (data.predictions["part"] == "future").to_numpy()
+        self._future = data.predictions[is_future].drop(columns=data.keys).assign(series=data.series[is_future])
+        self._own = self._future[self._future["model"] == model]
+        every_series = np.arange(len(data.names))
+        self._history = recent_history(data, every_series, self._target)
+        # Forecasts are rounded by the usual size of their series.
+        self._sizes = self._history["value"].abs().groupby(self._history["place"]).mean().reindex(every_series).to_numpy()
+        observed = self._history[~self._history["filled"] & self._history["value"].notna()]
+        latest = observed.drop_duplicates("place", keep="last")
+        self._latest = latest.assign(time=texts(latest["time"])).set_index("place").reindex(every_series)
+
+    def _written(self, values: pd.Series, series: pd.Series | Array) -> list[str]:
+        return numbers_by_size(values.to_numpy(float), self._sizes[series])
+
+    def _cells(self, rows: pd.DataFrame) -> list[str]:
+        """Each forecast with its interval, as in `512 (480 to 547)`. A star marks a fallback."""
+        points, *ends = (self._written(rows[name], rows["series"]) for name in ("predicted", *self._interval))
+        cells = [f"{point}*" if stood_in else point for point, stood_in in zip(points, rows["fallback"].tolist(), strict=True)]
+        if not ends:
+            return cells
+        return [
+            cell if EMPTY in (low, high) else f"{cell} ({low} to {high})" for cell, low, high in zip(cells, *ends, strict=True)
+        ]
+
+    def headline(self) -> list[str]:
+        rows = self._own[self._own["predicted"].notna()]
+        if rows.empty:
+            return []
+        expected = self._of_a_panel(rows) if len(self._data.names) > 1 else self._of_one_series(rows)
+        return [sentences(*expected, self._source(rows))]
+
+    def _of_one_series(self, rows: pd.DataFrame) -> list[str]:
+        ends = rows.take(evenly(len(rows), 2))
+        cells = [cell.replace("(", f"({self._data.level} interval ") for cell in self._cells(ends.assign(fallback=False))]
+        forecasts = [f"{cell} in {time}" for cell, time in zip(cells, texts(ends["time"]), strict=True)]
+        where = f" in {self._data.names[0]}" if self._data.names[0] else ""
+        said = [f"The forecast of {self._target}{where} is {', and '.join(forecasts)}."]
+        if self._latest["value"].notna().all():
+            (latest,) = self._written(self._latest["value"], np.array([0]))
+            said.append(f"The latest value was {latest}, in {self._latest['time'].item()}.")
+        return said
+
+    def _of_a_panel(self, rows: pd.DataFrame) -> list[str]:
+        last = rows.drop_duplicates("series", keep="last")
+        last = last.assign(latest=self._latest["value"].to_numpy()[last["series"]]).dropna(subset="latest")
+        if last.empty:
+            return []
+        change = (last["predicted"] - last["latest"]).where(~np.isclose(last["predicted"], last["latest"], atol=0), 0)
+        when = f"By {texts(last['time'])[0]}" if last["time"].nunique() == 1 else "By the end of the forecast"
+        if not (moves := _counts({"rise in": (change > 0).sum(), "fall in": (change < 0).sum()})):
+            return [f"{when}, {self._target} is forecast to stay at its latest value in all {len(last):,} series."]
+        said = [f"{when}, {self._target} is forecast to {moves} of {len(last):,} series."]
+        if self._interval and last[self._interval].notna().all(axis=None):
+            low, high = (last[end] for end in self._interval)
+            if sure := _counts({"higher in": (low > last["latest"]).sum(), "lower in": (high < last["latest"]).sum()}):
+                said.append(f"Beside the latest value, the whole {self._data.level} interval is {sure}.")
+            else:
+                said.append(f"In every series, the {self._data.level} interval also allows for no change.")
+        most = last.loc[[change.abs().idxmax()]]
+        (before,), (after,) = self._written(most["latest"], most["series"]), self._cells(most.assign(fallback=False))
+        return [*said, f"The largest change is in {self._data.names[most['series'].item()]}, from {before} to {after}."]
+
+    def _source(self, rows: pd.DataFrame) -> str:
+        if rows["fallback"].all():
+            return f"This comes from a baseline that stands in for `{self._model}`."
+        coverage = self._data.score(self._target, self._model, "coverage95")
+        if self._data.level != "95%" or np.isnan(coverage):
+            return f"The model is `{self._model}`."
+        return f"The model is `{self._model}`, whose 95% intervals held {whole_percent(coverage)} of the test values."
+
+    def every_series(self, trust: SeriesTrust) -> list[Piece]:
+        data, series = self._data, in_name_order(self._data)
+        rows = self._own.assign(cell=self._cells(self._own), period=texts(self._own["time"]))
+        columns = {"latest": self._written(self._latest["value"].take(series), series)}
+        for horizon in np.unique(rows["horizon"].agg(["min", "max"]).dropna()):
+            step = rows[rows["horizon"] == horizon].set_index("series")
+            heading = step["period"].iloc[0] if step["period"].nunique() == 1 else f"{horizon:.0f} ahead"
+            columns[heading] = step["cell"].reindex(series).fillna(EMPTY).tolist()
+        lines: list[list[str]] = [[] for _ in data.names]
+        for one, period, cell in zip(*(rows[name].tolist() for name in ("series", "period", "cell")), strict=True):
+            lines[one].append(f"{period}\t{cell}")
+        history = self._history.assign(place=pd.Index(series).get_indexer(self._history["place"]))
+        charts = series_charts(data, series, self._target, self._model, history[history["place"] >= 0])
+        title = f"Every series: {self._target} by {self._model}{self._with_intervals}"
+        return [trust.table(title, series, columns, charts, ["\n".join(lines[one]) for one in series])]
+
+    @property
+    def _with_intervals(self) -> str:
+        return f", with {self._data.level} intervals" if self._interval else ""
+
+    def whole_table(self) -> list[Piece]:
+        if len(self._data.names) > 1 and len(self._own) > _MOST_TABLE_ROWS:
+            return []
+        return self._table(self._future, self._data.largest, most_models=3)
+
+    def brief_table(self) -> list[Piece]:
+        """The three largest series, at as many evenly spaced steps as fit a dozen rows."""
+        series, steps = self._data.largest[:3], np.unique(self._future["horizon"])
+        kept = self._future["horizon"].isin(steps[evenly(len(steps), 12 // len(series))])
+        return self._table(self._future[kept], series, most_models=2)
+
+    def _table(self, future: pd.DataFrame, series: Int[Array, " K"], most_models: int) -> list[Piece]:
+        """The best models beside the best baseline."""
+        data, contenders = self._data, self._data.contenders(self._target)
+        models = list(dict.fromkeys([*contenders[: most_models - 1], *contenders[-1:]]))
+        place = pd.Index(series).get_indexer(future["series"])
+        rows = future.assign(place=place)[(place >= 0) & future["model"].isin(models)].sort_values("place", kind="stable")
+        if rows.empty:
+            return []
+        first = rows[rows["model"] == models[0]]
+        columns = {data.key_heading: data.names[first["series"]].tolist()} if data.keys else {}
+        columns["time"] = texts(first["time"])
+        for model in models:
+            columns[f"{model} (model)" if model in columns else model] = self._cells(rows[rows["model"] == model])
+        notes = []
+        if len(series) < len(data.names):
+            notes.append(f"The {len(series)} largest of {len(data.names):,} series.")
+        if rows["fallback"].any():
+            notes.append("* A fallback: a baseline stands in.")
+        if rows.loc[rows["predicted"].notna(), self._interval].isna().any(axis=None):
+            notes.append("Where an interval is missing, too few past errors were known to size it.")
+        if len(rows) < len(self._future):
+            notes.append("The rest is in `predictions.csv`.")
+        title, numeric = f"Forecast of {self._target}{self._with_intervals}", list(columns)[-len(models) :]
+        return [TextTable(title, columns, numeric, sentences(*notes), file="predictions.csv")]

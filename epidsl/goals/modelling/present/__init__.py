@@ -1,0 +1,1 @@
+"""What the presenters of `forecast`, `regress` and `classify` share."""

@@ -1,0 +1,146 @@
+"""A modelling goal's tables: the ranking, the other scores, and the predictions for new rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from epidsl.common.diagnostics import counted
+from epidsl.evaluation.comparison import Verdict
+from epidsl.evaluation.findings import METRIC_NAMES
+from epidsl.figures.content import TextTable
+from epidsl.figures.formatting import EMPTY, left_out, numbers, sentences, stated_p, texts, whole_percent
+from epidsl.goals.modelling.present.data import ReportData
+
+_SHARES = ("skill", "sensitivity", "specificity", "ppv", "accuracy", "coverage80", "coverage95")
+_MEANINGS = {
+    "mae": "MAE is the mean absolute error.",
+    "brier": "The Brier score is the mean squared error of the probability.",
+    "skill": "Skill is the share of {}'s error that a model removes.",
+    "wis": "WIS, the weighted interval score, is like MAE but judges the intervals too.",
+    "relative_wis": "Rel. WIS is a multiple of {}'s.",
+    "sensitivity": "Sensitivity is the share of true rows that a model flags.",
+    "specificity": "Specificity is the share of false rows that it does not.",
+    "ppv": "PPV is the share of its flags that are right.",
+    "coverage95": "“In 95%” is how often the 95% interval held the observation.",
+}
+_VERDICTS: dict[str, str] = {
+    Verdict.TOO_FEW: "too few to tell",
+    Verdict.UNCLEAR: "unclear",
+    Verdict.ONE_CLASS: "one class only",
+    Verdict.DEPENDENT: "dependent rows",
+}
+
+
+def _scores(data: ReportData, target: str, models: Sequence[str], metrics: Sequence[str], part: str) -> dict[str, list[str]]:
+    columns = {}
+    for metric in metrics:
+        values = np.array([data.score(target, model, metric, part) for model in models])
+        if metric in _SHARES:
+            columns[METRIC_NAMES[metric]] = [whole_percent(value) for value in values]
+        elif metric in ("mape", "smape"):
+            columns[METRIC_NAMES[metric]] = [cell if cell == EMPTY else f"{cell}%" for cell in numbers(values, 10 * values)]
+        else:
+            columns[METRIC_NAMES[metric]] = numbers(values, 5 if metric in ("relative_wis", "mase", "r2") else None)
+    return columns
+
+
+def _undefined(data: ReportData, target: str, part: str, metrics: Sequence[str]) -> str:
+    rows = data.result.details["undefined"]
+    rows = rows[(rows["target"] == target) & (rows["part"] == part) & rows["metric"].isin(metrics)]
+    by_reason = {reason: [METRIC_NAMES[m] for m in own["metric"].unique()] for reason, own in rows.groupby("reason")}
+    return sentences(*(f"No {' or '.join(which)}: {reason}." for reason, which in by_reason.items()))
+
+
+def _verdict(verdict: str, p: float, brief: bool) -> str:
+    return _VERDICTS.get(verdict, verdict) + ("" if brief or np.isnan(p) else f" ({stated_p(p)})")
+
+
+def rankings(data: ReportData, metrics: Sequence[str], remark: str = "") -> list[TextTable]:
+    """A table of these test scores for each tested target. The terminal leaves out p-values, meanings and the `remark`."""
+    return [_ranking(data, target, list(metrics), remark) for target in data.targets if data.scored("test", target)]
+
+
+def _points(comparisons: pd.DataFrame, values: int) -> str:
+    """Why many test values may be little evidence."""
+    if comparisons.empty or (points := int(comparisons["n"].max())) >= values:
+        return ""
+    unit = comparisons["unit"].iloc[0]
+    how_many = f"{points:,} series" if unit == "series" else counted(points, unit)
+    return f"The {values:,} values come from {how_many}. Those of one {unit} err alike, so the comparison counts them as one."
+
+
+def _ranking(data: ReportData, target: str, metrics: list[str], remark: str) -> TextTable:
+    models, tables, brief = data.ranked(target), data.result.tables, data.occasion.brief
+    if data.rank_metric not in metrics:
+        metrics.append(data.rank_metric)
+    scores = _scores(data, target, models, metrics, "test")
+    columns = {"model": models} | {name: cells for name, cells in scores.items() if set(cells) != {EMPTY}}
+    seeds = {model: own["value"] for model, own in tables["seeds"][tables["seeds"]["target"] == target].groupby("model")}
+    if seeds:
+        ends = [seeds[model].agg(["min", "max"]) if model in seeds else None for model in models]
+        typical = [data.score(target, model) for model in models]
+        columns[f"{METRIC_NAMES[data.main_metric]} over seeds"] = [
+            "" if pair is None else " to ".join(dict.fromkeys(numbers(pair, typical))) for pair in ends
+        ]
+    numeric = list(columns)[1:]
+    comparisons = tables["comparisons"][tables["comparisons"]["target"] == target]
+    compared = {row.model: row for row in comparisons.itertuples()}
+    best = next((model for model in models if model in data.baselines), data.first_baseline)
+    verdicts = dict.fromkeys(data.baselines, "baseline") | {
+        model: _verdict(row.verdict, row.p_holm, brief) for model, row in compared.items() if row.baseline == best
+    }
+    failed = [model for model in models if np.isnan(data.score(target, model))]
+    columns[f"vs {best}"] = ["not fitted" if model in failed else verdicts.get(model, "") for model in models]
+    sizes = tables["metrics"]
+    size = int(sizes.loc[(sizes["part"] == "test") & (sizes["target"] == target), "n"].max())
+    meanings = [_MEANINGS.get(metric, "").format(data.first_baseline) for metric in metrics if METRIC_NAMES[metric] in columns]
+    if seeds:
+        meanings.append("Over seeds is the range among single seeds.")
+    note = sentences(
+        _points(comparisons, size), *([] if brief else [*meanings, remark]), _undefined(data, target, "test", metrics)
+    )
+    title = data.titled(f"Test scores on {counted(size, 'held-out value')}, best {METRIC_NAMES[data.rank_metric]} first", target)
+    return TextTable(title, columns, numeric, note, [data.colors[model] for model in models], "metrics.csv")
+
+
+def all_scores(data: ReportData, target: str) -> Iterator[TextTable]:
+    titles = {
+        "test": ("Every test score", ""),
+        "validate": ("Scores on the validation rows", "These rows steered the training, so they flatter the models."),
+        "train": ("Fit to the training rows", "This is not accuracy: a model can fit rows that it has seen, and predict badly."),
+    }
+    models = data.ranked(target)
+    for part, (title, warning) in titles.items():
+        if data.scored(part, target):
+            present = dict.fromkeys(key[3] for key in data.scores if key[:2] == (part, target))
+            metrics = [metric for metric in present if metric in METRIC_NAMES]
+            columns = _scores(data, target, models, metrics, part)
+            note = sentences(warning, _undefined(data, target, part, metrics))
+            yield TextTable(
+                data.titled(title, target),
+                {"model": models} | columns,
+                columns,
+                note,
+                [data.colors[m] for m in models],
+                "metrics.csv",
+            )
+
+
+def applied(data: ReportData, what: str) -> Iterator[TextTable]:
+    """The predictions for the rows of `apply`. `what` opens the title, before the target's name."""
+    predictions, most_rows = data.predictions, data.occasion.rows
+    for target in data.targets:
+        rows = predictions[(predictions["part"] == "apply") & (predictions["target"] == target)]
+        if rows.empty:
+            continue
+        models = data.listed(target)[: 2 if data.occasion.brief else 4]
+        by_model = {model: rows[rows["model"] == model] for model in models}
+        shown = by_model[models[0]].head(most_rows)
+        columns = {data.key_heading: data.called(shown)} if shown[data.keys].notna().any(axis=None) else {}
+        columns |= {name: texts(shown[name]) for name in ("time", "row") if name in shown and shown[name].notna().any()}
+        values = {f"{model} predicts": numbers(own["predicted"].head(most_rows)) for model, own in by_model.items()}
+        note = left_out(by_model[models[0]], "predictions.csv", most_rows)
+        yield TextTable(f"{what} {target} in the new rows", columns | values, values, note, file="predictions.csv")

@@ -1,0 +1,72 @@
+"""How a goal shows its result. Its module `present` has `present(result, occasion) -> Section`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from epidsl.data import Table
+from epidsl.figures.content import Piece, preview
+from epidsl.figures.formatting import names
+from epidsl.goals import presenter_of
+from epidsl.goals.base import GoalResult
+from epidsl.language.ir.kinds import Goal, TableNode
+
+MOST_ROWS = 10_000
+"""The most rows of one table in the report."""
+PREVIEW_ROWS = 50
+"""The rows shown of a table that readers are not expected to search."""
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """Where a section is shown, and the rest of its run."""
+
+    tables: Mapping[str, Table]
+    """The `data` declarations that the run used."""
+    results: Mapping[str, GoalResult]
+    brief: bool = False
+    """True on the terminal, which shows only the sentences and the tables of the answer."""
+
+    @property
+    def rows(self) -> int:
+        """The most rows that a table should have."""
+        return 10 if self.brief else MOST_ROWS
+
+    @property
+    def letters(self) -> int:
+        """The room in a line."""
+        return 80 if self.brief else 130
+
+    def labels(self, goal: Goal, keys: Sequence[str]) -> dict[str, str]:
+        """What readers call each series of the goal's tables, by the `names` of its keys. Empty without a `label`."""
+        found: dict[str, str] = {}
+        for node in goal.walk(TableNode):
+            table = self.tables.get(node.source.name or "")
+            if table is not None and (layout := table.layout) and layout.keys == tuple(keys) and layout.labels:
+                found = dict(zip(names(layout.key_frame), layout.labels, strict=True)) | found
+        return found
+
+
+@dataclass(frozen=True)
+class Section:
+    """A goal's part of the report or of the terminal summary. In its sentences, backticks mark code."""
+
+    headline: Sequence[str] = ()
+    """The answer in a sentence or two, where the result's `findings`, which follow it, do not open with that."""
+    attention: Sequence[str] = ()
+    """What a reader must know before acting on the answer."""
+    answer: Sequence[Piece] = ()
+    """The tables and figures that were asked for, the main one first."""
+    evidence: Sequence[Piece] = ()
+    """Those that show how far to believe the answer, and how it came about."""
+
+
+def section_of(result: GoalResult, occasion: Occasion) -> Section:
+    """A goal without a presenter shows the start of its first table."""
+    if presenter := presenter_of(result.goal):
+        return presenter.present(result, occasion)
+    if not result.tables:
+        return Section()
+    name, frame = next(iter(result.tables.items()))
+    return Section(answer=[preview("", frame, min(occasion.rows, PREVIEW_ROWS), occasion.letters, f"{name}.csv")])
