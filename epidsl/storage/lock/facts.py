@@ -52,25 +52,25 @@ def quantile_columns(result: GoalResult) -> list[str]:
 
 
 def _predictions(result: GoalResult) -> Facts:
-    table, quantiles = result.tables["predictions"], quantile_columns(result)
-    labels = [name for name in (*result.keys, *_LABELS) if name in table]
-    measured = {"predictions": ["predicted"], "intervals": quantiles}
-    for (model, part), rows in table.groupby(["model", "part"], observed=True):
-        yield f"{model} {part} rows", outline(rows[[*labels, "predicted"]], ["predicted"])
-        for name, columns in measured.items():
-            if rows[columns].notna().any(axis=None):
-                yield f"{model} {part} {name}", fingerprint(as_numbers(rows[columns]))
+    table = result.tables["predictions"]
+    labels = table[[name for name in (*result.keys, *_LABELS) if name in table]]
+    measured = {"predictions": table[["predicted"]], "intervals": table[quantile_columns(result)]}
+    numbers = {name: as_numbers(columns) for name, columns in measured.items()}
+    empty = {name: columns.isna().to_numpy(bool) for name, columns in measured.items()}
+    for (model, part), rows in table.groupby(["model", "part"], observed=True).indices.items():
+        yield f"{model} {part} rows", _outline_of(labels.take(rows), empty["predictions"][rows])
+        for name in measured:
+            if not empty[name][rows].all():
+                yield f"{model} {part} {name}", fingerprint(numbers[name][rows])
     # Large series would hide a change in a small one, so each series and target has fingerprints of its own.
-    keys = [*result.keys, "target"]
-    series = table.groupby(["model", *keys], observed=True, dropna=False).indices
-    for name, columns in measured.items():
-        numbers = as_numbers(table[columns])
-        for (model, *key), positions in series.items():
-            if numbers[positions].any():
+    series = table.groupby(["model", *result.keys, "target"], observed=True, dropna=False).indices
+    for name in measured:
+        for (model, *key), rows in series.items():
+            if numbers[name][rows].any():
                 subject = f"{model} {name} of {', '.join(map(str, key))}"
-                yield subject, fingerprint(numbers[positions])
+                yield subject, fingerprint(numbers[name][rows])
                 if not result.keys:
-                    yield subject + _LOG_SCALE, _log_fingerprint(numbers[positions])
+                    yield subject + _LOG_SCALE, _log_fingerprint(numbers[name][rows])
 
 
 def _column(name: str, values: pd.Series) -> Facts:
@@ -84,8 +84,12 @@ def _column(name: str, values: pd.Series) -> Facts:
 
 def outline(table: pd.DataFrame, measured: list[str]) -> str:
     """All that must be exactly the same: the other columns, and which of the `measured` cells are empty."""
-    labels = table.drop(columns=measured).to_csv(index=False, lineterminator="\n").encode()
-    return f"{len(table)}, with labels {_digest(labels + table[measured].isna().to_numpy(bool).tobytes())}"
+    return _outline_of(table.drop(columns=measured), table[measured].isna().to_numpy(bool))
+
+
+def _outline_of(labels: pd.DataFrame, empty: Array) -> str:
+    text = labels.to_csv(index=False, lineterminator="\n").encode()
+    return f"{len(labels)}, with labels {_digest(text + empty.tobytes())}"
 
 
 def _digest(content: bytes) -> str:
