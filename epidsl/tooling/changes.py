@@ -11,6 +11,7 @@ from epidsl.language.ir.base import Node, Tune
 from epidsl.language.ir.goals import ModelGoal
 from epidsl.language.ir.printing import Printer
 from epidsl.language.ir.spec import PIPES, stages
+from epidsl.language.ir.sweeps import SweptSource
 from epidsl.language.ir.tables import Cells, Steps
 
 _UNORDERED = ("models", "expect", "known", "quantiles")
@@ -44,7 +45,7 @@ class Comparer:
 
     def lines(self, old: Node, new: Node) -> list[str]:
         """Lines that start with `-` or `+`. A change inside another declaration is left to that declaration."""
-        old, new = (_sorted(node).replaced(source=replace(node.source, name=None)) for node in (old, new))
+        old, new = (_sorted(_as_listed(node)).replaced(source=replace(node.source, name=None)) for node in (old, new))
         return list(self._values(old, new, "")) if self._differ(old, new) else []
 
     def _differ(self, old: Any, new: Any) -> bool:
@@ -87,11 +88,23 @@ class Comparer:
             for sign, first, items in (("-", start, gone), ("+", new_start, added)):
                 for position, item in enumerate(items, first + 1):
                     label = path if isinstance(item, Node) else f"{path}, item {position}"
-                    yield _line(sign, label, pipe * (position > 1) + _text(item))
+                    yield _line(sign, label, (pipe if position > 1 else "") + _text(item))
 
 
 def setting_text(node: Node, field: str) -> str:
-    return Printer().setting(node, field, getattr(node, field)) + " (default)" * (not node.given(field))
+    text = Printer().setting(node, field, getattr(node, field))
+    return text if node.given(field) else f"{text} (default)"
+
+
+def _as_listed(node: Node) -> Node:
+    """A goal with each sweep as the one model that the spec lists, so that a change to it shows once."""
+
+    def listed(model: Node) -> Node:
+        return model.source.whole if isinstance(model.source, SweptSource) and model.source.whole else model
+
+    if not isinstance(node, ModelGoal):
+        return node
+    return node.replaced(models=tuple(dict.fromkeys(map(listed, node.models))))
 
 
 def _sorted(node: Node) -> Node:

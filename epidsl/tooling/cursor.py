@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from epidsl.language.check import Checked
 from epidsl.language.check.expectation import Expectation, expectation, setting_expectation
 from epidsl.language.check.mismatches import candidates
-from epidsl.language.ir.base import Node, operations
+from epidsl.language.ir.base import Node, Tune, operations
 from epidsl.language.ir.expressions import FUNCTIONS, Assignment, Column, Expr, Input
-from epidsl.language.ir.goals import METRICS, ModelGoal
+from epidsl.language.ir.goals import ModelGoal
 from epidsl.language.ir.kinds import DECLARED, Goal, ModelNode, Step, TableNode, Transform
 from epidsl.language.ir.printing import name_text
+from epidsl.language.ir.sweeps import Each, result_tables
 from epidsl.language.ir.tables import Cells, Renaming, TableColumn
 from epidsl.language.syntax import tree
 from epidsl.tooling.blocks import Block, Listing, Paragraph
@@ -42,6 +43,8 @@ class _Bracket:
     setting: str = ""
     piped: bool = False
     given: set[str] = field(default_factory=set)
+    study: str = ""
+    """The study whose arguments it holds."""
 
     def expected(self) -> Expectation:
         expected, kind = self.outer, self.operation
@@ -76,10 +79,14 @@ class Cursor:
         bracket = self._brackets[-1]
         if token in ("(", "{", "["):
             called = token != "[" and WORD.fullmatch(previous)
-            self._brackets.append(_Bracket(self._operation(previous) if called else None, bracket.expected()))
+            if called and len(self._brackets) == 1 and self._tokens[1] == "study":
+                self._brackets.append(_Bracket(None, Expectation(), study=self._tokens[2].strip("`")))
+            else:
+                is_operation = called and previous not in (Tune.op, Each.op)
+                self._brackets.append(_Bracket(self._operation(previous) if is_operation else None, bracket.expected()))
         elif token in (")", "}", "]") and len(self._brackets) > 1:
             self._brackets.pop()
-        elif token == "=" and bracket.operation:
+        elif token == "=" and (bracket.operation or bracket.study):
             bracket.setting = previous.strip("`")
             bracket.given.add(bracket.setting)
         elif token == "|>":
@@ -104,13 +111,39 @@ class Cursor:
         if self._in_prose:
             return
         if previous == ".":
-            yield from self._members(self._tokens[-2].strip("`"))
+            yield from self._members(self._owner())
         elif len(self._brackets) == 1 and previous == "\n":
             yield from (Offer(word, "keyword") for word in (*tree.KINDS, "use"))
+        elif len(self._brackets) == 1 and self._tokens[1] == "study" and previous == "=":
+            others = (name for name in self._own_names(self._scope.names("study")) if name != self._tokens[2])
+            yield from (Offer("use", "keyword"), *(Offer(name_text(name), "declaration", self.declared(name)) for name in others))
+        elif bracket.study and previous in ("(", "{", ",", "\n"):
+            yield from self._arguments(bracket)
+        elif bracket.study:
+            yield _operation_offer(Each)
+            yield from self._values(Expectation(scalars=(str,), nodes=(ModelNode, Transform)))
         elif "=" in self._tokens:
             if bracket.operation and previous in ("(", "{", ",", "\n"):
                 yield from self._settings(bracket.operation, bracket.given)
             yield from self._values(bracket.expected())
+            if previous == "=" and bracket.operation and self._tokens[1] == "model":
+                yield from map(_operation_offer, (Tune, Each))
+
+    def _owner(self) -> str:
+        """The dotted name before the point that was just typed: `flu.outlook`."""
+        start = len(self._tokens) - 2
+        while start > 2 and self._tokens[start - 1] == ".":
+            start -= 2
+        return "".join(token.strip("`") for token in self._tokens[start:-1])
+
+    def _own_names(self, names: Iterable[str]) -> list[str]:
+        """Without the studies' declarations, which are offered after their study's name and a point."""
+        return [name for name in names if not (name in self._scope.declarations and self._scope.declarations[name].name.study)]
+
+    def _arguments(self, bracket: _Bracket) -> Iterator[Offer]:
+        for name, param in self._scope.template_params.get(bracket.study, {}).items():
+            if name not in bracket.given:
+                yield Offer(name, "setting", _described(param))
 
     def _settings(self, kind: type[Node], given: set[str]) -> Iterator[Offer]:
         for name, attribute in kind.named_settings().items():
@@ -121,10 +154,10 @@ class Cursor:
     def _values(self, expected: Expectation) -> Iterator[Offer]:
         nodes = set(expected.kinds())
         tables = self._scope.names("data") if TableColumn in nodes else []
-        for name in dict.fromkeys([*candidates(expected, self._scope), *tables]):
+        studies = self._scope.names("study") if nodes & {TableColumn, TableNode, ModelNode} else []
+        for name in dict.fromkeys(self._own_names([*candidates(expected, self._scope), *tables, *studies])):
             if name in expected.operations():
-                kind = expected.operations()[name]
-                yield Offer(name, "operation", [Listing(signature(kind), "epi"), *operation_reference(kind)])
+                yield _operation_offer(expected.operations()[name])
             else:
                 declared = name in self._scope.declarations and name not in expected.choices
                 yield Offer(name_text(name), "declaration", self.declared(name)) if declared else Offer(name, "keyword")
@@ -136,33 +169,49 @@ class Cursor:
         declaration = self._checked.spec.declarations.get(owner)
         node = declaration.node if declaration else None
         names: list[str] = []
-        if isinstance(node, Goal):
-            names = [*node.results, *(entrant.name for entrant in (node.models if isinstance(node, ModelGoal) else ()))]
+        if declaration and declaration.kind == "study":
+            yield from (
+                Offer(name_text(name), "declaration", self.declared(f"{owner}.{name}")) for name in self._scope.members(owner)
+            )
+        elif isinstance(node, Goal):
+            names = [*result_tables(node), *(entrant.name for entrant in (node.models if isinstance(node, ModelGoal) else ()))]
         elif isinstance(node, TableNode):
             names = [part.name for part in node.walk(Node) if isinstance(part, Column | Assignment | Cells | Renaming)]
         elif any(bracket.setting == "expect" for bracket in self._brackets):
-            names = [metric for metrics in METRICS.values() for metric in metrics]
+            names = [metric for goal in operations(ModelGoal).values() for metric in goal.metrics]
         yield from (Offer(name_text(name), "column") for name in dict.fromkeys(names))
 
     def declared(self, name: str) -> list[Block]:
-        declaration = self._scope.declarations[name]
-        text = f"{declaration.kind} {name_text(name)} = {tree.one_line(declaration.value)}"
-        return [Listing(text[:1000], "epi"), Paragraph(declaration.description)]
+        return _described(self._scope.declarations[name])
 
-    def names_a_declaration(self, word: str, after: str) -> bool:
-        """`after` is the rest of the line."""
-        if self._in_prose or word not in self._scope.declarations or self._is_setting(after):
-            return False
+    def declaration(self, word: str, after: str) -> tree.Declaration | None:
+        """The declaration that the word names, if any. `after` is the rest of the line."""
+        if self._in_prose:
+            return None
+        if self._is_setting(after):
+            return self._scope.template_params.get(self._brackets[-1].study, {}).get(word)
+        found = self._scope.declarations.get(word)
         if self._tokens[-1] == ".":
-            return self._scope.declarations[word].kind == "model"
+            of_study = self._scope.declarations.get(f"{self._owner()}.{word}")
+            return of_study or (found if found and found.kind == "model" else None)
         expected = self._brackets[-1].expected()
-        return not (_CALL.match(after) and word in expected.operations()) and word not in expected.choices
+        is_operation = _CALL.match(after) and word in expected.operations()
+        return None if is_operation or word in expected.choices else found
 
     def _is_setting(self, after: str) -> bool:
         return len(self._brackets) > 1 and bool(re.match(r"\s*=(?!=)", after))
 
     def about(self, word: str, after: str) -> list[Block]:
-        if self.names_a_declaration(word, after):
-            return self.declared(word)
+        if declaration := self.declaration(word, after):
+            return _described(declaration)
         role = "setting" if self._is_setting(after) else "operation" if _CALL.match(after) else None
         return next((offer.about for offer in self.offers() if (offer.label, offer.role) == (word, role)), [])
+
+
+def _described(declaration: tree.Declaration) -> list[Block]:
+    text = f"{declaration.kind} {name_text(declaration.name.text)} = {tree.one_line(declaration.value)}"
+    return [Listing(text[:1000], "epi"), Paragraph(declaration.description)]
+
+
+def _operation_offer(kind: type[Node]) -> Offer:
+    return Offer(kind.op, "operation", [Listing(signature(kind), "epi"), *operation_reference(kind)])

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from epidsl.language.ir.goals import ForecastGoal, ModelGoal
 from epidsl.language.ir.kinds import Goal
-from epidsl.language.ir.printing import to_text
+from epidsl.language.ir.printing import name_text, to_text
 from epidsl.language.ir.spec import Declaration, Spec, goals_needed
 from epidsl.tooling.blocks import Block, Bullets, Heading, Listing, Paragraph, quoted
 from epidsl.tooling.changes import Comparer, setting_text
@@ -22,6 +23,10 @@ _WATCHED = {
     "horizon": "the horizon changed",
     "on_failure": "the handling of failed fits changed",
     "threshold": "the threshold changed",
+    "exclude": "the excluded times changed",
+    "over": "the times that are judged changed",
+    "method": "the method changed",
+    "standard": "the standard population changed",
     "alpha": "the significance level changed",
     "multiplicity": "the correction for many tests changed",
 }
@@ -35,6 +40,8 @@ class Change:
     lines: tuple[str, ...]
     goals: tuple[str, ...]
     """Those whose meaning it changes."""
+    studies: tuple[str, ...] = ()
+    """For a change in a template, the studies that it shows in. `name` is then the template's own."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,8 @@ class Difference:
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [Heading(3, "Check these first"), Bullets(tuple(self.alerts))] if self.alerts else []
         for change in self.changes:
-            blocks.append(Heading(3, f"{change.kind} `{change.name}` {change.verb}"))
+            where = f" in {quoted(change.studies)}" if change.studies else ""
+            blocks.append(Heading(3, f"{change.kind} `{change.name}` {change.verb}{where}"))
             if change.lines:
                 blocks.append(Listing("\n".join(change.lines), "diff"))
             if change.goals != (change.name,) and (change.goals or change.kind != "goal"):
@@ -62,10 +70,14 @@ def diff(old: Spec, new: Spec) -> Difference:
         earlier = old_goals.get(pair.renamed.get(name, name))
         if not pair.same(earlier, goal) or not altered.keys().isdisjoint(goals_needed(goal)):
             altered[name] = new.needs([name]) | old.needs([name] if name in old_goals else [])
-    changes = [
-        Change(entry.kind, entry.name, verb, tuple(lines), tuple(goal for goal, needs in altered.items() if entry.name in needs))
-        for entry, verb, lines in pair.changed()
-    ]
+
+    def affected(entry: Declaration) -> tuple[str, ...]:
+        names = set(new.goals_named(entry.name)) if entry.kind == "study" else {entry.name}
+        return tuple(goal for goal, needs in altered.items() if not names.isdisjoint(needs))
+
+    changes = _once_for_each_template(
+        [(entry, Change(entry.kind, entry.name, verb, tuple(lines), affected(entry))) for entry, verb, lines in pair.changed()]
+    )
     alerts = [f"Goal `{name}` no longer runs." for name in old_goals if name not in {*new_goals, *pair.renamed.values()}]
     for name in filter(old_goals.__contains__, altered):
         alerts += [f"In `{name}`, {alert}." for alert in _alerts(old_goals[name], new_goals[name], pair)]
@@ -73,30 +85,56 @@ def diff(old: Spec, new: Spec) -> Difference:
     return Difference(changes, sorted(alerts, key=lambda alert: _WATCHED["rank"] not in alert))
 
 
+def _once_for_each_template(changes: list[tuple[Declaration, Change]]) -> list[Change]:
+    """Merges the changes that one edit of a template makes alike in several studies."""
+    alike: dict[Change, list[tuple[str, Change]]] = {}
+    for entry, change in changes:
+        # The lines name the study's other declarations by their qualified names.
+        qualified = re.compile(rf"`{re.escape(entry.study)}([^`]+)`")
+        lines = tuple(qualified.sub(lambda name: name_text(name[1]), line) for line in change.lines)
+        in_template = replace(change, name=entry.name.removeprefix(entry.study), lines=lines, goals=())
+        alike.setdefault(in_template if entry.study else change, []).append((entry.study.removesuffix("."), change))
+    merged = []
+    for shared, members in alike.items():
+        goals = tuple(dict.fromkeys(goal for _, change in members for goal in change.goals))
+        merged.append(replace(shared, goals=goals, studies=tuple(study for study, _ in members if study)))
+    return merged
+
+
 class _Pair(Comparer):
+    """The declarations of the old spec and of the new."""
+
     def __init__(self, before: dict[str, Declaration], after: dict[str, Declaration]) -> None:
         super().__init__()
         self._before, self._after = before, after
-        gone = {self.meaning(entry.node): name for name, entry in before.items() if entry.node and name not in after}
-        added = (entry for name, entry in after.items() if name not in before)
-        self.renamed = {entry.name: gone.pop(self.meaning(entry.node)) for entry in added if self.meaning(entry.node) in gone}
+        gone: dict[object, list[str]] = {}
+        for name, entry in before.items():
+            if entry.node and name not in after:
+                gone.setdefault(self.meaning(entry.node), []).append(name)
+        self.renamed: dict[str, str] = {}
         """New names, each with its old one."""
+        for name, entry in after.items():
+            if name not in before and (same := gone.get(self.meaning(entry.node))):
+                self.renamed[name] = same.pop(0)
 
     def changed(self) -> Iterator[tuple[Declaration, str, list[str]]]:
         for name, old in self._before.items():
-            if name not in self._after and name not in self.renamed.values() and self._matters(old):
+            is_removed = name not in self._after and name not in self.renamed.values()
+            if is_removed and self._matters(old) and not _goes_with_its_study(old, self._after):
                 yield old, "is removed", [f"- {_definition(old)}"]
         for name, new in self._after.items():
             if name in self.renamed:
                 yield new, f"is renamed from `{self.renamed[name]}`", []
             elif name in self._before:
                 yield from [(new, "changed", lines)] if (lines := self._own_lines(self._before[name], new)) else []
-            elif self._matters(new):
+            elif self._matters(new) and not _goes_with_its_study(new, self._before):
                 yield new, "is new", [f"+ {_definition(new)}"]
 
     def _own_lines(self, old: Declaration, new: Declaration) -> list[str]:
         if old.node and new.node:
             return self.lines(old.node, new.node)
+        if old.kind == new.kind == "study":
+            return []  # What its arguments change shows in its params.
         changed = _definition(old) != _definition(new) and (self._matters(old) or self._matters(new))
         return [f"- {_definition(old)}", f"+ {_definition(new)}"] if changed else []
 
@@ -105,7 +143,12 @@ class _Pair(Comparer):
         sides = (self._before, self._after)
         users = (name for side in sides for name, entry in side.items() if declaration.name in entry.uses)
         nodes = ([side[name].node if name in side else None for side in sides] for name in users)
-        return declaration.node is not None or any(not self.same(old, new) for old, new in nodes)
+        return declaration.kind != "param" or any(not self.same(old, new) for old, new in nodes)
+
+
+def _goes_with_its_study(declaration: Declaration, other_side: dict[str, Declaration]) -> bool:
+    """Whether its whole study, or its whole repeat of a sweep, is missing on the other side. That is then said once."""
+    return bool(declaration.study) and not any(other.study == declaration.study for other in other_side.values())
 
 
 def _definition(declaration: Declaration) -> str:

@@ -74,15 +74,26 @@ class _Document:
         ends = position(span.line, span.column), position(span.end_line, span.end_column)
         return server.workspace.position_codec.range_to_client_units(lines, types.Range(*ends))
 
-    def uses(self) -> list[tree.Use]:
-        parsed = self.checked.scope.files.get(self.file)
-        return [statement for statement in (parsed.statements if parsed else ()) if isinstance(statement, tree.Use)]
+    def used_paths(self) -> list[tuple[Span, str]]:
+        """Each file that this one names, in a `use` or as a study's template, with the place where it does."""
+        parsed, found = self.checked.scope.files.get(self.file), []
+        for statement in parsed.statements if parsed else ():
+            match statement:
+                case tree.Use():
+                    found.append((statement.span, statement.path))
+                case tree.Declaration(kind="study", value=tree.Call(arguments=[tree.Argument(name=None, value=path), *_])):
+                    found += [(path.span, path.text)] if isinstance(path, tree.Constant) else []
+        return found
 
     def diagnostic(self, found: Diagnostic) -> types.Diagnostic:
-        """One from another file is shown on the first `use`."""
+        """One from another file is shown on the argument or study behind it, or else on the first `use`."""
         span, message = found.span, with_hint(found)
         if span and span.file != self.file:
-            span, message = self.uses()[0].span, f"{span}: {message}"
+            places = [
+                *(place for _, place in span.related if place.file == self.file),
+                *(place for place, _ in self.used_paths()),
+            ]
+            span, message = next(iter(places), None), f"{span}: {message}"
         place = self.range(span or Span(self.file, 1, 1, 1, 1))
         return types.Diagnostic(place, message, _SEVERITIES[found.severity], code=str(found.code), source="epidsl")
 
@@ -107,12 +118,13 @@ def withdraw(params: types.DidCloseTextDocumentParams) -> None:
 @server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=[".", "(", "{"]))
 def complete(params: types.CompletionParams) -> list[types.CompletionItem]:
     cursor, _, after = _Document(params.text_document.uri).word_at(params.position)
+    has_equals = re.match(r"\s*=", after)
     return [
         types.CompletionItem(
             offer.label,
             kind=_ROLES.get(offer.role, _Kind.Field),
             documentation=_markup(offer.about),
-            insert_text=offer.label + " = " * (offer.role == "setting" and not re.match(r"\s*=", after)),
+            insert_text=f"{offer.label} = " if offer.role == "setting" and not has_equals else offer.label,
         )
         for offer in cursor.offers()
     ]
@@ -128,16 +140,16 @@ def hover(params: types.HoverParams) -> types.Hover | None:
 @server.feature(types.TEXT_DOCUMENT_DEFINITION)
 def define(params: types.DefinitionParams) -> types.Location | None:
     document = _Document(params.text_document.uri)
-    for use in document.uses():
-        if use.span.line == params.position.line + 1:
-            used, start = os.path.realpath(Path(document.file).parent / use.path), types.Position(0, 0)
+    for place, path in document.used_paths():
+        if (extent := document.range(place)).start <= params.position <= extent.end:
+            used, start = os.path.realpath(Path(document.file).parent / path), types.Position(0, 0)
             # Only a file that the spec was allowed to read.
             was_read = used in map(os.path.realpath, document.checked.scope.texts)
             return types.Location(Path(used).as_uri(), types.Range(start, start)) if was_read else None
     cursor, word, after = document.word_at(params.position)
-    if not cursor.names_a_declaration(word, after):
+    if not (declaration := cursor.declaration(word, after)):
         return None
-    span = document.checked.scope.declarations[word].name.span
+    span = declaration.name.span
     return types.Location(
         document.uri if span.file == document.file else Path(span.file).absolute().as_uri(), document.range(span)
     )

@@ -48,10 +48,12 @@ def setting_reference(kind: type[Node], field: str) -> Setting:
     info, meaning = kind.__pydantic_fields__[field], setting_meaning(kind, field)
     if field == kind.open_setting:
         return Setting("any name", "..", False, meaning)
-    if kind is not Tune:
+    if not issubclass(kind, Tune):
         expected = setting_expectation(kind, field)
         parts = [name for node in expected.kinds() if not (node.op or issubclass(node, _MAIN)) for name in operations(node)]
-        meaning += f" Takes {expected}." + f" See {quoted(parts)}." * bool(parts)
+        meaning += f" Takes {expected}."
+        if parts:
+            meaning += f" See {quoted(parts)}."
     value = "required" if info.is_required() else Printer().setting(kind, field, info.default)
     return Setting(field.rstrip("_"), value, not info.is_required(), meaning)
 
@@ -70,7 +72,8 @@ def operation_reference(kind: type[Node]) -> Iterator[Block]:
 
 def signature(kind: type[Node]) -> str:
     """The settings that may go without their names, in order."""
-    return f"{kind.op}({', '.join([*kind.positional, *['..'] * (len(kind.setting_names()) > len(kind.positional))])})"
+    has_more = len(kind.setting_names()) > len(kind.positional)
+    return f"{kind.op}({', '.join([*kind.positional, '..'] if has_more else kind.positional)})"
 
 
 def reference() -> Iterator[Block]:
@@ -83,7 +86,7 @@ def reference() -> Iterator[Block]:
         for _, kind in sorted(kinds.items()):
             yield Heading(3, f"`{signature(kind)}`")
             yield from operation_reference(kind)
-            if issubclass(kind, Goal):
+            if issubclass(kind, Goal) and kind.results:
                 yield Paragraph(f"Its tables: {quoted(kind.results)}.")
     roles = {"row": "Functions of a row", "lookback": "Functions that look back, after `series`", "summary": "Summaries"}
     for role, title in roles.items():

@@ -22,7 +22,8 @@ goal fit = regress(target = d.y, models = [m])
 ODDITIES = [
     "0", "-1", "1e308", "1e999", "99999999999999999999", "0.5", "20%", '""', '"x"', "none", "true", "auto", "[]", "[[]]", "1..3",
     "3..1", "2020-03", "2020-03..2020-05-01", "2020-03-11T10:00", "0min", "2h", "x..z", "d", "d.y", "fit.m", "fit.metrics", "m",
-    "m()", "piped(lags = 2)", "s", "t1", "p", "columns", "`a b`", "tune([1, 2])", "tune([])", "tune([none, auto])",
+    "m()", "piped(lags = 2)", "s", "t1", "p", "columns", "`a b`", "tune([1, 2])", "tune([])", "each([1, 2])",
+    "tune([none, auto])",
     "1 / 0", "0 ^ -1",
     "x |> t1", "(d |> s).y", "not x", "x in []", "[tune(1..2)]", "(-8) ^ 0.5", "fit(seed = 1)", "d(path = 1)", "[x, [z]]",
 ]  # fmt: skip
@@ -37,13 +38,14 @@ FORMS = {
     "FilePath": ['"e.csv"'],
     "Lags": ["3", "[1, 12]", "2..4", "0"],
     "TableColumn": ["d.y"],
+    "GoalName": ["fit"],
     "FittedModel": ["fit.m"],
     "Claim": ["m.mae < 3", "not m.y.rmse > 1"],
-    "Table": ["d", "fit.predictions", "{Table} |> {Step}"],
+    "TableNode": ["d", "fit.predictions", "{TableNode} |> {Step}"],
     "Step": ["s", "{Step} |> {Step}"],
     "Transform": ["t1", "{Transform} |> {Transform}"],
-    "Model": ["m", "piped(hidden = [2])", "{Transform} |> {Model}"],
-    "Entrant": ["m", "{Model}"],
+    "ModelNode": ["m", "piped(hidden = [2])", "{Transform} |> {ModelNode}"],
+    "NamedModel": ["m", "{ModelNode}"],
     "Input": ["columns", "x..z", "{Expr}", "[x, z] |> {Transform}"],
     "Expr": [
         "x", "-2", "p", '"a"', "sum(y)", "({Expr})", "-{Expr}", "{Expr} - {Expr}", "{Expr} ^ {Expr}",

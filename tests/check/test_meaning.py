@@ -19,7 +19,7 @@ def last_node(text, **files):
 @pytest.mark.parametrize(("written", "same"), [
     ("model m = bp { lags = 3\n hidden = 7 }", "model m = bp(hidden = [7], lags = [3, 2, 1], loss = mse)"),
     ("model a = bp(lags = 2, pool = true)\nmodel m = a(lags = 4)", "model m = bp(lags = 4, pool = true)"),
-    ("model a = log() |> bp()\nmodel m = a(lags = 4)", "model m = log(1) |> bp(lags = 4)"),
+    ("model a = log(1) |> bp()\nmodel m = a(lags = 4)", "model m = log(1) |> bp(lags = 4)"),
     ("param p = [a, b]\nmodel m = bp(inputs = [p, [c]])", "model m = bp(inputs = [a, `b`, c])"),
     ("steps s = filter(a or b and not c < 1 + 2 * -d ^ 2)", "steps s = filter(a or (b and (not (c < (1 + (2 * (-(d ^ 2))))))))"),
     ("steps s = filter(x in 1..3)", "steps s = filter(x >= 1 and x <= 3)"),

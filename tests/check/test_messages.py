@@ -1,6 +1,7 @@
 """Each spec in bad/ lies beside what `check --no-data` says about it. Run with EPIDSL_UPDATE=1 to rewrite those files."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,8 @@ def test_a_bad_spec_gets_its_message(name, monkeypatch):
     diagnostics = check_file(Path(name)).diagnostics
     assert diagnostics and all(diagnostic.span and diagnostic.hint for diagnostic in diagnostics)
     expected = Path(name).with_suffix(".txt")
+    # The long lists of models and functions grow with the language.
+    text = re.sub(r"(choose from )(?:\w+, ){3}.*", r"\1..", as_text(diagnostics)) + "\n"
     if os.environ.get("EPIDSL_UPDATE"):
-        expected.write_text(as_text(diagnostics) + "\n", encoding="utf-8")
-    assert as_text(diagnostics) + "\n" == expected.read_text(encoding="utf-8")
+        expected.write_text(text, encoding="utf-8")
+    assert text == expected.read_text(encoding="utf-8")

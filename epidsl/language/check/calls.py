@@ -10,12 +10,13 @@ from pydantic import ValidationError
 
 from epidsl.common.diagnostics import Code, Diagnostic, Span, SpecError, fault, suggest
 from epidsl.language.check.expectation import Expectation, setting_expectation
-from epidsl.language.check.expressions import each
+from epidsl.language.check.expressions import convert_all
 from epidsl.language.check.stored import as_stored, reading_stored
 from epidsl.language.ir.base import Node, Source, Tune
+from epidsl.language.ir.sweeps import Each
 from epidsl.language.syntax import tree
 
-Convert = Callable[[tree.Expression, Expectation], Any]
+Convert = Callable[[tree.Argument, Expectation], Any]
 
 
 @dataclass(frozen=True)
@@ -37,23 +38,23 @@ def build_call(kind: type[Node], call: tree.Call, convert: Convert, original: No
             raise fault(Code.REPEATED_SETTING, f"`{name}` is set twice", span, "remove one of them")
         seen.add(name)
         if name in fields:
-            return _Setting(fields[name], argument.span, convert(argument.value, setting_expectation(kind, fields[name])))
+            return _Setting(fields[name], argument.span, convert(argument, setting_expectation(kind, fields[name])))
         if not kind.open_setting:
             raise fault(
                 Code.UNKNOWN_SETTING, f"`{kind.op}` has no setting `{name}`", span, suggest(name, fields) or "it takes none"
             )
         element = setting_expectation(kind, kind.open_setting).element
         assert element
-        value = convert(argument.value, setting_expectation(element.nodes[0], "value"))
+        value = convert(argument, setting_expectation(element.nodes[0], "value"))
         if isinstance(value, Tune):
-            raise fault(Code.BAD_VALUE, "only a model's settings can be tuned", value.place, "give one value here")
+            raise outside_model(value)
         return _Setting(
             name, argument.span, element.nodes[0].model_construct(name=name, value=value, source=Source(argument.span))
         )
 
     values = {name: value for name, value in original.settings().items() if original.given(name)} if original else {}
     places = dict(original.source.given) if original else {}
-    for entry in each(setting, enumerate(call.arguments)):
+    for entry in convert_all(setting, enumerate(call.arguments)):
         places[entry.name] = entry.span
         if entry.name in fields.values():
             values[entry.name] = entry.value
@@ -62,6 +63,13 @@ def build_call(kind: type[Node], call: tree.Call, convert: Convert, original: No
             named = {item.name: item for item in (*values.get(kind.open_setting, ()), entry.value)}
             values[kind.open_setting] = tuple(named.values())
     return build(kind, values, Source(call.span, given=places))
+
+
+def outside_model(choice: Tune) -> SpecError:
+    if isinstance(choice, Each):
+        hint = "to sweep anything else, make it a `param`, and give `each(..)` to a `study` of this file"
+        return fault(Code.BAD_VALUE, "only a model's settings and a study's arguments can be swept", choice.place, hint)
+    return fault(Code.BAD_VALUE, "only a model's settings can be tuned", choice.place, "give one value here")
 
 
 def _name_of(kind: type[Node], call: tree.Call, position: int) -> str:

@@ -38,7 +38,7 @@ class Expectation:
         options += [_SCALAR_NOUNS[scalar] for scalar in self.scalars if not (scalar is int and float in self.scalars)]
         options += [f"`{node.op}(..)`" if node.op else node.noun for node in self.nodes]
         options += [f"a list, each item {self.element}"] if self.element else []
-        options += ["`none`"] * self.optional
+        options += ["`none`"] if self.optional else []
         return " or ".join(filter(None, [", ".join(options[:-1]), options[-1]]))
 
 

@@ -19,7 +19,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def each(convert: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def convert_all(convert: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Converts every item, and then raises all their errors together."""
     results: list[R] = []
     errors: list[Diagnostic] = []
@@ -65,11 +65,18 @@ class Expressions:
                 return self._formula(expression, source)
             case tree.Call() if not self._claims:
                 return self._function(expression, source)
-            case tree.Member(owner=tree.Name(text=model), name=metric) if self._claims:
-                return Score(model=model, target=None, metric=metric.text, source=source)
-            case tree.Member(owner=tree.Member(owner=tree.Name(text=model), name=target), name=metric) if self._claims:
-                return Score(model=model, target=target.text, metric=metric.text, source=source)
+            case tree.Member() if self._claims:
+                return self._score(expression, source)
         raise self._misplaced(expression, written)
+
+    def _score(self, score: tree.Member, source: Source) -> Score:
+        """`model.metric` or `model.target.metric`. The model may be a study's, as in `flu.net.mae`."""
+        match self._params.joined(score.owner):
+            case tree.Name(text=model):
+                return Score(model=model, target=None, metric=score.name.text, source=source)
+            case tree.Member(owner=owner, name=target) if isinstance(named := self._params.joined(owner), tree.Name):
+                return Score(model=named.text, target=target.text, metric=score.name.text, source=source)
+        raise self._misplaced(score, score)
 
     def _misplaced(self, expression: tree.Expression, written: tree.Expression) -> SpecError:
         if self._claims:
@@ -85,7 +92,7 @@ class Expressions:
         )
 
     def _formula(self, formula: tree.Binary, source: Source) -> Expr:
-        first, *later = each(self.convert, tree.parts(formula))
+        first, *later = convert_all(self.convert, tree.parts(formula))
         if len(later) == 1:
             return self._binary(formula.operator, first, later[0], source)
         links = zip(tree.links(formula), later, strict=True)
@@ -115,7 +122,7 @@ class Expressions:
         return joined(first, [("or", other, source) for other in tests])
 
     def _between(self, value: Expr, bounds: tree.Binary, source: Source) -> Expr:
-        low, high = each(self.convert, [bounds.left, bounds.right])
+        low, high = convert_all(self.convert, [bounds.left, bounds.right])
         match low, high:
             case Constant(value=int() | float() as first), Constant(value=int() | float() as last) if last < first:
                 raise backwards(bounds.span)
@@ -143,7 +150,7 @@ class Expressions:
                 f"`{name}` takes its arguments in order, without names" if named else f"`{name}` cannot take {count} arguments"
             )
             raise fault(Code.BAD_VALUE, message, call.span, f"write `{function.signature}`")
-        arguments = each(self.convert, [argument.value for argument in call.arguments])
+        arguments = convert_all(self.convert, [argument.value for argument in call.arguments])
         if function.role == "lookback" and name != "cumsum":
             arguments[1:] = [self._steps_back(call, arguments)]
         if name == "extract" and not (isinstance(arguments[1], Constant) and isinstance(arguments[1].value, str)):

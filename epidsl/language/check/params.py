@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 
 from epidsl.common import limits
 from epidsl.common.diagnostics import Code, Span, SpecError, fault
 from epidsl.language.check.expectation import Mismatch
 from epidsl.language.check.scope import Scope
-from epidsl.language.ir.base import Source
-from epidsl.language.ir.expressions import Date, Duration
+from epidsl.language.ir.base import Node, Source, operations
+from epidsl.language.ir.expressions import FUNCTIONS, Date, Duration
 from epidsl.language.syntax import tree
 
 _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
@@ -22,31 +23,73 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
 _SECONDS = {"min": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
+@dataclass
+class Usage:
+    """The names that one declaration uses."""
+
+    mentions: set[tuple[str, Span | None]] = field(default_factory=set)
+    """Each qualified name, with the innermost setting that it stands in."""
+    setting: Span | None = None
+    """The setting that is being resolved."""
+
+    def add(self, name: str) -> None:
+        self.mentions.add((name, self.setting))
+
+    @property
+    def names(self) -> set[str]:
+        return {name for name, _ in self.mentions}
+
+
 class Params:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._extents: dict[str, tuple[int, int] | SpecError] = {}
         self._open: list[str] = []
-        self.used: set[str] = set()
-        """The names that the declaration being resolved has used so far."""
+        self.usage = Usage()
+        """Of the declaration that is being resolved."""
 
     def named_by(self, expression: tree.Expression) -> str | None:
-        if not isinstance(expression, tree.Name):
-            return None
-        declaration = self._scope.declarations.get(expression.text)
-        return expression.text if declaration and declaration.kind == "param" else None
+        """The param that the expression names, as it is written there."""
+        name = self._param(expression)
+        return name.text if name else None
+
+    def _param(self, expression: tree.Expression) -> tree.Name | None:
+        name = self.joined(expression)
+        return name if isinstance(name, tree.Name) and self._scope.kind_of(name) == "param" else None
+
+    def joined(self, expression: tree.Expression) -> tree.Expression:
+        return self._scope.joined(expression)
 
     def expand(self, expression: tree.Expression) -> tree.Expression:
         """The expression without its brackets, or the value of the param that it names."""
         while True:
             if isinstance(expression, tree.Group):
                 expression = expression.inner
-            elif name := self.named_by(expression):
-                self.verify(name)
-                self.used.add(name)
-                expression = self._scope.declarations[name].value
+            elif name := self._param(expression):
+                self.verify(name.qualified)
+                self.usage.add(name.qualified)
+                expression = self._scope.declarations[name.qualified].value
             else:
-                return expression
+                return self.joined(expression)
+
+    def options(self, call: tree.Call) -> list[tree.Expression]:
+        """The values that a `tune(..)` or an `each(..)` lists."""
+        word = call.name.text
+        if len(call.arguments) != 1 or call.arguments[0].name:
+            message = f"`{word}` takes one list or range, as a model's setting"
+            raise fault(Code.BAD_VALUE, message, call.span, f"write `lags = {word}(1..6)`")
+        options: Sequence[int | Date | tree.Expression] = ()
+        match listed := self.expand(call.arguments[0].value):
+            case tree.Binary(operator=".."):
+                options = self.listed_range(listed.left, listed.right, listed.span)
+            case tree.Items(items=items):
+                options = items
+        if not options:
+            raise needs_plain_values(call)
+        if word == "each":
+            limits.require_within(len(options), limits.SWEEP_VALUES, "values in `each`", call.span, "sweep fewer values")
+        limits.require_within(len(options), limits.TUNE_COMBINATIONS, "`tune` combinations", call.span)
+        return [_as_written(option, listed.span) for option in options]
 
     def verify(self, name: str) -> tuple[int, int]:
         """Its depth and size when written out. Params that repeat each other can otherwise grow without bound."""
@@ -71,12 +114,13 @@ class Params:
         return extent
 
     def _extent(self, expression: tree.Expression) -> tuple[int, int]:
-        if name := self.named_by(expression):
-            return self.verify(name)
-        if isinstance(expression, tree.Call) or (isinstance(expression, tree.Binary) and expression.operator == "|>"):
-            hint = "declare this with `data`, `steps`, `transform` or `model`"
-            raise fault(Code.WRONG_TYPE, "a param holds a literal, a list or columns", expression.span, hint)
-        below = [self._extent(part) for part in tree.parts(expression)]
+        if name := self._param(expression):
+            return self.verify(name.qualified)
+        parts = list(tree.parts(expression))
+        # A call of a param is a copy of what it holds. An operation of the same name comes first.
+        if isinstance(expression, tree.Call) and expression.name.text not in operations(Node) | FUNCTIONS:
+            parts.append(expression.name)
+        below = [self._extent(part) for part in parts]
         return 1 + max((depth for depth, _ in below), default=0), 1 + sum(size for _, size in below)
 
     def number(self, expression: tree.Expression) -> int | float:
@@ -132,6 +176,18 @@ class Params:
             return [Date(text=f"{month // 12:04}-{month % 12 + 1:02}") for month in months]
         day = date.fromisoformat(start.text)
         return [Date(text=str(day + timedelta(days))) for days in _counted(0, (date.fromisoformat(end.text) - day).days, span)]
+
+
+def _as_written(option: int | Date | tree.Expression, span: Span) -> tree.Expression:
+    if isinstance(option, int):
+        return tree.Constant(span, "number", str(option))
+    return tree.Constant(span, "date", option.text) if isinstance(option, Date) else option
+
+
+def needs_plain_values(call: tree.Call) -> SpecError:
+    word = call.name.text
+    hint = f"write `{word}(1..6)` or `{word}([[4], [8]])`"
+    return fault(Code.BAD_VALUE, f"`{word}` needs a list or a range of plain values", call.span, hint)
 
 
 def duration(constant: tree.Constant) -> Duration:

@@ -10,13 +10,13 @@ from epidsl.common.diagnostics import Code, Diagnostic
 from epidsl.language.check.tuning import variants
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Apply, Binary, Column, Expr
-from epidsl.language.ir.goals import ForecastGoal, ModelGoal
+from epidsl.language.ir.goals import ModelGoal
 from epidsl.language.ir.inputs import Transformed
 from epidsl.language.ir.kinds import Step, TableNode
 from epidsl.language.ir.models import Bp, Piped
 from epidsl.language.ir.printing import to_text
 from epidsl.language.ir.spec import Spec
-from epidsl.language.ir.tables import Derive, Filter, InlineTable, Join, Keep, Pipeline, Series, Steps, Summarize
+from epidsl.language.ir.tables import Derive, Filter, InlineTable, Join, Keep, Pipeline, SeriesStep, Steps, Summarize
 from epidsl.language.ir.transforms import MinMax, Per, ZScore
 
 _OUTPUT_RANGES = {"logsig": (0.0, 1.0), "tansig": (-1.0, 1.0), "relu": (0.0, math.inf)}
@@ -26,11 +26,11 @@ def spec_warnings(spec: Spec) -> Iterator[Diagnostic]:
     """For a spec without errors."""
     yield from _unused(spec)
     for goal in spec.goals_to_run().values():
-        if isinstance(goal, ModelGoal) and goal.task != "classify":
+        if isinstance(goal, ModelGoal) and not goal.true_or_false:
             models = {id(model): model for entrant in goal.entrants() for model in entrant.model.family()}
             for network in (variant for model in models.values() if isinstance(model, Bp) for variant in variants(model)):
                 yield from _unreachable_targets(network)
-        if isinstance(goal, ForecastGoal):
+        if isinstance(goal, ModelGoal) and goal.forecasts:
             yield from cancelled_statics(goal)
 
 
@@ -40,7 +40,8 @@ def _unused(spec: Spec) -> Iterator[Diagnostic]:
         return
     used = {name for declaration in spec.declarations.values() for name in declaration.uses}
     for name, declaration in spec.declarations.items():
-        if name not in used and declaration.kind != "goal" and not declaration.imported:
+        is_own = not (declaration.imported or declaration.study)
+        if is_own and name not in used and declaration.kind not in ("goal", "study"):
             hint = "list it in a goal's `models`, or remove it" if declaration.kind == "model" else "use it, or remove it"
             yield Diagnostic(Code.UNUSED, f"{declaration.kind} `{name}` is never used", declaration.span, hint)
 
@@ -79,7 +80,7 @@ def cancelled_statics(goal: ModelGoal) -> Iterator[Diagnostic]:
 def _statics_and_rates(table: TableNode) -> tuple[set[str], dict[str, str]]:
     """The columns that are provably constant within a series, and those that are divided by one, each with its divisor."""
     steps = list(_steps(table))
-    series = next((step for step in reversed(steps) if isinstance(step, Series)), None)
+    series = next((step for step in reversed(steps) if isinstance(step, SeriesStep)), None)
     keys = _names(series.by) if series else set()
     statics, rates = set(keys), dict[str, str]()
     for step in steps:

@@ -73,6 +73,7 @@ class Optimize(Goal):
     """Finds the settings of the controllable inputs that give the best predicted outcome."""
 
     op = "optimize"
+    implementation: ClassVar[str] = "epidsl.goals.optimize"
     results = ("solutions", "path")
     stored_without: ClassVar = {"confidence": 0.5}
     model: FittedModel
@@ -101,3 +102,9 @@ class Optimize(Goal):
             yield Problem(
                 "maximize", "`optimize` needs exactly one objective", "give `minimize` or `maximize`", Code.MISSING_SETTING
             )
+
+    def rows_of(self, result: str) -> TableNode | None:
+        return self.rows
+
+    def columns_added(self, result: str) -> tuple[str, ...]:
+        return ("objective_before", "objective_after", "objective")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from epidsl.language.ir import expressions as e
 from epidsl.language.ir.base import Node, Tune
@@ -13,9 +13,10 @@ from epidsl.language.ir.inputs import Transformed
 from epidsl.language.ir.models import Lags, Piped
 from epidsl.language.ir.optimize import FittedModel
 from epidsl.language.ir.spec import Spec
+from epidsl.language.ir.sweeps import GoalName
 from epidsl.language.ir.tables import Cells, FilePath, GoalTable, Lines, Pipeline, Renaming, Steps, TableColumn
 from epidsl.language.ir.transforms import Chain
-from epidsl.language.syntax.tree import continues
+from epidsl.language.syntax.tree import continues, quoted_text
 
 _BINDING = {
     "or": 1,
@@ -47,8 +48,8 @@ def label(expression: Node) -> str:
 
 
 def resolved_text(spec: Spec) -> list[str]:
-    """Each declaration with its params filled in and every default written out."""
-    entries = spec.declarations.values()
+    """Each declaration with its params filled in, its studies written out, and every default written out."""
+    entries = [entry for entry in spec.declarations.values() if entry.kind != "study"]
     return [f"{d.kind} {name_text(d.name)} = {to_text(d.node, defaults=True) if d.node else d.value}" for d in entries]
 
 
@@ -59,10 +60,9 @@ class Printer:
     def setting(self, owner: Node | type[Node], field: str, value: Any) -> str:
         """A choice is a bare word, and other text is quoted."""
         if isinstance(value, Tune):
-            return f"tune([{', '.join(self.setting(owner, field, option) for option in value.options)}])"
-        is_choice = (
-            isinstance(value, str) and value.isidentifier() and repr(value) in repr(owner.__pydantic_fields__[field].annotation)
-        )
+            return f"{value.op}([{', '.join(self.setting(owner, field, option) for option in value.options)}])"
+        is_word = isinstance(value, str) and value.isidentifier()
+        is_choice = is_word and value in _choices(owner.__pydantic_fields__[field].annotation)
         return str(value) if is_choice else self.value(value)
 
     def value(self, value: Any) -> str:
@@ -75,7 +75,7 @@ class Printer:
             case bool() | None:
                 return str(value).lower()
             case str():
-                return f'"{value}"'
+                return quoted_text(value)
         return repr(value).removesuffix(".0")
 
     def definition(self, node: Node) -> str:
@@ -93,20 +93,20 @@ class Printer:
             case e.ColumnRange() | e.Window() | e.Interval() | Lines():
                 return "..".join(map(text, node.settings().values()))
             case e.Unary(operator=symbol, operand=operand):
-                return f"{symbol}{' ' * (symbol == 'not')}{self._operand(operand, _binding(node))}"
+                return ("not " if symbol == "not" else symbol) + self._operand(operand, _binding(node))
             case e.Binary(left=e.Binary() as low, right=e.Binary() as high) if _is_between(node):
-                tested, first, last = (self._operand(part, _BINDING["in"] + 1) for part in (low.left, low.right, high.right))
-                return f"{tested} in {first}..{last}"
+                subject, first, last = (self._operand(part, _BINDING["in"] + 1) for part in (low.left, low.right, high.right))
+                return f"{subject} in {first}..{last}"
             case e.Binary():
-                level, (first, later) = _binding(node), _terms(node)
-                rest = [f" {symbol} {self._operand(operand, level + (symbol != '^'))}" for symbol, operand in later]
-                return self._operand(first, level + (level in (4, 8))) + "".join(rest)
-            case e.Among(value=member, options=options):
-                return f"{self._operand(member, _BINDING['in'] + 1)} in {text(options)}"
+                return self._chain(node)
+            case e.Among(value=tested, options=options):
+                return f"{self._operand(tested, _BINDING['in'] + 1)} in {text(options)}"
             case e.Apply(function=function, arguments=arguments):
                 return f"{function}({', '.join(map(text, arguments))})"
             case e.Assignment() | Cells() | Renaming():
                 return f"{name_text(node.name)} = {text(node.value)}"
+            case GoalName(goal=goal):
+                return name_text(goal)
             case Score() | GoalTable() | FittedModel():
                 return ".".join(name_text(part) for part in node.settings().values() if part)
             case TableColumn(table=table, column=column):
@@ -132,8 +132,23 @@ class Printer:
                 written.append(("" if in_position else f"{field.rstrip('_')} = ") + self.setting(node, field, value))
         return written
 
+    def _chain(self, chain: e.Binary) -> str:
+        """An operand of the same level needs brackets on the side that its operator does not group from."""
+        level, (first, later) = _binding(chain), _terms(chain)
+        groups_from_left = level not in (_BINDING["=="], _BINDING["^"])
+        start = self._operand(first, level if groups_from_left else level + 1)
+        rest = (f" {symbol} {self._operand(operand, level if symbol == '^' else level + 1)}" for symbol, operand in later)
+        return start + "".join(rest)
+
     def _operand(self, operand: Node, least_binding: int) -> str:
         return self.value(operand) if _binding(operand) >= least_binding else f"({self.value(operand)})"
+
+
+def _choices(annotation: Any) -> list[Any]:
+    """The values of every `Literal` in a setting's type."""
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in _choices(part)]
 
 
 def _terms(chain: e.Binary) -> tuple[Node, list[tuple[str, Node]]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import field_validator
 
@@ -55,6 +55,7 @@ class Route(Goal):
     """Sites a base and routes teams from it, so that every site is visited once."""
 
     op = "route"
+    implementation: ClassVar[str] = "epidsl.goals.route"
     results = ("stops", "teams")
     sites: TableNode
     """A row for each site."""

@@ -12,6 +12,7 @@ from epidsl.language.ir.base import Node
 from epidsl.language.ir.kinds import Goal
 from epidsl.language.ir.models import Piped
 from epidsl.language.ir.optimize import FittedModel
+from epidsl.language.ir.sweeps import GoalName
 from epidsl.language.ir.tables import GoalTable, Pipeline, Steps
 from epidsl.language.ir.transforms import Chain
 
@@ -23,14 +24,16 @@ class Declaration:
     kind: str
     name: str
     node: Node | None
-    """None for a `param`, whose value is written into each place that uses it."""
+    """None for a `param`, which is written into each place that uses it, and for a `study`, which is written out."""
     description: str = ""
     span: Span | None = None
     imported: bool = False
     value: str = ""
-    """A `param`'s value as text."""
+    """The value of a `param` or a `study`, as text."""
     uses: frozenset[str] = frozenset()
     """The declarations that it names."""
+    study: str = ""
+    """If it is a study's, what its name starts with: `flu.`"""
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,16 @@ class Spec:
     def goals(self) -> dict[str, Goal]:
         return {name: entry.node for name, entry in self.declarations.items() if isinstance(entry.node, Goal)}
 
+    def goals_named(self, name: str) -> list[str]:
+        """The goal of that name, or the goals of that study. Empty for any other name."""
+        named = self.declarations.get(name)
+        if not named or named.kind != "study":
+            return [name] if named and named.kind == "goal" else []
+        inside = (self.declarations[goal] for goal in self.goals if self.declarations[goal].study.startswith(f"{name}."))
+        return [goal.name for goal in inside if goal.imported == named.imported]
+
     def goals_to_run(self, wanted: list[str] | None = None) -> dict[str, Goal]:
-        """The wanted goals (by default the main file's), each after the goals that it needs."""
+        """The wanted goals or studies (by default the main file's), each after the goals that it needs."""
         goals = self.goals
         ordered: dict[str, Goal] = {}
 
@@ -57,7 +68,8 @@ class Spec:
                     visit(needed)
                 ordered[name] = goals[name]
 
-        for name in wanted or [name for name in goals if not self.declarations[name].imported]:
+        chosen = [goal for name in wanted or () for goal in self.goals_named(name)]
+        for name in chosen if wanted else [name for name in goals if not self.declarations[name].imported]:
             visit(name)
         return ordered
 
@@ -85,4 +97,4 @@ def stages(node: Node) -> tuple[Node, ...]:
 
 
 def goals_needed(node: Node) -> list[str]:
-    return list(dict.fromkeys(part.goal for part in node.walk(Node) if isinstance(part, GoalTable | FittedModel)))
+    return list(dict.fromkeys(part.goal for part in node.walk(Node) if isinstance(part, GoalTable | FittedModel | GoalName)))

@@ -66,6 +66,7 @@ class Sample(Goal):
     """Plans a stratified sample."""
 
     op = "sample"
+    implementation: ClassVar[str] = "epidsl.goals.sample"
     results = ("plan", "draw")
     stored_without: ClassVar[Mapping[str, Any]] = {
         "method": "cochran",
@@ -140,6 +141,12 @@ class Sample(Goal):
             if self.method == "cochran" and self._differs_from_default(setting):
                 yield Problem(setting, f"Cochran's formula has no place for `{setting}`", "remove `method = cochran`")
 
+    def rows_of(self, result: str) -> TableNode | None:
+        return self.register_ if result == "draw" and self.register_ else self.frame
+
+    def columns_added(self, result: str) -> tuple[str, ...]:
+        return ("n",) if result == "plan" else ()
+
     def _differs_from_default(self, setting: str) -> bool:
         return bool(getattr(self, setting) != self.__pydantic_fields__[setting].default)
 
@@ -148,6 +155,7 @@ class Prevalence(Goal):
     """Estimates each area's prevalence from a stratified survey, and tests whether it is above a threshold."""
 
     op = "prevalence"
+    implementation: ClassVar[str] = "epidsl.goals.prevalence"
     results = ("areas",)
     stored_without: ClassVar[Mapping[str, Any]] = {"correction": "rogan_gladen"}
     results_: TableNode

@@ -77,7 +77,7 @@ class _Layout:
 
     def _statement(self, statement: tree.Declaration | tree.Use) -> None:
         if isinstance(statement, tree.Use):
-            self._write(f'use "{statement.path}"')
+            self._write(f"use {tree.quoted_text(statement.path)}")
             return
         self._write(f"{statement.kind} {tree.one_line(statement.name)} = ")
         self._hug_last_stage = statement.kind == "model"
@@ -94,10 +94,12 @@ class _Layout:
             if at_line_end and not self._starts_line(_start(comment.span)):
                 self._write(f"  {comment.text}")
             else:
-                self._lines += [""] * (spaced and self._follows_blank(_start(comment.span)))
+                if spaced and self._follows_blank(_start(comment.span)):
+                    self._lines.append("")
                 self._lines.append((comment_indent or indent) + comment.text)
             at_line_end = False
-        self._lines += [""] * (spaced and self._follows_blank(before))
+        if spaced and self._follows_blank(before):
+            self._lines.append("")
         self._lines.append(indent)
 
     def _starts_line(self, position: Position) -> bool:

@@ -99,6 +99,10 @@ def _described(statement: tree.Declaration | tree.Use, comments: dict[int, str])
     return replace(statement, description=" ".join(above).strip())
 
 
+def _unquoted(text: str) -> str:
+    return text[1:-1].replace('""', '"')
+
+
 def _nests(child: Tree[Token], parent: Tree[Token]) -> bool:
     """A whole chain such as `a + b - c` is one level, and an argument is on its call's."""
     if child.data == parent.data == "binary":
@@ -181,7 +185,7 @@ class _Piece(Transformer_NonRecursive[Token, Any]):
             raise fault(
                 Code.UNKNOWN_KIND, f"`{word}` cannot start this line", self.span(word), f"to bring in a file, write use {path}"
             )
-        return tree.Use(self.span(meta), path[1:-1])
+        return tree.Use(self.span(meta), _unquoted(path))
 
     def binary(self, meta: Meta, children: list[Any]) -> tree.Binary:
         left, operator, right = children
@@ -201,6 +205,22 @@ class _Piece(Transformer_NonRecursive[Token, Any]):
     def block(self, meta: Meta, children: list[Any]) -> tree.Call:
         return tree.Call(self.span(meta), self._name(children[0]), tuple(children[1:]), block=True)
 
+    def _member_call(self, meta: Meta, children: list[Any]) -> tree.Call:
+        """A copy of a study's declaration, as in `flu.net(lags = 3)`. What is called is one name, with its dots."""
+        owner, last, *arguments = children
+        name = self._name(last)
+        text = f"{tree.one_line(owner)}.{tree.one_line(name)}"
+        span = replace(owner.span, end_line=name.span.end_line, end_column=name.span.end_column)
+        if not all(part.isidentifier() for part in text.split(".")):
+            raise fault(Code.SYNTAX, "only a name can be called", span, "declare this under a plain name, and call that")
+        return tree.Call(self.span(meta), tree.Name(span, text), tuple(arguments))
+
+    def member_call(self, meta: Meta, children: list[Any]) -> tree.Call:
+        return self._member_call(meta, children)
+
+    def member_block(self, meta: Meta, children: list[Any]) -> tree.Call:
+        return replace(self._member_call(meta, children), block=True)
+
     def argument(self, meta: Meta, children: list[Any]) -> tree.Argument:
         return tree.Argument(self.span(meta), self._name(children[0]) if len(children) == 2 else None, children[-1])
 
@@ -212,7 +232,7 @@ class _Piece(Transformer_NonRecursive[Token, Any]):
 
     def literal(self, meta: Meta, children: list[Any]) -> tree.Constant:
         token = children[0]
-        constant = tree.Constant(self.span(token), token.type.lower(), token[1:-1] if token.type == "TEXT" else str(token))
+        constant = tree.Constant(self.span(token), token.type.lower(), _unquoted(token) if token.type == "TEXT" else str(token))
         mistakes.refuse_invalid_date(constant)
         return constant
 

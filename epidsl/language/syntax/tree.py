@@ -7,7 +7,7 @@ from typing import Literal
 
 from epidsl.common.diagnostics import Span
 
-KINDS = ("param", "data", "steps", "transform", "model", "goal")
+KINDS = ("param", "data", "steps", "transform", "model", "goal", "study")
 
 _CHAINS = {"|>": "pipe", "or": "or", "and": "and", "+": "sum", "-": "sum", "*": "product", "/": "product"}
 
@@ -19,6 +19,13 @@ class Name:
     span: Span
     text: str
     quoted: bool = False
+    study: str = ""
+    """In a study's copy of its template, what qualifies the name: `flu.`"""
+
+    @property
+    def qualified(self) -> str:
+        """What the whole spec calls the declaration that it names."""
+        return self.study + self.text
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,13 +149,18 @@ def parts(expression: Expression) -> tuple[Expression, ...]:
     return ()
 
 
+def quoted_text(text: str) -> str:
+    """As a spec writes it: in double quotes, with each of its own doubled."""
+    return '"' + text.replace('"', '""') + '"'
+
+
 def one_line(expression: Expression) -> str:
     """The expression as it could be typed on one line."""
     match expression:
         case Name(text=text, quoted=quoted):
             return f"`{text}`" if quoted else text
         case Constant(kind=kind, text=text):
-            return f'"{text}"' if kind == "text" else text
+            return quoted_text(text) if kind == "text" else text
         case Items(items=items):
             return f"[{', '.join(map(one_line, items))}]"
         case Group(inner=inner):

@@ -11,7 +11,7 @@ from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Expr
 from epidsl.language.ir.tables import GoalTable
 
-Plain = tuple[str, bool | float | str]
+TypedLiteral = tuple[str, bool | float | str]
 """A literal beside its kind, since only literals of one kind can be compared."""
 
 # Their arguments can be read back from their result.
@@ -20,6 +20,8 @@ _CALENDAR = ("date", "isoweek", "mmwrweek")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Value:
+    """A column, or a step on the way to one. `label` says how it is made from its `parts`."""
+
     label: str
     parts: tuple[Value, ...] = ()
     key: int = field(init=False)
@@ -43,22 +45,25 @@ class Value:
 
 
 class Condition(NamedTuple):
+    """A fact about every row of a set, such as `year < 2010`."""
+
     subject: Value
     operator: str
     """`in`, `not in`, `<`, `<=`, `>` or `>=`."""
-    literals: frozenset[Plain]
+    literals: frozenset[TypedLiteral]
 
 
-Rows = frozenset[Condition]
+RowFacts = frozenset[Condition]
 """What is known to hold in a set of rows."""
 
 
-class Origin(NamedTuple):
+class RowSource(NamedTuple):
     """A source that some of a table's rows come from."""
 
     source: str
-    rows: Rows
+    rows: RowFacts
     joined: bool = False
+    """Whether a join brought them in, so that a later filter says nothing about them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +71,14 @@ class Match:
     """A `join` or an `update`."""
 
     step: Node
-    onto: frozenset[Origin]
+    onto: frozenset[RowSource]
+    """The rows that are joined onto."""
     left: tuple[Value, ...]
+    """Their keys."""
     right: tuple[Value, ...]
-    brings: frozenset[Origin]
+    """The joined table's keys."""
+    brings: frozenset[RowSource]
+    """The joined table's rows."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -84,7 +93,9 @@ class Cell(Value):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Literal(Value):
-    plain: Plain
+    """A value that is written in the spec."""
+
+    plain: TypedLiteral
     written: Expr
 
 
@@ -100,7 +111,7 @@ class Formula(Value):
 class Copy(Value):
     """Its first part, in some rows only. The other parts decide which rows."""
 
-    rows: Rows
+    rows: RowFacts
     match: Match | None = None
 
     def _detail(self) -> object:
@@ -121,9 +132,13 @@ class Either(Value):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Summary(Value):
+class Aggregate(Value):
+    """A statistic of several rows, from `summarize` or `resample`."""
+
     by: tuple[Value, ...]
-    of: frozenset[Origin]
+    """What its groups agree in."""
+    of: frozenset[RowSource]
+    """The rows that it is taken over."""
     coarser: bool
     """Whether it merges the steps of a series, so that a lag taken before it counts shorter steps."""
     step: Node
@@ -137,7 +152,7 @@ class Prediction(Value):
     """A result of another goal, whose targets are its parts."""
 
     table: GoalTable
-    rows: Rows
+    rows: RowFacts
 
 
 def reachable(values: Iterable[Value], onward: Callable[[Value], Iterable[Value]]) -> Iterator[Value]:
@@ -156,15 +171,24 @@ def cells(values: Iterable[Value]) -> set[Cell]:
 
 def implied(values: Iterable[Value]) -> set[Value]:
     """The values, and all that can be read back from them."""
-    return set(reachable(values, lambda v: v.parts if isinstance(v, Formula) and v.label in _CALENDAR else v.copied))
+
+    def readable_from(value: Value) -> tuple[Value, ...]:
+        return value.parts if isinstance(value, Formula) and value.label in _CALENDAR else value.copied
+
+    return set(reachable(values, readable_from))
 
 
 def settles(by: Iterable[Value], wanted: Iterable[Value]) -> bool:
     """Whether rows that agree in `by` must agree in all of `wanted`."""
     given = implied(by)
-    open_values = set(reachable(wanted, lambda value: () if value in given else (v for way in _ways(value) for v in way)))
-    settled = open_values & given
-    while more := {value for value in open_values - settled if any(settled.issuperset(way) for way in _ways(value))}:
+
+    def ingredients(value: Value) -> list[Value]:
+        return [] if value in given else [part for way in _ways(value) for part in way]
+
+    involved = set(reachable(wanted, ingredients))
+    settled = involved & given
+    # Work upwards from what is given, until nothing more follows.
+    while more := {value for value in involved - settled if any(settled.issuperset(way) for way in _ways(value))}:
         settled |= more
     return settled.issuperset(wanted)
 
@@ -174,7 +198,7 @@ def _ways(value: Value) -> list[tuple[Value, ...]]:
     match value:
         case Literal() | Formula():
             return [value.parts]
-        case Summary():
+        case Aggregate():
             return [value.by]
         case Copy(match=Match() as joined):
             return [value.copied, joined.left]
@@ -193,15 +217,26 @@ class Offset(NamedTuple):
 
 
 def offset(value: Value) -> Offset:
-    """`t + 1 - 7d` as `t`, 1 and -7."""
+    """Splits a shifted value into its base and its shift: `t + 1 - 7d` into `t`, the number 1, and -7 days."""
     added = {"number": 0.0, "duration": 0.0}
     while isinstance(value, Formula) and value.label in ("+", "-") and len(value.parts) == 2:
-        base, amount = value.parts[:: -1 if value.label == "+" and isinstance(value.parts[0], Literal) else 1]
+        base, amount = value.parts
+        if value.label == "+" and isinstance(base, Literal):
+            base, amount = amount, base
         if not isinstance(amount, Literal) or amount.plain[0] not in added:
             break
-        added[amount.plain[0]] += float(amount.plain[1]) * (1 if value.label == "+" else -1)
+        kind, size = amount.plain
+        added[kind] += float(size) if value.label == "+" else -float(size)
         value = base
     return Offset(value, added["number"], added["duration"] / timedelta(days=1).total_seconds())
+
+
+def years_added(time: Value) -> float:
+    """The `k` of a time that is written `date(year(t) + k, ..)`, and 0 for any other."""
+    if not (isinstance(time, Formula) and time.label == "date" and time.parts):
+        return 0
+    year = offset(time.parts[0])
+    return year.number if isinstance(year.base, Formula) and year.base.label == "year" else 0
 
 
 def recurring(time: Value) -> set[Value]:
@@ -209,3 +244,6 @@ def recurring(time: Value) -> set[Value]:
     whole = implied([time])
     stated = (part for value in whole if isinstance(value, Formula) and value.label in _CALENDAR for part in value.parts[1:])
     return {*stated, *(Formula(name, (value,)) for value in whole for name in ("month", "week"))}
+
+
+Summary = Aggregate
