@@ -12,6 +12,7 @@ from epidsl.evaluation.metrics import Levels
 from epidsl.evaluation.prediction_rows import PredictionRows
 from epidsl.evaluation.scoring import Scoring
 from epidsl.goals.base import Context, GoalResult
+from epidsl.goals.modelling.sweeps import with_model_sweeps
 from epidsl.language.ir.goals import ModelGoal
 from epidsl.lowering.forecast import ForecastData
 from epidsl.lowering.rows import RowData
@@ -53,7 +54,7 @@ def goal_result(
         "undefined": undefined,
         "parameters": frames.parameters(data.grid, fits[-1:]),
     }
-    return GoalResult(
+    result = GoalResult(
         goal,
         tables,
         findings(goal, scoring, comparisons),
@@ -63,3 +64,4 @@ def goal_result(
         ranking=scoring.ranked([named.name for named in data.entrants], targets[0]),
         rank_metric=scoring.rank_metric,
     )
+    return with_model_sweeps(result)

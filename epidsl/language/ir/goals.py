@@ -348,6 +348,3 @@ def _origins(rolling: Rolling, text: Text) -> str:
 
 def _span(window: Window, text: Text) -> str:
     return f"{text(window.first)} to {text(window.last)}"
-
-
-METRICS = {goal.op: goal.metrics for goal in (ForecastGoal, Regress, Classify)}

@@ -64,11 +64,11 @@ def changes(usage: Usage, split: Split, before: Sight, after: Sight) -> Iterator
     if before.lines_up_with(after):
         yield from _own_changes(usage, split, before, after, seen)
     elif not _hashes(before.view)[seen[0]].isin(_hashes(after.view)).all():
-        yield Change("the training rows", (*usage.frame.gates, *usage.targets), usage.goal.place_of("target"))
+        yield Change("the training rows", (*usage.frame.filter_conditions, *usage.targets), usage.goal.place_of("target"))
     for column in usage.borrowed if before.lines_up_with(after) else ():
         if column.digest in before.others and _borrowed_differs(before.others[column.digest], after.others[column.digest], usage):
             frame = usage.frame_of(column.table)
-            yield Change(f"the borrowed `{label(column)}`", (frame[column.column.name], *frame.gates), column.place)
+            yield Change(f"the borrowed `{label(column)}`", (frame[column.column.name], *frame.filter_conditions), column.place)
     for within in usage.ranges:
         if before.ranges[within.digest] != after.ranges[within.digest]:
             frame = usage.frame_of(within.ranges)
@@ -78,8 +78,8 @@ def changes(usage: Usage, split: Split, before: Sight, after: Sight) -> Iterator
 def _own_changes(usage: Usage, split: Split, before: Sight, after: Sight, seen: Array) -> Iterator[Change]:
     goal, steps = usage.goal, before.view.steps
     gone = _present(before.grid, steps) != _present(after.grid, steps)
-    if usage.frame.gates and (cell := _last(gone & seen)):
-        yield Change("the choice of rows by `filter`", usage.frame.gates, goal.place_of("target"), cell)
+    if usage.frame.filter_conditions and (cell := _last(gone & seen)):
+        yield Change("the choice of rows by `filter`", usage.frame.filter_conditions, goal.place_of("target"), cell)
     for number, (target, value) in enumerate(zip(goal.target, usage.targets, strict=True)):
         if cell := _last(_differs(before.view.target[..., number], after.view.target[..., number]) & seen):
             yield Change(f"the target `{target.column.name}`", (value,), target.place, cell)

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import cast
 
 from epidsl.data import Tables
-from epidsl.language.check.lineage.dependency_paths import Calendar
+from epidsl.language.check.lineage.dependency_paths import TimeColumns
 from epidsl.language.check.lineage.frames import Frame, Tracer
-from epidsl.language.check.lineage.values import Cell, Copy, Formula, Summary, Value, cells, reachable
+from epidsl.language.check.lineage.values import Aggregate, Cell, Copy, Formula, Value, cells, reachable
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import FUNCTIONS, Expr
@@ -87,7 +87,8 @@ class Usage:
     @cached_property
     def used(self) -> set[Value]:
         """All that any fit depends on."""
-        values = [*self.targets, *map(self.frame.value, self.inputs.values()), *(g for f in self._frames for g in f.gates)]
+        conditions = [condition for frame in self._frames for condition in frame.filter_conditions]
+        values = [*self.targets, *map(self.frame.value, self.inputs.values()), *conditions]
         for column in self.borrowed:
             frame = self.frame_of(column.table)
             values += [frame[column.column.name], *map(frame.value, self.inputs.values())]
@@ -98,7 +99,7 @@ class Usage:
         """The columns that say which row is which, rather than hold a measurement."""
         values = [key for frame in self._frames for key in (*frame.keys, *frame.version, *filter(None, [frame.time]))]
         values += [key for frame in self._frames for match in frame.matches for key in (*match.left, *match.right)]
-        values += [key for value in self.used if isinstance(value, Summary) for key in value.by]
+        values += [key for value in self.used if isinstance(value, Aggregate) for key in value.by]
         filters = [*(frame.rows for frame in self._frames), *(value.rows for value in self.used if isinstance(value, Copy))]
         values += [c.subject for rows in filters for c in rows if c.operator == "in" and isinstance(c.subject, Cell)]
         return cells(values)
@@ -114,7 +115,7 @@ class Usage:
     def time_keys(self) -> set[Cell]:
         """The columns by which any table is lined up in time."""
         keys = [frame.time for frame in self._frames if frame.time]
-        for frame, calendar in ((frame, Calendar(frame)) for frame in self._frames):
+        for frame, calendar in ((frame, TimeColumns(frame)) for frame in self._frames):
             for match in frame.matches:
                 keys += [right for left, right in zip(match.left, match.right, strict=True) if calendar.tells_time(left)]
         return cells(keys)
@@ -140,7 +141,7 @@ class Usage:
     def feels_rows(self, value: Value) -> bool:
         """Whether a value can change when rows are removed, in a way that no change of their values would show."""
         for part in behind([value]):
-            of_keys = isinstance(part, Summary) and cells(part.parts) <= self.keys
+            of_keys = isinstance(part, Aggregate) and cells(part.parts) <= self.keys
             if of_keys or part.label in ("count", "is_missing"):
                 return True
         return False
