@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from epidsl.calendars.dates import DAY, iso_text, literal_bounds, seconds
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, Span, fault
 from epidsl.language.ir.expressions import Date
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
 
 WEEK = 7 * DAY
 MONDAY, SATURDAY = 4 * DAY, 2 * DAY
@@ -22,6 +26,8 @@ MONTHS = {"year": 12, "quarter": 3, "month": 1}
 
 
 class Calendar(ABC):
+    """Maps the numbers of steps, an `index`, to positions in time and back."""
+
     dated: bool
     years: bool = False
     """Whether its whole numbers are years."""
@@ -37,11 +43,11 @@ class Calendar(ABC):
         """The usual distance between positions."""
 
     @abstractmethod
-    def positions(self, index: Array) -> Array:
+    def positions(self, index: Int[Array, ...]) -> Int[Array, ...]:
         """The position by which each step is dated."""
 
     @abstractmethod
-    def floor(self, positions: Array) -> Array:
+    def floor(self, positions: Int[Array, ...]) -> Int[Array, ...]:
         """The last step at or before each position."""
 
     @abstractmethod
@@ -59,7 +65,7 @@ class Calendar(ABC):
         """The earliest position by which a step may be over."""
         return self._ends(step)[0]
 
-    def holding(self, positions: Array) -> Array:
+    def holding(self, positions: Int[Array, ...]) -> Int[Array, ...]:
         """The step that each position falls in, such as the week of a day. Where that is in doubt, the later step."""
         places, steps = np.unique(positions, return_inverse=True)
         floors = self.floor(places)
@@ -82,11 +88,11 @@ class Calendar(ABC):
         steps = 365.25 * DAY / self.length
         return round(steps) if steps > 1.5 and self.length >= WEEK and abs(steps - round(steps)) < 0.25 else None
 
-    def times(self, index: Array | Sequence[int]) -> Array:
+    def times(self, index: Int[Array, ...] | Sequence[int]) -> Array:
         positions = self.positions(np.asarray(index, np.int64))
         return positions.astype("datetime64[s]").astype("datetime64[us]") if self.dated else positions
 
-    def format(self, index: Array | Sequence[int]) -> Array:
+    def format(self, index: Int[Array, ...] | Sequence[int]) -> Array:
         """Each step as it is written: 2020-03 for a month."""
         steps, places = np.unique(np.asarray(index, np.int64), return_inverse=True)
         return np.asarray(self._texts(self.times(steps)).astype(object)[places], object)
@@ -110,7 +116,7 @@ class Calendar(ABC):
             raise fault(Code.BAD_TIME, f"{time} is too large to be a time", span)
         return self.step_at(over - 1) if end else self.step_at(start - 1) + 1
 
-    def phase(self, index: Array, period: int) -> Array:
+    def phase(self, index: Int[Array, ...], period: int) -> Float[Array, ...]:
         """Each step's position in the seasonal cycle, from 0 up to 1."""
         # A year is no whole number of weeks or days, so counting steps would drift through the seasons.
         if self.dated and self.length < 28 * DAY and 364 * DAY <= period * self.length <= 371 * DAY:
@@ -155,10 +161,10 @@ class Even(Calendar):
     def length(self) -> float:
         return self.size
 
-    def positions(self, index: Array) -> Array:
+    def positions(self, index: Int[Array, ...]) -> Int[Array, ...]:
         return index * self.size + self.offset
 
-    def floor(self, positions: Array) -> Array:
+    def floor(self, positions: Int[Array, ...]) -> Int[Array, ...]:
         return (positions - self.offset) // self.size
 
     def _texts(self, times: Array) -> Array:
@@ -192,14 +198,14 @@ class Monthly(Calendar):
     def length(self) -> float:
         return self.size * 365.25 * DAY / 12
 
-    def _month(self, index: Array | int) -> Array:
+    def _month(self, index: Int[Array, ...] | int) -> Array:
         return np.asarray(index * self.size + self.offset).astype("datetime64[M]")
 
-    def positions(self, index: Array) -> Array:
+    def positions(self, index: Int[Array, ...]) -> Int[Array, ...]:
         month = self._month(index)
         return np.minimum(seconds(month) + (self.day - 1) * DAY, seconds(month + 1) - DAY)
 
-    def floor(self, positions: Array) -> Array:
+    def floor(self, positions: Int[Array, ...]) -> Int[Array, ...]:
         index = (months_of(positions) - self.offset) // self.size
         return index - (self.positions(index) > positions)
 
@@ -222,7 +228,7 @@ class Workdays(Calendar):
     dated = True
 
     @classmethod
-    def of(cls, positions: Array) -> Workdays | None:
+    def of(cls, positions: Int[Array, ...]) -> Workdays | None:
         """The calendar of distinct, sorted days, if they keep to some days of the week too well for chance."""
         weekdays, counts = np.unique((positions - MONDAY) % WEEK // DAY, return_counts=True)
         if (positions % DAY).any() or not 2 <= len(weekdays) <= 6 or counts.min() < 2:
@@ -246,11 +252,11 @@ class Workdays(Calendar):
     def period(self) -> int:
         return len(self.weekdays)
 
-    def positions(self, index: Array) -> Array:
+    def positions(self, index: Int[Array, ...]) -> Int[Array, ...]:
         weeks, places = np.divmod(index, len(self.weekdays))
         return MONDAY + weeks * WEEK + np.array(self.weekdays)[places] * DAY
 
-    def floor(self, positions: Array) -> Array:
+    def floor(self, positions: Int[Array, ...]) -> Int[Array, ...]:
         weeks, within = np.divmod(positions - MONDAY, WEEK)
         return weeks * len(self.weekdays) + np.searchsorted(self.weekdays, within // DAY, "right") - 1
 
@@ -263,7 +269,7 @@ class Workdays(Calendar):
 class Irregular(Calendar):
     """A table's own times, taken as consecutive. Beyond them it goes on by their median gap, or on their days of the week."""
 
-    known: Array
+    known: Int[Array, " T"]
     dated: bool
     years: bool = False
     workdays: Workdays | None = None
@@ -281,13 +287,13 @@ class Irregular(Calendar):
         gaps = np.sort(np.diff(self.known))
         return int(gaps[(len(gaps) - 1) // 2]) if len(gaps) else self._grain
 
-    def positions(self, index: Array) -> Array:
+    def positions(self, index: Int[Array, ...]) -> Int[Array, ...]:
         inside = np.clip(index, 0, len(self.known) - 1)
         if days := self.workdays:
             return days.positions(days.floor(self.known[inside]) + index - inside)
         return self.known[inside] + (index - inside) * self.length
 
-    def floor(self, positions: Array) -> Array:
+    def floor(self, positions: Int[Array, ...]) -> Int[Array, ...]:
         inside = np.clip(positions, self.known[0], self.known[-1])
         days = self.workdays
         beyond = days.floor(positions) - days.floor(inside) if days else (positions - inside) // self.length
@@ -301,6 +307,6 @@ class Irregular(Calendar):
         return end, end
 
 
-def months_of(positions: Array) -> Array:
+def months_of(positions: Int[Array, ...]) -> Array:
     """Months since January 1970."""
     return np.asarray(positions).astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)

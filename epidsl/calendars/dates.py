@@ -100,7 +100,7 @@ def month_number(name: str) -> float:
 
 
 def assemble(year: Array, month: Array | int, day: Array | int) -> Array:
-    """NaT wherever the three do not make a date."""
+    """Dates from their parts, and NaT wherever the three do not make one."""
     valid = (year >= 1) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     valid &= (year == np.floor(year)) & (month == np.floor(month)) & (day == np.floor(day))
     months = (np.where(valid, year - 1970, 0) * 12 + np.where(valid, month - 1, 0)).astype(np.int64).astype("datetime64[M]")
@@ -137,7 +137,7 @@ def full_years(years: Array) -> Array:
 
 
 def parse_dates(texts: pa.Array, rewritten: bool = False) -> ParsedDates:
-    """`rewritten` says that some of the texts come from `in_order`."""
+    """A column's distinct texts as dates. `rewritten` says that some of them come from `in_order`."""
     fields = _fields(texts, (_REWRITTEN, *_FORMS) if rewritten else _FORMS)
     short, year = fields["year"] < 100, common_era(fields["year"])
     remarks = [f"Buddhist years less {_BUDDHIST_ERA}"] if (year < fields["year"]).any() else []
@@ -253,7 +253,7 @@ def _clock(fields: dict[str, Array]) -> tuple[Array, Array]:
 
 
 def iso_text(dates: Array) -> Array:
-    """As short as loses nothing: days, minutes, seconds or finer."""
+    """Dates in ISO form, as short as loses nothing: to the day, minute, second or finer."""
     present = dates[~np.isnat(dates)]
     exact = (unit for unit in ("D", "m", "s") if (present.astype(f"datetime64[{unit}]") == present).all())
     return np.datetime_as_string(dates.astype(f"datetime64[{next(exact, 'us')}]"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,9 @@ from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, Span, SpecError, fault, listing, more
 from epidsl.language.ir.expressions import Constant
 from epidsl.language.ir.printing import name_text, to_text
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
 
 Kind = Literal["numbers", "dates", "flags", "text"]
 
@@ -31,7 +34,7 @@ class Subject:
     """What a message says about some cells: whose they are, their rows, and the place in the spec that uses them."""
 
     name: str
-    rows: Array
+    rows: Int[Array, " M"]
     span: Span | None
 
     @property
@@ -39,7 +42,7 @@ class Subject:
         """As a hint must spell it. A name with brackets is taken as an expression."""
         return self.name if "(" in self.name else name_text(self.name)
 
-    def cells(self, values: pd.Series, which: Array) -> str:
+    def cells(self, values: pd.Series, which: Bool[Array, " N"]) -> str:
         where = np.flatnonzero(which)
         shown = zip(as_text(values.iloc[where[:5]]), self.rows[where[:5]], strict=True)
         return listing(f'"{text[:60]}" (row {row})' for text, row in shown) + more(len(where) - 5)
@@ -58,7 +61,7 @@ def text_column(texts: pa.Array | pa.ChunkedArray | Sequence[str | None]) -> pd.
 
 
 def flag_column(flags: Array) -> pd.Series:
-    """From 1, 0 and NaN."""
+    """A column of true, false and missing, from 1, 0 and NaN."""
     return pd.Series(pd.arrays.BooleanArray(flags == 1, np.isnan(flags)), copy=False)
 
 
@@ -67,7 +70,8 @@ def arrow_text(values: pd.Series) -> pa.Array:
     return texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
 
 
-def mask(flags: pa.Array | pa.ChunkedArray) -> Array:
+def mask(flags: pa.Array | pa.ChunkedArray) -> Bool[Array, " N"]:
+    """Arrow's flags as NumPy's, false where missing."""
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
 
@@ -77,12 +81,13 @@ def distinct(values: pd.Series) -> tuple[Array, pa.Array]:
     return codes, arrow_text(pd.Series(texts))
 
 
-def for_each_cell(parsed: Array, codes: Array, missing: object = np.nan) -> Array:
+def for_each_cell(parsed: Array, codes: Int[Array, " N"], missing: object = np.nan) -> Array:
+    """Each cell's value, from that of its text among the `distinct` ones."""
     return np.append(parsed, np.array(missing, parsed.dtype))[codes]
 
 
-def plain_numbers(texts: pa.Array) -> Array:
-    """NaN where a text is not a finite number."""
+def plain_numbers(texts: pa.Array) -> Float[Array, " N"]:
+    """Texts such as 1.5 or 2e3 as numbers, and NaN where a text is no finite number."""
     numbers = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None).cast("float64").to_numpy(zero_copy_only=False)
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
@@ -108,11 +113,11 @@ def as_text(values: pd.Series) -> pd.Series:
     return values.reset_index(drop=True)
 
 
-def _stray(texts: pa.Array, codes: Array, unread: Array) -> Array:
+def _stray(texts: pa.Array, codes: Int[Array, " N"], unread: Array) -> Array:
     return for_each_cell(unread & ~mask(pc.is_in(texts, pa.array(MISSING_TEXTS))), codes, False)
 
 
-def as_numbers(values: pd.Series, subject: Subject) -> Array:
+def as_numbers(values: pd.Series, subject: Subject) -> Float[Array, " N"]:
     if (kind := kind_of(values)) == "dates":
         raise subject.refuse(Code.COLUMN_TYPE, "holds dates, where numbers are needed", "use `year(..)`, or subtract a date")
     if kind != "text":
@@ -136,7 +141,7 @@ def _stray_text_hint(strays: Sequence[str], only_text: bool, subject: Subject) -
     return f"if that means a missing value, add `missing = [{', '.join(quoted)}]` to `read`"
 
 
-def as_flags(values: pd.Series, subject: Subject) -> Array:
+def as_flags(values: pd.Series, subject: Subject) -> Float[Array, " N"]:
     if kind_of(values) == "flags":
         return as_numbers(values, subject)
     if kind_of(values) == "text":
@@ -175,7 +180,7 @@ def as_dates(values: pd.Series, subject: Subject) -> Array:
 
 
 def mostly_numbers(values: pd.Series) -> bool:
-    """Also for counts that are text because of a leading zero, or a stray cell such as "<5"."""
+    """Whether a column holds numbers, even if a leading zero or a stray cell such as "<5" has made it text."""
     if kind_of(values) != "text":
         return kind_of(values) == "numbers"
     numbers = plain_numbers(distinct(values)[1])
@@ -187,7 +192,7 @@ def as_times(values: pd.Series, subject: Subject) -> Array:
     return (as_numbers if mostly_numbers(values) or kind_of(values) == "flags" else as_dates)(values, subject)
 
 
-def settled(texts: pd.Series) -> pd.Series:
+def numbers_if_exact(texts: pd.Series) -> pd.Series:
     """Numbers, if every cell reads back as typed; otherwise still text."""
     codes, cells = distinct(texts)
     numbers = plain_numbers(cells)
@@ -207,7 +212,7 @@ def blank(like: pd.Series, length: int) -> pd.Series:
     return picked(like, np.full(length, -1))
 
 
-def picked(values: pd.Series, rows: Array) -> pd.Series:
+def picked(values: pd.Series, rows: Int[Array, " M"]) -> pd.Series:
     """The cells at these positions, missing at -1."""
     return pd.Series(values.array.take(rows, allow_fill=True), copy=False)
 
@@ -254,7 +259,7 @@ def group_numbers(columns: Sequence[pd.Series], length: int) -> tuple[Array, Arr
     return groups.astype(np.int64, copy=False), firsts
 
 
-def key_texts(keys: pd.DataFrame, rows: Array, most: int = 5) -> str:
+def key_texts(keys: pd.DataFrame, rows: Int[Array, " M"], most: int = 5) -> str:
     """The keys of some rows, for a message."""
     shown = [as_text(column.iloc[rows[:most]]).fillna("(empty)").str.slice(0, 60) for _, column in keys.items()]
     return ", ".join(" / ".join(parts) for parts in zip(*shown, strict=True)) + more(len(rows) - most)

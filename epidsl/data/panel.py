@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,29 +12,37 @@ from epidsl.calendars.base import Calendar, Irregular
 from epidsl.common.arrays import Array
 from epidsl.data.cells import group_numbers, key_texts
 
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Int
+
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """It outlasts a table's layout: rows that have lost their key, or were summed by region, are still parts of a whole."""
+    """The series and step of each row.
 
-    series: Array
+    It outlasts a table's layout: rows that have lost their key, or were summed by region, are still parts of a whole.
+    """
+
+    series: Int[Array, " N"]
     """Each row's series, as a row of `keys`."""
-    steps: Array
+    steps: Int[Array, " N"]
     """Each row's step on the calendar."""
     keys: pd.DataFrame
     calendar: Calendar | None = None
     """None where the rows came from series, but no longer line up in time."""
-    unwanted: Array = field(default_factory=lambda: np.zeros((2, 0), np.int64))
+    unwanted: Int[Array, "2 U"] = field(default_factory=lambda: np.zeros((2, 0), np.int64))
     """The series and steps of the rows that a `filter` left out. The spec chose that, so no sum misses them."""
 
     @classmethod
     def unaligned(cls, length: int) -> Panel:
+        """For rows that came from series, but whose times are no longer known."""
         return cls(np.zeros(length, np.int64), np.zeros(length, np.int64), pd.DataFrame(index=pd.RangeIndex(1)))
 
     def only(self, rows: Array) -> Panel:
         return replace(self, series=self.series[rows], steps=self.steps[rows])
 
-    def declining(self, rows: Array) -> Panel:
+    def with_unwanted(self, rows: Array) -> Panel:
+        """The panel once a `filter` has chosen to leave out the rows of this mask."""
         return replace(self, unwanted=np.hstack([self.unwanted, [self.series[rows], self.steps[rows]]]))
 
     def is_constant(self, values: pd.Series) -> bool:
@@ -58,7 +67,7 @@ class Grouping:
         self._team_of = np.full(len(panel.keys), -1)
         self._team_of[panel.series] = self._teams
 
-    def short_rows(self) -> Array:
+    def short_rows(self) -> Bool[Array, " N"]:
         """The rows at whose time some series of their team has no row."""
         panel = self._panel
         sizes = np.bincount(self._team_of[self._team_of >= 0])
@@ -70,6 +79,7 @@ class Grouping:
         return present < sizes[self._teams]
 
     def _lines_up(self) -> bool:
+        """Whether every series is expected to have a row at the same times."""
         panel = self._panel
         if isinstance(panel.calendar, Irregular):
             # Readings that each series takes at times of its own are not expected of the others.
@@ -84,7 +94,7 @@ class Grouping:
         absent = np.setdiff1d(np.flatnonzero(self._team_of == self._teams[row]), present)
         return f"{panel.calendar.format([step])[0]} has no row for {key_texts(panel.keys, absent)}"
 
-    def summarized(self, groups: Array, count: int) -> Panel:
+    def summarized(self, groups: Int[Array, " N"], count: int) -> Panel:
         """The panel of the groups, in which each team is a series, if each group is one team at one time."""
         teams, steps = np.zeros((2, count), np.int64)
         teams[groups], steps[groups] = self._teams, self._panel.steps

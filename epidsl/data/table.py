@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,9 @@ from epidsl.data.expressions.weeks import DateParts
 from epidsl.data.panel import Panel
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Column, ColumnRange, Expr
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
 
 AsOf: TypeAlias = int | pd.Timestamp
 """The time of a forecast's origin, which decides the versions of revised data that it sees."""
@@ -39,15 +42,18 @@ class VersionSpan(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Rows are sorted by keys, then time. A series skips steps only where a later `filter` or `resample` left rows out."""
+    """Where the N rows of a series lie in time.
+
+    They are sorted by keys, then time. A series skips steps only where a later `filter` or `resample` left rows out.
+    """
 
     time: str
     keys: tuple[str, ...]
     calendar: Calendar
     period: int | None
-    index: Array
+    index: Int[Array, " N"]
     """Each row's step on the calendar."""
-    series: Array
+    series: Int[Array, " N"]
     """Each row's series, as a row of `key_frame`."""
     key_frame: pd.DataFrame
     labels: tuple[str, ...] = ()
@@ -75,13 +81,13 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns are float64, datetime64, nullable booleans or text."""
+    """N rows, and what is known of where they came from. Columns are float64, datetime64, nullable booleans or text."""
 
     frame: pd.DataFrame
     layout: Layout | None
-    rows: Array
+    rows: Int[Array, " N"]
     """Each row's number as read, from 1; 0 for a row that was added."""
-    filled: Array
+    filled: Bool[Array, " N"]
     """The added rows that are no observations: all but those of `gaps = zero`."""
     record: DiagnosticLog = field(default_factory=DiagnosticLog)
     panel: Panel | None = None
@@ -130,9 +136,9 @@ class Table:
         layout, panel = self.layout and self.layout.only(rows), self.panel and self.panel.only(rows)
         return self.but(frame=frame, layout=layout, rows=numbers, filled=self.filled[rows], panel=panel)
 
-    def without(self, unwanted: Array) -> Table:
+    def without(self, unwanted: Bool[Array, " N"]) -> Table:
         """Without the rows of a mask, left out on purpose, so that no sum misses them."""
-        return self.but(panel=self.panel and self.panel.declining(unwanted)).only(~unwanted)
+        return self.but(panel=self.panel and self.panel.with_unwanted(unwanted)).only(~unwanted)
 
     def with_columns(self, columns: Mapping[str, pd.Series]) -> Table:
         """With these columns in place of those of their names, or else at the end. No other column is copied."""
@@ -152,12 +158,12 @@ class Table:
     def subject(self, column: Column) -> Subject:
         return Subject(column.name, self.rows, column.place)
 
-    def numbers(self, expr: Expr) -> Array:
-        """NaN where missing, and flags as 0 and 1."""
+    def numbers(self, expr: Expr) -> Float[Array, " N"]:
+        """An expression's value in each row: NaN where missing, and flags as 0 and 1."""
         return Evaluator(self).numbers(expr)
 
-    def flags(self, expr: Expr) -> Array:
-        """1, 0 or NaN."""
+    def flags(self, expr: Expr) -> Float[Array, " N"]:
+        """A condition's value in each row: 1, 0, or NaN where it is unknown."""
         return Evaluator(self).flags(expr)
 
     def values(self, expr: Expr) -> pd.Series:
@@ -175,7 +181,7 @@ class Table:
         return self.frame[column.name]
 
     def columns(self, selectors: Iterable[Column | ColumnRange]) -> list[Column]:
-        """Ranges written out, each column once."""
+        """The columns that a list names, each once, with ranges such as `a..d` written out."""
         found: dict[str, Column] = {}
         for selector in selectors:
             if isinstance(selector, Column):

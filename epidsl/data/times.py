@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from epidsl.common.diagnostics import Code
 from epidsl.data.cells import Subject, as_times
 from epidsl.data.table import AsOf
 from epidsl.language.ir import tables as ir
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Int
 
 
 def time_positions(values: pd.Series, subject: Subject, digits_are_dates: bool = True) -> tuple[Array, bool]:
@@ -51,9 +55,9 @@ def origin_at(calendar: Calendar, step: int) -> AsOf:
 class Times:
     """The times of a table's rows, before they have a calendar."""
 
-    positions: Array
+    positions: Int[Array, " N"]
     dated: bool
-    series: Array
+    series: Int[Array, " N"]
     subject: Subject
 
     @cached_property
@@ -62,7 +66,7 @@ class Times:
         return pd.factorize(self.positions, sort=True)
 
     @property
-    def known(self) -> Array:
+    def known(self) -> Int[Array, " T"]:
         return self.factorized[1]
 
     @cached_property
@@ -78,7 +82,7 @@ class Times:
         inside = np.diff(series) == 0
         return known[ranks[:-1][inside]], known[ranks[1:][inside]]
 
-    def cells(self, which: Array) -> str:
+    def cells(self, which: Bool[Array, " T"]) -> str:
         """For a message, the rows at some of the distinct positions."""
         times = pd.Series(self.positions.astype("datetime64[s]") if self.dated else self.positions)
         return self.subject.cells(times, which[self.factorized[0]])

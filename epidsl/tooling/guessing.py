@@ -37,7 +37,7 @@ LEAST_ROWS_A_SERIES = 4
 
 
 @dataclass(frozen=True)
-class Time:
+class TimeGuess:
     expression: str
     columns: tuple[str, ...]
     remark: str = ""
@@ -60,8 +60,8 @@ def version_column(frame: pd.DataFrame) -> str | None:
     return next((name for name in _named(frame, _VERSION) if cells.kind_of(frame[name]) == "dates"), None)
 
 
-def times(frame: pd.DataFrame) -> Iterator[Time]:
-    """The likeliest first."""
+def times(frame: pd.DataFrame) -> Iterator[TimeGuess]:
+    """The columns, or expressions of them, that may be the time, the likeliest first."""
     years, months, weeks, days = (_named(frame, pattern)[:1] for pattern in (_YEAR, _MONTH, _WEEK, _DAY))
     dated = [name for name in frame if name != version_column(frame) and _holds_dates(frame[name])]
     for name in dated:
@@ -70,7 +70,7 @@ def times(frame: pd.DataFrame) -> Iterator[Time]:
             yield _built("isoweek", (name,), _WHICH_WEEKS)
         elif _may_be_weeks(frame[name]) and frame[name].dt.year.nunique() == 1 and name not in months:
             remark = f"Decide: {name_text(name)} is read as months. If 2021-05 is a week, write `isoweek({name_text(name)})`."
-        yield Time(name_text(name), (name,), remark)
+        yield TimeGuess(name_text(name), (name,), remark)
     for parts in dict.fromkeys([(*years, *weeks), tuple(weeks)]) if weeks else ():
         yield _built("isoweek", parts, _WHICH_WEEKS)
         yield _built("mmwrweek", parts)
@@ -80,11 +80,11 @@ def times(frame: pd.DataFrame) -> Iterator[Time]:
     for parts in dict.fromkeys([(*years, *months, *days), (*years, *months), tuple(months)]) if months else ():
         yield _built("date", parts)
     for name in (*years, *weeks, *months, *days, *_named(frame, _COUNTER)):
-        yield Time(name_text(name), (name,))
+        yield TimeGuess(name_text(name), (name,))
 
 
-def _built(function: str, columns: tuple[str, ...], remark: str = "") -> Time:
-    return Time(f"{function}({', '.join(map(name_text, columns))})", columns, remark)
+def _built(function: str, columns: tuple[str, ...], remark: str = "") -> TimeGuess:
+    return TimeGuess(f"{function}({', '.join(map(name_text, columns))})", columns, remark)
 
 
 def _may_be_weeks(values: pd.Series) -> bool:

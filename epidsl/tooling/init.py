@@ -38,7 +38,7 @@ _CASE_SPACINGS = {
 
 
 def starter_spec(path: Path) -> str:
-    """Its path starts at the working folder, where the spec is meant to be saved."""
+    """The text of a first spec for a file. Its path starts at the working folder, where the spec is meant to be saved."""
     if not _fits_in_quotes(str(path)):
         raise fault(
             Code.BAD_VALUE, f"a spec cannot name the file {path}", None, "take the quotes and line breaks out of its name"
@@ -61,6 +61,8 @@ def _spec(text: str, file: Path) -> Spec:
 
 
 class _Draft:
+    """The `data` declaration of a starter spec as it grows, and the studies that might be made of it."""
+
     def __init__(self, path: Path) -> None:
         self._arguments, self._steps, self._remarks = [f'"{path.as_posix()}"'], "", list[str]()
         self._path = path
@@ -127,7 +129,7 @@ class _Draft:
             self._remarks.append(f"Check that the texts in `missing` do mean that {name_text(outcome)} is not known.")
         return outcome
 
-    def _forecasts(self, time: guessing.Time) -> Iterator[str]:
+    def _forecasts(self, time: guessing.TimeGuess) -> Iterator[str]:
         version = guessing.version_column(self._frame)
         stamps = (*time.columns, *filter(None, [version]))
         outcome = self._outcome(guessing.amounts(self._frame, stamps))
@@ -148,12 +150,12 @@ class _Draft:
                     remarks.append(f"`filter` leaves out the rows that total the other values of {name_text(total.column)}.")
             yield from self._forecast(_filter(conditions) + series, outcome, remarks)
 
-    def _dated_rows(self, time: guessing.Time) -> list[str]:
+    def _dated_rows(self, time: guessing.TimeGuess) -> list[str]:
         """The conditions that leave out the rows without a time."""
         present = [f"not is_missing({name_text(name)})" for name in time.columns if self._frame[name].hasnans]
         return [*present, time.condition] if time.condition else present
 
-    def _summed(self, time: guessing.Time) -> Iterator[str]:
+    def _summed(self, time: guessing.TimeGuess) -> Iterator[str]:
         """For a list of cases or reports, with many rows to a time. Rows are counted only if they hold no amount."""
         frame, by = self._frame, _listed(time.columns)
         if not frame.duplicated(list(time.columns)).any():

@@ -257,7 +257,7 @@ def test_a_late_cell_counts_as_much_as_an_early_one(bench):
 def test_short_cuts_change_nothing(bench, monkeypatch, cell, last):
     bench.write("k;v\n" + "".join(f"a;{cell.format(row)}\n" for row in range(1, 300)) + f"a;{last}\n")
     quickly = bench.table().frame
-    monkeypatch.setattr("epidsl.data.reading.columns._Typing._quickly", lambda *_: None)
+    monkeypatch.setattr("epidsl.data.reading.columns._ColumnTyper._quickly", lambda *_: None)
     assert quickly.equals(bench.table().frame)
 
 

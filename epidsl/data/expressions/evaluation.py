@@ -21,6 +21,8 @@ from epidsl.language.ir.expressions import Among, Apply, Binary, Column, Constan
 from epidsl.language.ir.printing import label
 
 if TYPE_CHECKING:
+    from jaxtyping import Bool, Float
+
     from epidsl.data.table import Table
 
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -46,7 +48,7 @@ def _without_none(expr: Expr) -> Expr:
 @dataclass(frozen=True)
 class Evaluator:
     table: Table
-    needed: Array | None = None
+    needed: Bool[Array, " N"] | None = None
     """In a branch of `if`, `case`, `and` or `or`, the rows that take it. No other row can cause an error or a warning."""
     floored: bool = False
     """Inside `max(.., 0)`, which shows that the spec expects negative values."""
@@ -61,10 +63,10 @@ class Evaluator:
         values = self.values(expr)
         return values if self.needed is None else values.where(self.needed)
 
-    def numbers(self, expr: Expr) -> Array:
+    def numbers(self, expr: Expr) -> Float[Array, " N"]:
         return cells.as_numbers(self.operand(expr), self.subject(expr))
 
-    def flags(self, expr: Expr) -> Array:
+    def flags(self, expr: Expr) -> Float[Array, " N"]:
         return cells.as_flags(self.operand(expr), self.subject(expr))
 
     def dates(self, expr: Expr) -> Array:
@@ -99,7 +101,7 @@ class Evaluator:
                 return look_back(replace(self, needed=None), expr)
         raise fault(Code.WRONG_TYPE, f"`{label(expr)}` has no value for a single row", expr.place, "use it in `summarize`")
 
-    def absent(self, expr: Expr, numbers: Array) -> Array:
+    def absent(self, expr: Expr, numbers: Float[Array, " N"]) -> Bool[Array, " N"]:
         """Where the `numbers` of an expression are unknown. A row that `if` or `case` gives `none` is left out on purpose."""
         with_zeros = _without_none(expr)
         return np.isnan(numbers if with_zeros == expr else self.numbers(with_zeros))

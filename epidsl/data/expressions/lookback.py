@@ -18,43 +18,45 @@ if TYPE_CHECKING:
     from epidsl.data.table import Layout
 
 
-def look_back(on: Evaluator, call: Apply) -> pd.Series:
-    if (layout := on.table.layout) is None:
+def look_back(evaluator: Evaluator, call: Apply) -> pd.Series:
+    if (layout := evaluator.table.layout) is None:
         raise fault(
             Code.NOT_A_SERIES, f"`{call.function}` needs rows in time order", call.place, "put it after `series(time = ..)`"
         )
     if call.function == "cumsum":
-        return _running_total(on, layout, call)
+        return _running_total(evaluator, layout, call)
     argument, steps = call.arguments
     assert isinstance(steps, Constant) and isinstance(steps.value, int)
     if call.function == "lag":
-        return picked(on.values(argument), _earlier(layout, steps.value))
-    numbers = on.numbers(argument)
+        return picked(evaluator.values(argument), _earlier(layout, steps.value))
+    numbers = evaluator.numbers(argument)
     if call.function == "diff":
         change = numbers - np.append(numbers, np.nan)[_earlier(layout, steps.value)]
-        _report_falls(on, layout, call, numbers, change)
+        _report_falls(evaluator, layout, call, numbers, change)
         return pd.Series(change)
     whole = _earlier(layout, steps.value - 1) == np.arange(len(numbers)) - (steps.value - 1)
     totals = np.where(whole, _window_sums(numbers, steps.value), np.nan)
     return pd.Series(totals / steps.value if call.function == "rolling_mean" else totals)
 
 
-def _running_total(on: Evaluator, layout: Layout, call: Apply) -> pd.Series:
+def _running_total(evaluator: Evaluator, layout: Layout, call: Apply) -> pd.Series:
     """It starts at a series' first value. After a step without one, the total is no longer known."""
-    numbers = pd.Series(on.numbers(call.arguments[0]))
-    absent = pd.Series(on.absent(call.arguments[0], numbers.to_numpy()))
+    numbers = pd.Series(evaluator.numbers(call.arguments[0]))
+    absent = pd.Series(evaluator.absent(call.arguments[0], numbers.to_numpy()))
     begun = numbers.notna().groupby(layout.series).cummax()
     breaks = absent & begun
-    if on.table.panel and not on.table.panel.unwanted.size:
+    if evaluator.table.panel and not evaluator.table.panel.unwanted.size:
         breaks |= (_earlier(layout, 1) < 0) & begun.groupby(layout.series).shift(fill_value=False)
     unknown = breaks.groupby(layout.series).cummax()
     if (lost := unknown & numbers.notna()).any():
-        first, name = breaks.argmax(), on.subject(call.arguments[0]).written
+        first, name = breaks.argmax(), evaluator.subject(call.arguments[0]).written
         message = (
             f"`cumsum` is missing in {counted(lost.sum(), 'row')} that follow a missing step, "
             f"first at {layout.name(layout.series[first], layout.index[first])}"
         )
-        on.table.warn(message, call.place, f"to count such a step as nothing, write `cumsum(if(is_missing({name}), 0, {name}))`")
+        evaluator.table.warn(
+            message, call.place, f"to count such a step as nothing, write `cumsum(if(is_missing({name}), 0, {name}))`"
+        )
     return numbers.groupby(layout.series).cumsum().mask(unknown)
 
 
@@ -82,19 +84,19 @@ def _window_sums(numbers: Array, width: int) -> Array:
     return totals
 
 
-def _report_falls(on: Evaluator, layout: Layout, call: Apply, numbers: Array, change: Array) -> None:
+def _report_falls(evaluator: Evaluator, layout: Layout, call: Apply, numbers: Array, change: Array) -> None:
     falls = np.flatnonzero(change < 0)
     if not len(falls) or (numbers < 0).any() or (numbers % 1 > 0).any():
         return
     places = (
-        f"{change[row]:.0f} at {layout.name(layout.series[row], layout.index[row])} (row {on.table.rows[row]})"
+        f"{change[row]:.0f} at {layout.name(layout.series[row], layout.index[row])} (row {evaluator.table.rows[row]})"
         for row in falls[:10]
     )
-    name = on.subject(call.arguments[0]).name
+    name = evaluator.subject(call.arguments[0]).name
     message = f"`{name}` falls in {counted(len(falls), 'row')}, so `diff` is negative: {', '.join(places)}{more(len(falls) - 10)}"
-    if not on.floored and 2 * len(falls) <= (change > 0).sum():
-        on.table.warn(
+    if not evaluator.floored and 2 * len(falls) <= (change > 0).sum():
+        evaluator.table.warn(
             message, call.place, f"if a running total was revised down, `max(diff({name}), 0)` keeps counts from going negative"
         )
     else:
-        on.table.note(message, call.place)
+        evaluator.table.note(message, call.place)

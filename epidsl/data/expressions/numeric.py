@@ -8,10 +8,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from functools import reduce
+from typing import TypeVar
 
 import numpy as np
 
-from epidsl.common.arrays import Array, namespace
+from epidsl.common.arrays import Traceable, namespace
+
+Values = TypeVar("Values", bound=Traceable)
 
 COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 CALCULATIONS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "^": "power"}
@@ -21,11 +24,11 @@ _SAME = 1e-13
 """Numbers this close, for their size, differ only because decimal fractions are stored in binary."""
 
 
-def any_missing(operands: Sequence[Array]) -> Array:
+def any_missing(operands: Sequence[Values]) -> Values:
     return reduce(operator.or_, map(namespace(*operands).isnan, operands))
 
 
-def calculated(name: str, *operands: Array) -> Array:
+def calculated(name: str, *operands: Values) -> Values:
     """One of `CALCULATIONS`. It is missing where an operand is, and where it has no finite value."""
     xp = namespace(*operands)
     with np.errstate(all="ignore"):
@@ -33,7 +36,7 @@ def calculated(name: str, *operands: Array) -> Array:
     return xp.where(xp.isfinite(result) & ~any_missing(operands), result, np.nan)
 
 
-def gap(left: Array, right: Array) -> Array:
+def gap(left: Values, right: Values) -> Values:
     """`left - right`, but 0 between 0.1 + 0.2 and 0.3. Whole numbers, such as long identifiers, are always told apart."""
     xp = namespace(left, right)
     with np.errstate(all="ignore"):
@@ -42,11 +45,11 @@ def gap(left: Array, right: Array) -> Array:
     return xp.where(fractional & (xp.abs(difference) <= _SAME * xp.maximum(xp.abs(left), xp.abs(right))), 0.0, difference)
 
 
-def compared(symbol: str, left: Array, right: Array) -> Array:
+def compared(symbol: str, left: Values, right: Values) -> Values:
     return namespace(left, right).where(any_missing([left, right]), np.nan, COMPARISONS[symbol](gap(left, right), 0))
 
 
-def listed(values: Array, numbers: Sequence[float]) -> Array:
+def listed(values: Values, numbers: Sequence[float]) -> Values:
     """A mask of the values that equal one of `numbers`. Each is compared with its two neighbours, so a long list is quick."""
     xp = namespace(values)
     ordered = xp.asarray(np.sort(numbers))
@@ -54,7 +57,7 @@ def listed(values: Array, numbers: Sequence[float]) -> Array:
     return (gap(values, ordered[above]) == 0) | (gap(values, ordered[xp.maximum(above - 1, 0)]) == 0)
 
 
-def membership(found: Array, missing: Array) -> Array:
+def membership(found: Values, missing: Values) -> Values:
     """The value of `x in [..]`, from two masks. A missing `x` gives a missing result, unless `none` was found for it."""
     return namespace(found, missing).where(missing & ~found, np.nan, found)
 
@@ -64,19 +67,19 @@ def deciding(symbol: str) -> float:
     return float(symbol == "or")
 
 
-def connected(symbol: str, left: Array, right: Array) -> Array:
+def connected(symbol: str, left: Values, right: Values) -> Values:
     """`and` or `or`."""
     xp, settled = namespace(left, right), deciding(symbol)
     return xp.where((left == settled) | (right == settled), settled, xp.where(any_missing([left, right]), np.nan, 1 - settled))
 
 
-def extreme(name: str, *operands: Array) -> Array:
+def extreme(name: str, *operands: Values) -> Values:
     """`min` or `max`, which is missing where any operand is."""
     xp = namespace(*operands)
     return reduce(xp.minimum if name == "min" else xp.maximum, operands)
 
 
-def rounded(values: Array, digits: Array) -> Array:
+def rounded(values: Values, digits: Values) -> Values:
     """To `digits` decimals, with halves away from zero.
 
     2.675 is stored just below itself, yet must round up. So it is compared with 267.5 / 100, which is stored the same way.

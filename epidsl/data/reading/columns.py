@@ -42,11 +42,11 @@ class _Column:
 def typed(
     raw: dict[str, pa.ChunkedArray], file: DataFile, delimiter: str | None = None, stored_numbers: Collection[str] = ()
 ) -> dict[str, pd.Series]:
-    """Empties `raw` as it goes, so that a large file is not held twice."""
-    return _Typing(file, file.mentions.keys_among(list(raw)), delimiter, stored_numbers).columns(raw)
+    """Each column of text as the kind that it holds. It empties `raw` as it goes, so that a large file is not held twice."""
+    return _ColumnTyper(file, file.mentions.keys_among(list(raw)), delimiter, stored_numbers).columns(raw)
 
 
-class _Typing:
+class _ColumnTyper:
     def __init__(self, file: DataFile, keys: Collection[str], delimiter: str | None, stored_numbers: Collection[str]) -> None:
         self._file, self._settings, self._keys = file, file.settings, keys
         self._delimiter, self._stored = delimiter, stored_numbers

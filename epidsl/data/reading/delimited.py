@@ -55,7 +55,7 @@ def as_utf8(content: bytes, file: DataFile) -> bytes:
 
 
 def split(content: bytes, file: DataFile) -> CellGrid:
-    """`content` is UTF-8."""
+    """The cells of a text file, whose `content` is UTF-8."""
     settings = file.settings
     if re.match(rb"\s*(<[?!]?[A-Za-z][^<>]*>\s*<|\[?\s*\{\s*\"|version https://git-lfs)", content[:1000]):
         raise file.refuse("it holds a web page, XML, JSON or a Git LFS pointer, not a table", "download or save it again as CSV")

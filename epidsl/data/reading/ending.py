@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,9 @@ from epidsl.data.reading.numerals import under_mark
 from epidsl.data.steps.totals import SURE, is_total_label, odds_of_adding_up
 from epidsl.language.ir.printing import name_text
 
+if TYPE_CHECKING:
+    from jaxtyping import Int
+
 _MOST_BREAKS = 30
 _MOST_COLUMNS_ADDED = 20
 _RULE = r"^[-=_*]{3,}$"
@@ -25,7 +29,7 @@ _NOTE = re.compile(
 )
 
 
-def first_table(grid: CellGrid, body: Array, filled: Array, file: DataFile) -> Array:
+def first_table(grid: CellGrid, body: Int[Array, " M"], filled: Int[Array, " N"], file: DataFile) -> Array:
     """The rows above the first break after which the table does not go on. A break is an empty row or a row of one cell."""
     if len(body) < 3 or filled[body].max() < 2:
         return body
@@ -76,7 +80,7 @@ def _starts_another(above: RowSample, below: RowSample) -> bool:
     return not labels[0] or (len(set(old)) == len(old) and set(labels[: len(old)]) <= set(old))
 
 
-def without_notes(grid: CellGrid, body: Array, filled: Array, file: DataFile) -> Array:
+def without_notes(grid: CellGrid, body: Int[Array, " M"], filled: Int[Array, " N"], file: DataFile) -> Array:
     if len(body) < 2:
         return body
     tail = RowSample(grid, body[-SAMPLE_ROWS:], file)
@@ -121,7 +125,7 @@ def _is_plainly_note(tail: RowSample, row: int, usual: int) -> bool:
     return bool(prose or apart or short or tail.column_kinds[place] != TEXT)
 
 
-def without_totals(grid: CellGrid, body: Array, names: list[str], file: DataFile) -> Array:
+def without_totals(grid: CellGrid, body: Int[Array, " M"], names: list[str], file: DataFile) -> Array:
     """A first or last row that adds up the others would be counted twice. It stays if the spec names it."""
     for end in (-1, 0):
         if len(body) > (1 if end else 3) and _is_total(grid, body, end, names, file):
@@ -130,7 +134,7 @@ def without_totals(grid: CellGrid, body: Array, names: list[str], file: DataFile
     return body
 
 
-def _is_total(grid: CellGrid, body: Array, end: int, names: list[str], file: DataFile) -> bool:
+def _is_total(grid: CellGrid, body: Int[Array, " M"], end: int, names: list[str], file: DataFile) -> bool:
     near = RowSample(grid, body[-SAMPLE_ROWS:] if end else body[:SAMPLE_ROWS], file)
     place, label = _first_cell(near, end)
     kinds, mentions = RowSample(grid, body[[end]], file).kinds[0], file.mentions
@@ -162,7 +166,7 @@ def _is_total(grid: CellGrid, body: Array, end: int, names: list[str], file: Dat
     return False
 
 
-def _adding_up(near: RowSample, body: Array, end: int, numeric: Array) -> list[float]:
+def _adding_up(near: RowSample, body: Int[Array, " M"], end: int, numeric: Array) -> list[float]:
     """For each number in the first or last row, the odds that it is the sum of the others by design; 0 if it is not."""
     places = [place for place in numeric if len({row[place] for row in near.rows}) > 1]
     nearby = pa.array([row[place] for place in places for row in near.rows], pa.string())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,9 @@ from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, DiagnosticLog, SpecError, fault
 from epidsl.data.reading.mentions import Mentions
 from epidsl.language.ir import tables as ir
+
+if TYPE_CHECKING:
+    from jaxtyping import Int
 
 _PADDING = " \t\r\n\f\v\x00\x1a\xa0\u2002\u2003\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 
@@ -42,15 +46,15 @@ class CellGrid:
     """Trimmed cells as text, null where empty, before anything is known of a header."""
 
     columns: list[pa.ChunkedArray]
-    lines: Array
+    lines: Int[Array, " N"]
     """The line of the file on which each row starts."""
-    widths: Array | None = None
+    widths: Int[Array, " N"] | None = None
     """In a text file, the number of cells written in each row."""
     delimiter: str | None = None
     stored_numbers: frozenset[str] = field(default_factory=frozenset)
     """In a workbook, the texts made here from number cells, whose decimal mark is not in doubt."""
 
-    def filled(self) -> Array:
+    def filled(self) -> Int[Array, " N"]:
         """The number of cells in each row that are not empty."""
         counts = np.full(len(self.lines), len(self.columns), np.int32)
         for column in self.columns:
@@ -58,11 +62,11 @@ class CellGrid:
                 counts -= column.is_null().to_numpy()
         return counts
 
-    def rows(self, positions: Array) -> list[tuple[str | None, ...]]:
+    def rows(self, positions: Int[Array, " M"]) -> list[tuple[str | None, ...]]:
         return list(zip(*(taken(column, positions).to_pylist() for column in self.columns), strict=True))
 
 
-def taken(column: pa.ChunkedArray, positions: Array) -> pa.ChunkedArray:
+def taken(column: pa.ChunkedArray, positions: Int[Array, " M"]) -> pa.ChunkedArray:
     """The cells at rising positions, copying as little of a long column as it can."""
     if not len(positions):
         return column.slice(0, 0)

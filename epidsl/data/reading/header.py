@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,9 @@ from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, listing, more
 from epidsl.data.cells import MISSING_TEXTS
 from epidsl.data.reading.grid import CellGrid, DataFile
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Int
 
 SAMPLE_ROWS = 100
 EMPTY, TEXT, NUMBER, DATE = range(4)
@@ -26,7 +30,7 @@ class RowSample:
     """Some rows of a grid, none of them empty, with a first guess at what each cell is."""
 
     grid: CellGrid
-    positions: Array
+    positions: Int[Array, " N"]
     file: DataFile
 
     @cached_property
@@ -34,11 +38,11 @@ class RowSample:
         return self.grid.rows(self.positions)
 
     @cached_property
-    def present(self) -> Array:
+    def present(self) -> Bool[Array, "N C"]:
         return np.array([[cell is not None for cell in row] for row in self.rows], bool)
 
     @cached_property
-    def kinds(self) -> Array:
+    def kinds(self) -> Int[Array, "N C"]:
         """[row, column]. A cell that means a missing value says nothing about its row, so it counts as empty."""
         kinds: dict[str | None, int] = dict.fromkeys((None, *MISSING_TEXTS, *map(str, self.file.settings.missing)), EMPTY)
         texts = list({cell for row in self.rows for cell in row} - set(kinds))
@@ -49,7 +53,7 @@ class RowSample:
         return np.array([[kinds[cell] for cell in row] for row in self.rows], int)
 
     @cached_property
-    def column_kinds(self) -> Array:
+    def column_kinds(self) -> Int[Array, " C"]:
         """What most of each column's cells are, leaning away from text, which is what titles and headers add."""
         full = self.present.sum(axis=1) * 2 > self.present.sum(axis=1).max()
         texts, numbers, dates = ((self.kinds[full] == kind).sum(axis=0) for kind in (TEXT, NUMBER, DATE))
@@ -57,12 +61,12 @@ class RowSample:
         return np.where((numbers + dates > 0) & (numbers + dates >= texts - 2), values, TEXT)
 
     @cached_property
-    def fitting(self) -> Array:
+    def fitting(self) -> Int[Array, " N"]:
         """In each row, the numbers and dates that stand in columns of their kind."""
         return ((self.kinds == self.column_kinds) & (self.column_kinds != TEXT)).sum(axis=1)
 
     @cached_property
-    def misfits(self) -> Array:
+    def misfits(self) -> Int[Array, " N"]:
         """In each row, the other cells of those columns."""
         return ((self.kinds != self.column_kinds) & (self.kinds != EMPTY) & (self.column_kinds != TEXT)).sum(axis=1)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,9 @@ import pyarrow.compute as pc
 from epidsl.common.arrays import Array
 from epidsl.data.cells import mask, plain_numbers
 from epidsl.data.writing import FORMULA_START
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float
 
 _OTHER = {".": ",", ",": "."}
 _LOOKALIKES = str.maketrans("０１２３４５６７８９．，％＋－−\xa0\u202f\u2009’", "0123456789.,%+--   '")
@@ -23,7 +27,7 @@ def unguarded(texts: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(texts, f"^'({FORMULA_START})", r"\1")
 
 
-def under_mark(texts: pa.Array, mark: str) -> Array:
+def under_mark(texts: pa.Array, mark: str) -> Float[Array, " N"]:
     """The numbers that these texts are if `mark` is the decimal mark, else NaN."""
     if len(unusual := np.flatnonzero(~mask(pc.string_is_ascii(texts.fill_null(""))))):
         cells = texts.to_numpy(zero_copy_only=False)
@@ -39,7 +43,7 @@ def under_mark(texts: pa.Array, mark: str) -> Array:
     return plain_numbers(pc.replace_substring(pc.replace_substring(bare, ",", "."), "%", "e-2"))
 
 
-def lost_thousands(numbers: Array) -> bool:
+def lost_thousands(numbers: Float[Array, " N"]) -> bool:
     """Whether these look like counts whose thousands a spreadsheet took for decimals: 812, 987, 1.046, 1.25.
 
     The hundreds are whole and run up towards a thousand. The fractions are from 1 to 100, and many have just three decimals.
@@ -61,9 +65,9 @@ class Numerals:
     """A column's distinct texts, read with each decimal mark."""
 
     texts: pa.Array
-    point: Array
-    comma: Array
-    stored: Array
+    point: Float[Array, " N"]
+    comma: Float[Array, " N"]
+    stored: Bool[Array, " N"]
     """Those that a workbook stores as numbers."""
 
     @classmethod
@@ -75,11 +79,11 @@ class Numerals:
         return cls(texts, point, np.where(stored, point, under_mark(texts, ",")), stored)
 
     @property
-    def numeric(self) -> Array:
+    def numeric(self) -> Bool[Array, " N"]:
         return ~np.isnan(self.point) | ~np.isnan(self.comma)
 
     @property
-    def doubtful(self) -> Array:
+    def doubtful(self) -> Bool[Array, " N"]:
         """Those such as 1,234, which are a different number with each mark."""
         return ~np.isnan(self.point) & ~np.isnan(self.comma) & (self.point != self.comma)
 
@@ -124,7 +128,7 @@ class Numerals:
         may_count = self._largest_whole >= 10 and (padded or (self.numeric & ~self.doubtful).sum() > 1)
         return "." if self._separators == {"."} and delimiter != ";" and not may_count else None
 
-    def read(self, mark: str) -> Array:
+    def read(self, mark: str) -> Float[Array, " N"]:
         """With this decimal mark, or with the other where a cell is no number with this one."""
         first, second = (self.point, self.comma) if mark == "." else (self.comma, self.point)
         return np.where(np.isnan(first), second, first)

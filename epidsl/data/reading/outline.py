@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,9 @@ from epidsl.data.reading.grid import CellGrid, DataFile, taken
 from epidsl.data.reading.header import SAMPLE_ROWS, RowSample, find_header, is_subheadings, is_units, shown, tidy
 from epidsl.data.reading.levels import header_names
 from epidsl.data.reading.numerals import unguarded
+
+if TYPE_CHECKING:
+    from jaxtyping import Int
 
 
 def table_in(grid: CellGrid, file: DataFile) -> dict[str, pa.ChunkedArray]:
@@ -89,7 +93,9 @@ def _stated_rows(grid: CellGrid, occupied: Array, header: int | None, file: Data
     return body
 
 
-def _without_interruptions(grid: CellGrid, body: Array, header: int | None, filled: Array, file: DataFile) -> Array:
+def _without_interruptions(
+    grid: CellGrid, body: Int[Array, " M"], header: int | None, filled: Int[Array, " N"], file: DataFile
+) -> Array:
     """Without comment lines, and the copies of the header that joining files or printing pages leaves."""
     first = grid.columns[0]
     alone = filled == 1 if grid.widths is None or header is None else (filled == 1) | (grid.widths != grid.widths[header])
@@ -109,7 +115,9 @@ def _without_interruptions(grid: CellGrid, body: Array, header: int | None, fill
     return body
 
 
-def _check_widths(grid: CellGrid, body: Array, header: int | None, columns: list[pa.ChunkedArray], file: DataFile) -> None:
+def _check_widths(
+    grid: CellGrid, body: Int[Array, " M"], header: int | None, columns: list[pa.ChunkedArray], file: DataFile
+) -> None:
     """A row with too many cells has had some pushed into the wrong columns."""
     if grid.widths is None or not len(body) or grid.widths.min() == grid.widths.max():
         return

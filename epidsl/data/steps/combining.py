@@ -15,7 +15,7 @@ from epidsl.data.expressions import weeks
 from epidsl.data.panel import Panel
 from epidsl.data.steps import spellings
 from epidsl.data.steps.context import StepContext
-from epidsl.data.steps.reshaping import losing
+from epidsl.data.steps.reshaping import ending_series
 from epidsl.data.table import Table, require_room
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.expressions import Column
@@ -43,11 +43,8 @@ def join(table: Table, other: Table, step: ir.Join) -> Table:
     return table.with_columns({name: cells.picked(values, matches) for name, values in added.items()}).but(date_parts=parts)
 
 
-def update_table(table: Table, step: ir.Update, context: StepContext) -> Table:
-    return update(table, context.tables.table(step.table, context.as_of), step)
-
-
-def update(table: Table, other: Table, step: ir.Update) -> Table:
+def update(table: Table, step: ir.Update, context: StepContext) -> Table:
+    other = context.tables.table(step.table, context.as_of)
     keys = table.columns(step.on)
     table, _, matches = _match(table, other, keys, step)
     changed, count, skipped = {}, 0, 0
@@ -57,14 +54,14 @@ def update(table: Table, other: Table, step: ir.Update) -> Table:
         sources = np.arange(len(table))
         sources[rows] = len(table) + matches[rows]
         merged = cells.picked(cells.end_to_end([old, values]), sources)
-        changed[name] = cells.settled(merged) if {kind_of(old), kind_of(values)} == {"numbers", "text"} else merged
+        changed[name] = cells.numbers_if_exact(merged) if {kind_of(old), kind_of(values)} == {"numbers", "text"} else merged
         count, skipped = count + len(rows), skipped + int((matches >= 0).sum()) - len(rows)
     left_alone = f"; {counted(skipped, 'missing cell')} overwrote nothing" if skipped else ""
     table.note(f"`update` overwrote {counted(count, 'cell')} in {counted((matches >= 0).sum(), 'row')}{left_alone}", step.place)
     if len(unused := np.setdiff1d(np.flatnonzero(~other.filled), matches)):
         shown = key_texts(other.frame[[key.name for key in keys]], unused, 10)
         table.warn(f"`update` found no row for {counted(len(unused), 'key')}: {shown}", step.place, "to add rows, use `stack`")
-    return losing(table.with_columns(changed), changed, step)
+    return ending_series(table.with_columns(changed), changed, step)
 
 
 def _match(table: Table, other: Table, keys: Sequence[Column], step: ir.Join | ir.Update) -> tuple[Table, Array, Array]:
@@ -76,7 +73,7 @@ def _match(table: Table, other: Table, keys: Sequence[Column], step: ir.Join | i
         table, usual = spellings.reconciled(table, key, values, step, values)
         columns.append(spellings.respelt(values, usual) if usual else values)
         if usual and table.frame[key.name].isin(usual).any():
-            table = losing(table.with_columns({key.name: columns[-1].iloc[: len(table)]}), [key.name], step)
+            table = ending_series(table.with_columns({key.name: columns[-1].iloc[: len(table)]}), [key.name], step)
     for side in (table, other):
         weeks.require_whole_weeks(keys, side, step.place_of("on"))
     groups, firsts = cells.group_numbers(columns, len(table) + len(other))
@@ -102,11 +99,7 @@ def _comparable(table: Table, other: Table, key: Column) -> pd.Series:
     return cells.end_to_end([values for values, _ in sides])
 
 
-def stack(table: Table, other: Table, step: ir.Stack) -> Table:
-    return stacked([table, other], "the stacked tables", step.place)
-
-
-def stack_table(table: Table, step: ir.Stack, context: StepContext) -> Table:
+def stack(table: Table, step: ir.Stack, context: StepContext) -> Table:
     return stacked([table, context.tables.table(step.table, context.as_of)], "the stacked tables", step.place)
 
 

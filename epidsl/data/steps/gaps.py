@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from epidsl.data import cells
 from epidsl.data.steps.zeros import Fill, fills
 from epidsl.data.table import Layout, Table, require_room
 from epidsl.language.ir import tables as ir
+
+if TYPE_CHECKING:
+    from jaxtyping import Int
 
 
 def require_no_gaps(layout: Layout, step: ir.Series) -> None:
@@ -44,7 +48,10 @@ def _other_step(layout: Layout, step: ir.Series, skipped: int) -> str | None:
 
 
 def without_gaps(table: Table, layout: Layout, step: ir.Series, reported: int | None) -> Table:
-    """`reported` is the last step that an earlier version of revised data speaks for."""
+    """The table with a row for every step of each series, filled as `gaps` says.
+
+    `reported` is the last step that an earlier version of revised data speaks for.
+    """
     starts, ends = _extents(layout)
     if isinstance(step.counts, tuple):
         table.columns(step.counts)
@@ -98,13 +105,13 @@ def _extents(layout: Layout) -> tuple[Array, Array]:
     return layout.index[np.diff(layout.series, prepend=-1) != 0], layout.index[np.diff(layout.series, append=-1) != 0]
 
 
-def _carried(grid: Layout, sources: Array) -> Array:
+def _carried(grid: Layout, sources: Int[Array, " M"]) -> Int[Array, " M"]:
     """`sources`, with the last row before it in its series in place of each -1."""
     previous = np.maximum.accumulate(np.where(sources < 0, 0, np.arange(len(sources))))
     return np.where(grid.series[previous] == grid.series, sources[previous], -1)
 
 
-def _on_grid(table: Table, grid: Layout, sources: Array, filling: Mapping[str, Fill]) -> Table:
+def _on_grid(table: Table, grid: Layout, sources: Int[Array, " M"], filling: Mapping[str, Fill]) -> Table:
     """The table on a larger layout, whose `sources` are its old rows, or -1."""
     columns = {}
     for name, values in table.frame.items():
@@ -123,8 +130,8 @@ def _on_grid(table: Table, grid: Layout, sources: Array, filling: Mapping[str, F
     return table.anew(columns, len(sources)).but(rows=rows, filled=filled, unfiltered=table.unfiltered).on(grid)
 
 
-def _standing(values: pd.Series, table: Table, grid: Layout, sources: Array) -> pd.Series:
-    """Carried forward. Only what never changes is also known before a series' first row."""
+def _standing(values: pd.Series, table: Table, grid: Layout, sources: Int[Array, " M"]) -> pd.Series:
+    """A column carried forward into the added rows. Only what never changes is also known before a series' first row."""
     assert table.layout and table.panel
     carried = _carried(grid, sources)
     if table.panel.is_constant(values):

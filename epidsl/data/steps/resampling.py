@@ -23,6 +23,7 @@ from epidsl.language.ir.expressions import Apply, Assignment, Column
 from epidsl.language.ir.printing import label
 
 _SLACK = 2 * DAY
+"""How far a weekly date may stray from seven days after the one before."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class _Periods:
         return self.calendar.positions(index) - self.lead
 
 
-def resample(table: Table, step: ir.Resample, context: StepContext | None = None) -> Table:
+def resample(table: Table, step: ir.Resample, context: StepContext) -> Table:
     layout = table.layout
     if layout is None or not layout.calendar.dated:
         raise fault(Code.NOT_A_SERIES, "`resample` needs a series of dates", step.place, "put it after `series(time = ..)`")
@@ -60,7 +61,7 @@ def resample(table: Table, step: ir.Resample, context: StepContext | None = None
     layout = table.layout
     assert layout
     if shared:
-        starts, lengths = _stretches(layout, step)
+        starts, lengths = _step_extents(layout, step)
         rows, index, spans = _shared_out(starts, lengths, periods)
         if len(starts):
             first, last = iso_text((starts[0] + np.array([0, lengths[0] - DAY])).astype("datetime64[s]"))
@@ -73,6 +74,7 @@ def resample(table: Table, step: ir.Resample, context: StepContext | None = None
     calendar = periods.calendar
     coarse = replace(layout, calendar=calendar, period=calendar.period, index=index[firsts], series=layout.series[rows][firsts])
     bounds = periods.starts(coarse.index), periods.starts(coarse.index + 1)
+    # A period is whole if its rows cover all its days, or if it has every step of the finer calendar.
     if shared:
         whole = np.bincount(groups, spans, len(firsts)) == bounds[1] - bounds[0]
     elif isinstance(fine, Irregular):
@@ -81,9 +83,8 @@ def resample(table: Table, step: ir.Resample, context: StepContext | None = None
         whole = np.bincount(groups, minlength=len(firsts)) == fine.floor(bounds[1] - 1) - fine.floor(bounds[0] - 1)
     _report_partial(table, step, coarse, whole)
     keys = layout.key_frame.take(coarse.series).reset_index(drop=True).assign(**{layout.time: calendar.times(coarse.index)})
-    grouping = SummaryGroups(
-        groups, keys, shares=(spans / DAY * (fine.length / lengths[rows]), fine.length / DAY) if shared else None
-    )
+    shares = (spans / DAY * (fine.length / lengths[rows]), fine.length / DAY) if shared else None
+    grouping = SummaryGroups(groups, keys, shares=shares)
     return aggregate(table, step, summaries, grouping).on(coarse).only(np.flatnonzero(whole))
 
 
@@ -131,7 +132,7 @@ def _reaches_across(fine: Calendar, periods: _Periods) -> bool:
     return isinstance(periods.calendar, Monthly) or periods.calendar.length % fine.size > 0
 
 
-def _stretches(layout: Layout, step: ir.Resample) -> tuple[Array, Array]:
+def _step_extents(layout: Layout, step: ir.Resample) -> tuple[Array, Array]:
     """When each row's step begins, and its length. A week dated by its Monday is an ISO week, by its Saturday an MMWR week."""
     days, following = (layout.calendar.positions(layout.index + shift) // DAY * DAY for shift in (0, 1))
     lengths = np.where(following - days > layout.calendar.length + _SLACK, int(layout.calendar.length), following - days)

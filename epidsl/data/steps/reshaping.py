@@ -20,15 +20,15 @@ from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Among, Binary, Column, Constant, Unary
 
 
-def losing(table: Table, names: Collection[str], step: Node) -> Table:
-    """A table stops being a series when its time or one of its keys is replaced or removed."""
+def ending_series(table: Table, names: Collection[str], step: Node) -> Table:
+    """The table, no longer a series if its time or one of its keys is among the `names` that a step replaces or removes."""
     if table.layout and (lost := [name for name in (table.layout.time, *table.layout.keys) if name in names]):
         table.note(f"`{step.op}` changes `{lost[0]}`, so the table is no longer a series", step.place)
         return table.but(layout=None)
     return table
 
 
-def filter_rows(table: Table, step: ir.Filter, context: StepContext | None = None) -> Table:
+def filter_rows(table: Table, step: ir.Filter, context: StepContext) -> Table:
     holds = table.flags(step.condition)
     if not (kept := holds == 1).all():
         table.note(f"`filter` kept {kept.sum():,} of {counted(len(table), 'row')}", step.place)
@@ -62,15 +62,17 @@ def _warn_of_absent_texts(table: Table, step: ir.Filter) -> None:
                 table.warn(f"no cell of `{column.name}` is {shown}", test.place, suggest(absent[0], sorted(present)[:10_000]))
 
 
-def derive(table: Table, step: ir.Derive, context: StepContext | None = None) -> Table:
+def derive(table: Table, step: ir.Derive, context: StepContext) -> Table:
     require_room(len(table), table.frame.shape[1] + len(step.columns), step.place)
     for column in step.columns:
         parts = {**table.date_parts, column.name: weeks.parts_of(column.value, table.date_parts)}
-        table = losing(table.with_columns({column.name: table.values(column.value)}).but(date_parts=parts), [column.name], step)
+        table = ending_series(
+            table.with_columns({column.name: table.values(column.value)}).but(date_parts=parts), [column.name], step
+        )
     return table
 
 
-def rename(table: Table, step: ir.Rename, context: StepContext | None = None) -> Table:
+def rename(table: Table, step: ir.Rename, context: StepContext) -> Table:
     names: dict[str, str] = {}
     for renaming in step.columns:
         table.column(renaming.value)
@@ -90,7 +92,7 @@ def rename(table: Table, step: ir.Rename, context: StepContext | None = None) ->
     return table.but(frame=frame, layout=layout, date_parts=parts)
 
 
-def sort(table: Table, step: ir.Sort, context: StepContext | None = None) -> Table:
+def sort(table: Table, step: ir.Sort, context: StepContext) -> Table:
     names = [column.name for column in table.columns(step.by)]
     order = table.frame[names].sort_values(names, ascending=not step.descending, kind="stable").index.to_numpy()
     if table.layout:
@@ -98,12 +100,12 @@ def sort(table: Table, step: ir.Sort, context: StepContext | None = None) -> Tab
     return table.but(layout=None).only(order)
 
 
-def keep(table: Table, step: ir.Keep, context: StepContext | None = None) -> Table:
+def keep(table: Table, step: ir.Keep, context: StepContext) -> Table:
     names = [column.name for column in table.columns(step.columns)]
-    return losing(table.but(frame=table.frame[names]), set(table.frame.columns) - set(names), step)
+    return ending_series(table.but(frame=table.frame[names]), set(table.frame.columns) - set(names), step)
 
 
-def unpivot(table: Table, step: ir.Unpivot, context: StepContext | None = None) -> Table:
+def unpivot(table: Table, step: ir.Unpivot, context: StepContext) -> Table:
     kept = dict.fromkeys(column.name for column in table.columns(step.keep))
     stacked = [name for name in table.frame.columns if name not in kept]
     if not stacked:
@@ -123,10 +125,10 @@ def unpivot(table: Table, step: ir.Unpivot, context: StepContext | None = None) 
 def _headings(names: list[str]) -> pd.Series:
     texts = cells.text_column(names)
     parsed = parse_dates(cells.arrow_text(texts))
-    return cells.settled(texts) if parsed.doubt or np.isnat(parsed.values).any() else pd.Series(parsed.values)
+    return cells.numbers_if_exact(texts) if parsed.doubt or np.isnat(parsed.values).any() else pd.Series(parsed.values)
 
 
-def pivot(table: Table, step: ir.Pivot, context: StepContext | None = None) -> Table:
+def pivot(table: Table, step: ir.Pivot, context: StepContext) -> Table:
     names, values = table.column(step.names), table.column(step.values)
     if (unnamed := names.isna().to_numpy()).any():
         message = f"`{step.names.name}` is empty, and so names no column, in rows {listing(table.rows[unnamed])}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,9 @@ from epidsl.data.times import Times, origin_at, origin_position, time_positions
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.expressions import Column, Duration
 
+if TYPE_CHECKING:
+    from jaxtyping import Int
+
 Origin = AsOf | None
 
 
@@ -31,7 +35,7 @@ Origin = AsOf | None
 class _Versions:
     """When each row of revised data was published."""
 
-    positions: Array
+    positions: Int[Array, " N"]
     dated: bool
 
 
@@ -41,14 +45,14 @@ class _Placed:
 
     table: Table
     layout: Layout
-    order: Array
+    order: Int[Array, " N"]
     """The rows by series, then time, then version."""
     versions: _Versions | None
 
 
-def series(table: Table, step: ir.Series, context: StepContext | Origin) -> Table:
-    as_of = context.as_of if isinstance(context, StepContext) else context
-    if step.version and isinstance(context, StepContext):
+def series(table: Table, step: ir.Series, context: StepContext) -> Table:
+    as_of = context.as_of
+    if step.version:
         placed = context.shared.get(step, table, lambda: _placed(table, step), afresh=as_of is None)
     else:
         placed = _placed(table, step)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from epidsl.data.cells import Subject
 from epidsl.data.times import Times, require_one_era
 from epidsl.language.ir import tables as ir
 from epidsl.language.ir.expressions import Duration
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Int
 
 
 def whole_seconds(duration: Duration) -> int:
@@ -69,7 +73,7 @@ def calendar_of_cases(times: Times, step: ir.Reports) -> Calendar:
     return Even(DAY, 0, dated=True)
 
 
-def _report_moved(times: Times, off: Array, calendar: Calendar, step: ir.Series, record: DiagnosticLog) -> None:
+def _report_moved(times: Times, off: Bool[Array, " T"], calendar: Calendar, step: ir.Series, record: DiagnosticLog) -> None:
     """Dates may be moved to their steps. Whole numbers and days off cannot be."""
     complaint = f"has times that are not a whole {calendar.unit} from the others: {times.cells(off)}"
     if isinstance(calendar, Workdays):
@@ -147,7 +151,7 @@ def _of_each_series(times: Times) -> Calendar | None:
     return Monthly(1) if (same_day & (months > 0)).mean() >= 0.9 and (months == 1).mean() >= 0.5 else None
 
 
-def _numbered(known: Array, years: bool, step: ir.Series, subject: Subject) -> Even:
+def _numbered(known: Int[Array, " T"], years: bool, step: ir.Series, subject: Subject) -> Even:
     if step.step != "auto":
         if not (isinstance(step.step, int) or step.step == "year"):
             hint = "build dates with `date(year, month)`, `isoweek(..)` or `mmwrweek(..)`, or leave `step` out"
@@ -163,7 +167,7 @@ def _numbered(known: Array, years: bool, step: ir.Series, subject: Subject) -> E
     return _even(known, _stride(known, step, (1,)), dated=False, years=years)
 
 
-def _stride(known: Array, step: ir.Series, units: tuple[int, ...]) -> int:
+def _stride(known: Int[Array, " T"], step: ir.Series, units: tuple[int, ...]) -> int:
     stride = int(np.gcd.reduce(gaps := np.diff(known))) or 1
     # Where gaps are expected, a common divisor may be chance: 2001 and 2003 are more likely a gap than a two-year step.
     if step.gaps != "error" and (gaps == stride).sum() < max(len(gaps) / 2, 3):
@@ -177,11 +181,11 @@ def _commonest(values: Array) -> tuple[int, float]:
     return int(levels[counts.argmax()]), counts.max() / len(values)
 
 
-def _even(known: Array, size: int, dated: bool, years: bool = False) -> Even:
+def _even(known: Int[Array, " T"], size: int, dated: bool, years: bool = False) -> Even:
     return Even(size, _commonest(known % size)[0], dated, bool(years))
 
 
-def _day_of_month(known: Array) -> int | None:
+def _day_of_month(known: Int[Array, " T"]) -> int | None:
     """The day that every date falls on, where 31 is the last of any month."""
     months = months_of(known)
     days = (31, int((known - Monthly(1).positions(months)).max() // DAY) + 1)
@@ -189,12 +193,12 @@ def _day_of_month(known: Array) -> int | None:
     return next(fitting, None)
 
 
-def _monthly(known: Array, size: int) -> Monthly:
+def _monthly(known: Int[Array, " T"], size: int) -> Monthly:
     offsets, day = months_of(known) % size, _day_of_month(known)
     return Monthly(size, int(offsets[0]), day) if day and not np.ptp(offsets) else Monthly(size)
 
 
-def _require_regular(known: Array, calendar: Calendar, subject: Subject) -> None:
+def _require_regular(known: Int[Array, " T"], calendar: Calendar, subject: Subject) -> None:
     """One misdated week must not turn a weekly series into a daily one, of which `gaps` would fill six parts in seven."""
     if len(known) < 5:
         return
@@ -211,7 +215,7 @@ def _require_regular(known: Array, calendar: Calendar, subject: Subject) -> None
         raise subject.refuse(Code.BAD_TIME, f"mostly moves by one {unit}, but not evenly: {before} is followed by {after}", hint)
 
 
-def _nearest_step(known: Array, unit: str) -> str | None:
+def _nearest_step(known: Int[Array, " T"], unit: str) -> str | None:
     """The unit, if as a `step` it would put the times on steps that follow one another."""
     if unit in MONTHS:
         index = months_of(known)

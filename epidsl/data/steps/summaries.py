@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -28,22 +29,25 @@ from epidsl.language.ir.kinds import Transform
 from epidsl.language.ir.printing import label, name_text
 from epidsl.language.ir.transforms import Within
 
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Int
+
 Ranges = Mapping[str, Mapping[str, tuple[float, float]]]
 _CELLS_AT_ONCE = 10**6
 
 
 @dataclass(frozen=True)
 class SummaryGroups:
-    of_rows: Array
+    of_rows: Int[Array, " N"]
     """Each row's group, as a row of `keys`."""
     keys: pd.DataFrame
-    short: Array | None = None
+    short: Bool[Array, " G"] | None = None
     """The groups that lack a row which they should have."""
     shares: tuple[Array, float] | None = None
     """Where rows are shared between groups, the days of each that fall in its group, and the days of a whole row."""
 
 
-def summarize(table: Table, step: ir.Summarize, context: StepContext | Ranges) -> Table:
+def summarize(table: Table, step: ir.Summarize, context: StepContext) -> Table:
     by = table.columns(step.by)
     weeks.require_whole_weeks(by, table, step.place_of("by"))
     names = [key.name for key in by]
@@ -53,8 +57,7 @@ def summarize(table: Table, step: ir.Summarize, context: StepContext | Ranges) -
         _warn_of_totals(table, step, summaries, names)
     table, groups, keys = spellings.grouped(table, by, step)
     if step.clean:
-        withins = [link for link in step.clean.chain() if isinstance(link, Within)]
-        ranges = {link.digest: context.tables.ranges(link) for link in withins} if isinstance(context, StepContext) else context
+        ranges = {link.digest: context.tables.ranges(link) for link in step.clean.chain() if isinstance(link, Within)}
         table = _cleaned(table, step.clean, summaries, groups, keys, ranges)
     if table.panel is None:
         _warn_of_late_rows(table, step, summaries, groups, keys)
@@ -80,7 +83,9 @@ def _report_short(table: Table, step: ir.Summarize, count: int, example: str) ->
     table.warn(f"`sum` is missing in {counted(count, 'group')} that not every series reaches: {example}", step.place, hint)
 
 
-def _warn_of_late_rows(table: Table, step: ir.Summarize, summaries: list[Assignment], groups: Array, keys: pd.DataFrame) -> None:
+def _warn_of_late_rows(
+    table: Table, step: ir.Summarize, summaries: list[Assignment], groups: Int[Array, " N"], keys: pd.DataFrame
+) -> None:
     """A plain table does not say which rows a date should have, but a last date with fewer than all before it is suspect."""
     if step.skip_missing or not _sums(summaries) or keys.shape[1] != 1 or kind_of(keys.iloc[:, 0]) != "dates":
         return
@@ -147,7 +152,7 @@ def aggregate(table: Table, step: ir.Summarize | ir.Resample, summaries: list[As
     return result.but(filled=np.bincount(groups.of_rows, ~table.filled, count) == 0) if table.filled.any() else result
 
 
-def _with_blanks(table: Table, call: Apply, groups: SummaryGroups) -> Array:
+def _with_blanks(table: Table, call: Apply, groups: SummaryGroups) -> Bool[Array, " G"]:
     """The groups in which a part of a sum is blank, which are reported."""
     absent = Evaluator(table).absent(call.arguments[0], table.numbers(call.arguments[0]))
     blanks = np.bincount(groups.of_rows, absent, len(groups.keys))
@@ -218,7 +223,7 @@ def _operand(table: Table, call: Apply) -> pd.Series:
 
 
 def _cleaned(
-    table: Table, transform: Transform, summaries: list[Assignment], groups: Array, keys: pd.DataFrame, ranges: Ranges
+    table: Table, transform: Transform, summaries: list[Assignment], groups: Int[Array, " N"], keys: pd.DataFrame, ranges: Ranges
 ) -> Table:
     """Cleans the numeric columns that the summaries use, in each group by itself."""
     from epidsl.transforms.cleaning import clean, unused_ranges

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from epidsl.data import cells
 from epidsl.data.table import Table
 from epidsl.language.ir.expressions import Apply, Assignment, Column
 from epidsl.language.ir.printing import name_text
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
 
 SURE = 1000
 """The odds against chance at which rows are taken for totals."""
@@ -31,7 +35,7 @@ def is_total_label(label: str) -> bool:
     return bool(words and {"".join(words), words[0]} & set(cells.TOTAL_LABELS))
 
 
-def odds_of_adding_up(amounts: Array, marked: Array, groups: Array) -> float | None:
+def odds_of_adding_up(amounts: Float[Array, " N"], marked: Bool[Array, " N"], groups: Int[Array, " N"]) -> float | None:
     """The odds against chance that in most groups the marked rows equal the sum of the others.
 
     A count of about n hits a given sum about once in n times, so the odds are the product of the totals that match.
@@ -53,7 +57,7 @@ def odds_of_adding_up(amounts: Array, marked: Array, groups: Array) -> float | N
     return math.prod(np.minimum(np.unique(totals[exact])[-20:] / roundness, 1e9).tolist())
 
 
-def _odds_of_covering(amounts: Array, marked: Array, groups: Array) -> float:
+def _odds_of_covering(amounts: Float[Array, " N"], marked: Bool[Array, " N"], groups: Int[Array, " N"]) -> float:
     """The odds for rows that are never less than the sum of the others, and at most 5% more.
 
     So is a total beside parts that are suppressed, or that leave out the cases of unknown place. It is never sure.
@@ -83,7 +87,7 @@ class Total:
         """The label as a spec writes it."""
         return f'"{self.label}"' if isinstance(self.label, str) else f"{self.label:.15g}"
 
-    def rows(self, frame: pd.DataFrame) -> Array:
+    def rows(self, frame: pd.DataFrame) -> Bool[Array, " N"]:
         values = frame[self.column]
         return (values.isna() if self.label is None else values == self.label).to_numpy(bool)
 
@@ -130,8 +134,8 @@ def _levels_below(sums: Array) -> int:
     return next((levels for levels in (2, 3, 4) if parts[:-1].sum() == levels * parts[-1]), 0)
 
 
-def amounts_in(values: pd.Series) -> Array:
-    """NaN for a cell such as "<5"."""
+def amounts_in(values: pd.Series) -> Float[Array, " N"]:
+    """A column as numbers, with NaN for a cell such as "<5"."""
     if cells.kind_of(values) == "text":
         codes, texts = cells.distinct(values)
         return cells.for_each_cell(cells.plain_numbers(texts), codes)
@@ -144,8 +148,11 @@ def _may_hold_labels(values: pd.Series) -> bool:
     return (whole or cells.kind_of(values) == "text") and glance.nunique() <= _MOST_LABELS
 
 
-def _odds(frame: pd.DataFrame, summed: Sequence[str], marked: Array) -> float:
-    """What adds up for each date and place also adds up for each date, so it is enough to group by one column at a time."""
+def _odds(frame: pd.DataFrame, summed: Sequence[str], marked: Bool[Array, " N"]) -> float:
+    """The best odds that the marked rows are totals, over the ways to group the rows.
+
+    What adds up for each date and place also adds up for each date, so it is enough to group by one column at a time.
+    """
     others = [name for name in frame if name not in summed]
     contexts = [name for name in others if cells.kind_of(frame[name]) == "dates" or _may_hold_labels(frame[name])]
     witnesses = [name for name in others if cells.kind_of(frame[name]) == "numbers"][:_MOST_WITNESSES]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,11 +41,16 @@ _RELATED = 0.7
 """The correlation from which a column is taken to count something that goes with the cases."""
 
 
+class _EarlyCells(NamedTuple):
+    values: pd.Series
+    series: Array
+
+
 def fills(table: Table, layout: Layout, step: ir.Series) -> dict[str, Fill]:
     """What the added rows hold in each column but the time and the keys."""
     columns = {str(name): values for name, values in table.frame.items() if name not in (layout.time, *layout.keys)}
     early = {name: _early(values, layout) for name, values in columns.items()}
-    amounts = [name for name in columns if cells.mostly_numbers(early[name][0]) or kind_of(columns[name]) == "flags"]
+    amounts = [name for name in columns if cells.mostly_numbers(early[name].values) or kind_of(columns[name]) == "flags"]
     chosen = {name: Fill.STANDING if _stands(*early[name]) else Fill.MISSING for name in columns}
     if step.counts != "auto":
         listed = amounts if step.counts == "all" else _listed(table, table.columns(step.counts), list(columns))
@@ -52,27 +58,37 @@ def fills(table: Table, layout: Layout, step: ir.Series) -> dict[str, Fill]:
     of_the_time = {column.name for column in step.time.walk(Column)} | {name for name in amounts if name.lower() in _DATE_PARTS}
     chosen |= {name: Fill.MISSING for name in columns if name in of_the_time}
     amounts = [name for name in amounts if name not in of_the_time and Column(name=name) != step.version]
+
+    # A telling name decides first, and then the numbers.
     named = {name: fill for name in amounts if (fill := _by_name(name))}
     chosen |= named
-    unnamed = [name for name in amounts if name not in named]
-    whole = [name for name in unnamed if _counts_events(*early[name])]
-    sure = [name for name in amounts if named.get(name) == Fill.ZERO or (name in whole and _nears_zero(early[name][0]))]
-    # Whole degrees look like counts, but they stay far from zero while the cases do not, and do not follow the cases.
-    doubtful = [name for name in whole if sure and name not in sure and _is_unrelated(table, layout, name, sure)]
-    chosen |= {name: Fill.ZERO for name in whole if name not in doubtful}
+    chosen |= dict.fromkeys(_unnamed_counts(table, layout, {name: early[name] for name in amounts}, named), Fill.ZERO)
+
     numeric = [name for name in amounts if kind_of(columns[name]) != "flags"]
     if not (counts := [name for name in numeric if chosen[name] == Fill.ZERO]):
         # The spec says that something was zero, so it is among the likeliest that are left.
         varying = [name for name in numeric if chosen[name] != Fill.STANDING]
-        others = [name for name in numeric if name not in named]
-        counts = [name for name in varying if name in others] or others or varying
-        if len(counts) > 1 and any((_numbers(early[name][0]) % 1 > 0).any() for name in counts):
+        unnamed = [name for name in numeric if name not in named]
+        counts = [name for name in varying if name in unnamed] or unnamed or varying
+        if len(counts) > 1 and any((amounts_in(early[name].values) % 1 > 0).any() for name in counts):
             message = f"it is unclear which of {_names(counts)} a skipped {layout.calendar.unit} makes zero"
             raise fault(Code.AMBIGUOUS_DATA, message, step.place_of("gaps"), f"list them, as in {_setting(counts[:1])}")
         chosen |= dict.fromkeys(counts, Fill.ZERO)
     chosen |= dict.fromkeys(_running_totals(table, layout, counts), Fill.STANDING)
     _report(table, step, {name: chosen[name] for name in amounts})
     return chosen
+
+
+def _unnamed_counts(table: Table, layout: Layout, early: dict[str, _EarlyCells], named: dict[str, Fill]) -> list[str]:
+    """The columns whose numbers show them to be counts, though their names do not."""
+    whole = [name for name in early if name not in named and _counts_events(*early[name])]
+    sure = [name for name in named if named[name] == Fill.ZERO] + [name for name in whole if _nears_zero(early[name].values)]
+    # Whole degrees look like counts, but they stay far from zero while the cases do not, and do not follow the cases.
+    return [name for name in whole if name in sure or not sure or not _is_unrelated(table, layout, name, sure)]
+
+
+def _judged_rows(layout: Layout) -> Array:
+    return layout.index <= np.sort(pd.unique(layout.index))[:_JUDGED_TIMES].max()
 
 
 def _listed(table: Table, listed: list[Column], fillable: list[str]) -> list[str]:
@@ -83,12 +99,12 @@ def _listed(table: Table, listed: list[Column], fillable: list[str]) -> list[str
     return [column.name for column in listed]
 
 
-def _early(values: pd.Series, layout: Layout) -> tuple[pd.Series, Array]:
+def _early(values: pd.Series, layout: Layout) -> _EarlyCells:
     """A column's cells at the first times that have any, and their series."""
     present = values.notna().to_numpy()
     times = np.sort(pd.unique(layout.index[present]))[:_JUDGED_TIMES]
     rows = present & (layout.index <= times[-1]) if len(times) else present
-    return values[rows], layout.series[rows]
+    return _EarlyCells(values[rows], layout.series[rows])
 
 
 def _by_name(name: str) -> Fill | None:
@@ -106,7 +122,7 @@ def _counts_events(values: pd.Series, series: Array) -> bool:
     """Whole numbers, negative only in the odd correction, that do not rest at a level far from zero."""
     if kind_of(values) == "flags":
         return not (_stands(values, series) and values.any())
-    numbers = _numbers(values)
+    numbers = amounts_in(values)
     if (numbers % 1 > 0).any() or (numbers < 0).sum() > max(len(numbers) / 10, 1):
         return False
     # A population moves, if at all, by a tiny share of itself. Counts vary at least as much as Poisson's law has them.
@@ -122,26 +138,22 @@ def _nears_zero(values: pd.Series) -> bool:
     """Whether a count of zero would be no surprise: the least value is small, in itself or beside the usual one."""
     if kind_of(values) == "flags":
         return True
-    numbers = _numbers(values)
+    numbers = amounts_in(values)
     return not len(numbers) or bool(np.nanmin(numbers) <= max(3, np.nanmedian(numbers) / 4))
 
 
 def _is_unrelated(table: Table, layout: Layout, name: str, counts: list[str]) -> bool:
     """Whether a column fails to rise and fall with any of some counts, as the number of tests would with that of cases."""
-    rows = layout.index <= np.sort(pd.unique(layout.index))[:_JUDGED_TIMES].max()
+    rows = _judged_rows(layout)
     numbers = pd.DataFrame({column: amounts_in(table.frame[column][rows]) for column in (name, *counts)})
     return not (numbers.corr(min_periods=3)[name].drop(name) >= _RELATED).any()
 
 
-def _numbers(values: pd.Series) -> Array:
-    return cells.plain_numbers(cells.arrow_text(values)) if kind_of(values) == "text" else values.to_numpy(float)
-
-
 def _running_totals(table: Table, layout: Layout, counts: list[str]) -> list[str]:
     """The columns that rise from row to row by just what another one counts."""
-    rows = layout.index <= np.sort(pd.unique(layout.index))[:_JUDGED_TIMES].max()
+    rows = _judged_rows(layout)
     inside = np.diff(layout.series[rows]) == 0
-    numbers = {name: _numbers(table.frame[name][rows]) for name in counts}
+    numbers = {name: amounts_in(table.frame[name][rows]) for name in counts}
     new = {values[1:][inside].tobytes() for values in numbers.values() if values[1:][inside].sum() >= 3}
     return [name for name, values in numbers.items() if np.diff(values)[inside].tobytes() in new and inside.sum() >= 3]
 

@@ -209,14 +209,14 @@ class Update(_Matching):
     """Overwrites cells with those of another table's matching rows."""
 
     op = "update"
-    implementation = "epidsl.data.steps.combining:update_table"
+    implementation = "epidsl.data.steps.combining:update"
 
 
 class Stack(TableStep):
     """Appends another table's rows, matching columns by name."""
 
     op = "stack"
-    implementation = "epidsl.data.steps.combining:stack_table"
+    implementation = "epidsl.data.steps.combining:stack"
     positional = ("table",)
     table: TableNode
     """The rows to append."""
