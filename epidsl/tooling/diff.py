@@ -118,16 +118,18 @@ class _Pair(Comparer):
                 self.renamed[name] = same.pop(0)
 
     def changed(self) -> Iterator[tuple[Declaration, str, list[str]]]:
+        # What comes or goes with a whole study, or with a whole repeat of a sweep, is not listed piece by piece.
+        in_both = {""} | {entry.study for entry in self._before.values()} & {entry.study for entry in self._after.values()}
+        old_names = set(self.renamed.values())
         for name, old in self._before.items():
-            is_removed = name not in self._after and name not in self.renamed.values()
-            if is_removed and self._matters(old) and not _goes_with_its_study(old, self._after):
+            if name not in self._after and name not in old_names and old.study in in_both and self._matters(old):
                 yield old, "is removed", [f"- {_definition(old)}"]
         for name, new in self._after.items():
             if name in self.renamed:
                 yield new, f"is renamed from `{self.renamed[name]}`", []
             elif name in self._before:
                 yield from [(new, "changed", lines)] if (lines := self._own_lines(self._before[name], new)) else []
-            elif self._matters(new) and not _goes_with_its_study(new, self._before):
+            elif new.study in in_both and self._matters(new):
                 yield new, "is new", [f"+ {_definition(new)}"]
 
     def _own_lines(self, old: Declaration, new: Declaration) -> list[str]:
@@ -144,11 +146,6 @@ class _Pair(Comparer):
         users = (name for side in sides for name, entry in side.items() if declaration.name in entry.uses)
         nodes = ([side[name].node if name in side else None for side in sides] for name in users)
         return declaration.kind != "param" or any(not self.same(old, new) for old, new in nodes)
-
-
-def _goes_with_its_study(declaration: Declaration, other_side: dict[str, Declaration]) -> bool:
-    """Whether its whole study, or its whole repeat of a sweep, is missing on the other side. That is then said once."""
-    return bool(declaration.study) and not any(other.study == declaration.study for other in other_side.values())
 
 
 def _definition(declaration: Declaration) -> str:

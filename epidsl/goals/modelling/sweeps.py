@@ -97,11 +97,11 @@ def _conclusion(rows: pd.DataFrame, wins: pd.Series, name_target: bool) -> str:
     if wins.all():
         return f"The conclusion holds for {values}: {model} beat {baseline} with each."
     if (rows["verdict"] == Verdict.WORSE).all():
-        return f"The conclusion holds for {values}: {model} did worse than {baseline} with each."
+        return f"The conclusion is the same for {values}: {model} did worse than {baseline} with each."
     if untested.all():
         return f"For {values}, the test cannot tell {model} from {baseline}: {first['verdict']}."
     if not wins.any():
-        return f"The conclusion holds for {values}: {model} did not clearly beat {baseline} with any."
+        return f"The conclusion is the same for {values}: {model} did not clearly beat {baseline} with any."
     shown = rows["value"] if ", " not in first["setting"] else "(" + rows["value"] + ")"
     won, others = listing(shown[wins]), listing(shown[~wins])
     return f"The conclusion depends on `{first['setting']}`: {model} beat {baseline} with {won}, but not clearly with {others}."
