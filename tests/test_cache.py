@@ -11,13 +11,23 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from epidsl.common.folders import CacheFiles
+from epidsl.common.states import State
 from epidsl.driver import Options, execute
 from epidsl.language.load import load
 from epidsl.models import cache
 from epidsl.models.cache import FitCache
 from tests.conftest import series
 
-STATE = {"weights": np.arange(6.0).reshape(2, 3), "steps": np.array([1, 2]), "name": "é", "low": -np.inf, "none": None}
+
+class Sample(State):
+    weights: np.ndarray
+    steps: np.ndarray
+    name: str
+    low: float
+    none: None = None
+
+
+STATE = Sample(weights=np.arange(6.0).reshape(2, 3), steps=np.array([1, 2]), name="é", low=-np.inf)
 VALUES = [10 + t + t * t % 5 for t in range(13)]
 
 
@@ -28,7 +38,7 @@ def own_cache(tmp_path, monkeypatch):
 
 def recalled(fit=lambda: STATE):
     memory = FitCache(on_disk=True)
-    np.testing.assert_equal(memory.recall("meaning", fit), STATE)
+    np.testing.assert_equal(dict(memory.get_or_fit("meaning", fit, Sample.load)), dict(STATE))
     return memory.recalled
 
 

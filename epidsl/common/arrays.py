@@ -17,7 +17,7 @@ Traceable: TypeAlias = "np.ndarray | jax.Array"
 Axes = int | tuple[int, ...]
 
 
-def namespace(*arrays: Array) -> Any:
+def namespace(*arrays: Traceable) -> Any:
     """NumPy, unless one of the arrays is JAX's."""
     return np if all(isinstance(array, np.ndarray) for array in arrays) else sys.modules["jax.numpy"]
 
@@ -32,8 +32,8 @@ def mean(values: Array, axes: Axes) -> Array:
 def deviation(values: Array, axes: Axes, lost: int = 0) -> Array:
     """The standard deviation, with `lost` degrees of freedom. Rounding error in a constant counts as 0."""
     centre, count = mean(values, axes), np.isfinite(values).sum(axes, keepdims=True)
-    spread = np.sqrt(mean((values - centre) ** 2, axes) * count / np.where(count > lost, count - lost, np.nan))
-    return np.where(spread <= 1e-12 * np.abs(centre), 0.0, spread)
+    std = np.sqrt(mean((values - centre) ** 2, axes) * count / np.where(count > lost, count - lost, np.nan))
+    return np.where(std <= 1e-12 * np.abs(centre), 0.0, std)
 
 
 def lowest(values: Array, axes: Axes) -> Array:
@@ -69,7 +69,7 @@ def forward_fill(values: Array) -> Array:
 
 
 def filled(values: Array) -> Array:
-    """Carried, and before the first value, that value."""
+    """Each missing value replaced by the last one before it, or before the first value, by that."""
     return forward_fill(forward_fill(values)[:, ::-1])[:, ::-1]
 
 
@@ -85,6 +85,12 @@ def extended(values: Array, steps: int) -> Array:
     return np.concatenate([values, np.full((len(values), steps, *values.shape[2:]), np.nan)], axis=1)
 
 
+def nan_where_missing(values: Array, like: Array) -> Array:
+    """`values`, broadcast against `like`, with NaN wherever that has no finite value."""
+    xp = namespace(values, like)
+    return xp.where(xp.isfinite(like), values, np.nan)
+
+
 def is_whole(values: Array, axes: Axes) -> Array:
     return ~(values % 1 > 0).any(axes, keepdims=True)
 
@@ -95,7 +101,7 @@ def is_nonnegative(values: Array, axes: Axes) -> Array:
     It is false for one that really crosses zero, like a temperature or a change. Steps run along the last of `axes`.
     """
     negative = (values < 0).any(axes, keepdims=True)
-    verdict = ~negative
+    verdict = np.logical_not(negative)
     if negative.any():
         along = np.atleast_1d(axes).tolist()
         series = np.moveaxis(values, along, range(-len(along), 0)).reshape(negative.size, -1)

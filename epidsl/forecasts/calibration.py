@@ -1,28 +1,34 @@
 """Forecast intervals, sized by the backtest errors that were known at the origin.
 
 Errors are measured on a scale where they are alike across levels and series: the fourth root of a series that is never
-negative, divided by that series' usual step. An interval is symmetric there, so on the data's own scale it leans upward
-and grows with the level.
+negative, divided by that series' typical change. An interval is symmetric there, so on the data's own scale it leans upward
+and grows with the level. A model's own distribution is left as it is, unless the model asks for it to be recalibrated.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from epidsl.common import arrays
 from epidsl.common.arrays import Array
-from epidsl.models.base import LEVELS, MEDIAN
-from epidsl.models.combining import point
+from epidsl.common.states import State
+from epidsl.forecasts.base import LEVELS, MEDIAN, Forecast
+from epidsl.forecasts.forms import Point, Quantiles
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float
 
 LEAST_ERRORS = 3
 ERRORS_FOR_EMPIRICAL = 40
 _HALF_LIFE = 6
 _NEWEST_ORIGINS = 100
-_UNSURE_WIDENING = (1.25, 4.0)
+_BEFORE_PEAK_WIDENING = (1.25, 4.0)
+"""The least and the most by which an interval is wider before a peak."""
+_FACTOR_RANGE = (0.25, 10)
 
 
 @dataclass(frozen=True)
@@ -30,16 +36,15 @@ class PastForecast:
     """A forecast made after the first `steps`."""
 
     steps: int
-    predicted: Array
-    """[S, horizon, Q]."""
-    unsure: Array
-    """[S]: where the model says that it knows less, as a warp does before the peak."""
+    forecast: Forecast
+    before_peak: Bool[Array, " S"]
+    """Where the model says that it knows less, as a warp does before the peak."""
 
 
 class ErrorScale:
     """The common scale, as it can be known from one origin's history."""
 
-    def __init__(self, history: Array, never_negative: Array = True) -> None:
+    def __init__(self, history: Array, never_negative: Array | bool = True) -> None:
         self.counts = (arrays.is_nonnegative(history, 1)[:, 0] & never_negative)[:, None, None]
         whole = arrays.is_whole(history, 1)
         # Keeps the root's slope finite at zero: one case, or for a rate a little of its mean.
@@ -56,7 +61,7 @@ class ErrorScale:
     def restored(self, values: Array) -> Array:
         return np.where(self.counts, np.square(np.square(np.maximum(values, 0))) - self.offset, values)
 
-    def usual_step(self, steps: int) -> Array:
+    def typical_change(self, steps: int) -> Array:
         """[S, 1, 1]: the geometric mean of a series' recent change, as of an origin, and its change over all its history.
 
         The recent change alone is near zero just before an outbreak, and the errors then would dwarf all others.
@@ -67,56 +72,75 @@ class ErrorScale:
         return np.sqrt(local * self._overall)[:, None, None]
 
 
-@dataclass(frozen=True)
-class Calibration:
+class Calibration(State):
+    """What earlier errors say about a model's intervals."""
+
     widths: Array
-    """[horizon, levels]: each quantile's distance from the median, in usual steps. NaN where errors are too few."""
-    stretch: Array
-    """[horizon, `LEVELS`]: for a model with quantiles of its own, the factor on each one's distance from the median."""
+    """[horizon, levels]: each quantile's distance from a point forecast, in typical changes. NaN where errors are too few."""
+    quantile_factors: Array
+    """[horizon, `LEVELS`]: for a forecast with a spread of its own, the factor on each quantile's distance from the median."""
     widening: float
+    """The factor on `widths` before a peak."""
 
-    def quantiles(self, forecast: PastForecast, ruler: ErrorScale, levels: Array) -> Array:
-        """[S, horizon, levels]."""
-        horizon, measured = forecast.predicted.shape[1], ruler.measured(forecast.predicted)
-        centre = point(measured)
-        if measured.shape[-1] > 1:
-            distance = _interpolated(np.sort((measured - centre) * self.stretch[:horizon], axis=-1), levels)
+    @classmethod
+    def migrated(cls, stored: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"quantile_factors" if name == "stretch" else name: value for name, value in stored.items()}
+
+    def apply(self, made: PastForecast, scale: ErrorScale, levels: Float[Array, " Q"]) -> Quantiles:
+        """The calibrated forecast, at the levels that `calibrate` was given."""
+        forecast, horizon = made.forecast, made.forecast.shape[1]
+        median = forecast.median()[..., None]
+        centre = scale.measured(median)
+        if isinstance(forecast, Point):
+            unit = scale.typical_change(made.steps) * np.where(made.before_peak, self.widening, 1.0)[:, None, None]
+            distance = self.widths[:horizon] * unit
         else:
-            scale = ruler.usual_step(forecast.steps) * np.where(forecast.unsure, self.widening, 1.0)[:, None, None]
-            distance = self.widths[:horizon] * scale
+            own = scale.measured(forecast.quantiles(LEVELS)) - centre
+            distance = Quantiles(np.sort(own * self.quantile_factors[:horizon], axis=-1)).quantiles(levels)
         # Added as a distance, so that the median is the prediction to the last digit.
-        return point(forecast.predicted) + (ruler.restored(centre + distance) - ruler.restored(centre))
+        return Quantiles(median + (scale.restored(centre + distance) - scale.restored(centre)), levels)
 
 
-def calibrate(earlier: Sequence[PastForecast], ruler: ErrorScale, real: Array, horizon: int, levels: Array) -> Calibration:
-    """`real` marks the values of the ruler's history that were observed, and not filled in."""
-    truth = arrays.extended(np.where(real, ruler.history, np.nan), horizon)
-    errors, ratios, unsure = [np.empty((0, horizon))], [np.empty((0, horizon, MEDIAN))], [np.empty(0, bool)]
+def calibrate(
+    earlier: Sequence[PastForecast], scale: ErrorScale, real: Bool[Array, "S T"], horizon: int, levels: Float[Array, " Q"]
+) -> Calibration:
+    """`real` marks the values of the scale's history that were observed, and not filled in."""
+    truth = arrays.extended(np.where(real, scale.history, np.nan), horizon)
+
+    def measured(values: Array) -> Array:
+        return scale.measured(arrays.extended(values, max(horizon - values.shape[1], 0))[:, :horizon])
+
+    errors, ratios, marks = [np.empty((0, horizon))], [np.empty((0, horizon, MEDIAN))], [np.empty(0, bool)]
     for past in earlier[-_NEWEST_ORIGINS:]:
-        measured = ruler.measured(arrays.extended(past.predicted, max(horizon - past.predicted.shape[1], 0))[:, :horizon])
-        error = truth[:, past.steps : past.steps + horizon, None] - point(measured)
-        errors.append(np.abs(error / ruler.usual_step(past.steps))[..., 0])
-        unsure.append(past.unsure)
-        if measured.shape[-1] > 1:
-            reach = np.abs(measured - point(measured))
-            ratios.append(np.abs(error) / np.maximum(np.where(error < 0, reach[..., :MEDIAN], reach[..., :MEDIAN:-1]), 1e-12))
-    sizes, marked = np.concatenate(errors), np.concatenate(unsure)
-    widening = _widening(sizes[marked], sizes[~marked])
-    sizes[marked] /= widening
+        centre = measured(past.forecast.median()[..., None])
+        error = truth[:, past.steps : past.steps + horizon, None] - centre
+        errors.append(np.abs(error / scale.typical_change(past.steps))[..., 0])
+        marks.append(past.before_peak)
+        if not isinstance(past.forecast, Point):
+            # For each central interval, the error as a multiple of the half that it fell towards.
+            reach = np.abs(measured(past.forecast.quantiles(LEVELS)) - centre)
+            lower, upper = reach[..., :MEDIAN], reach[..., :MEDIAN:-1]
+            ratios.append(np.abs(error) / np.maximum(np.where(error < 0, lower, upper), 1e-12))
+    sizes, before_peak = np.concatenate(errors), np.concatenate(marks)
+    widening = _widening(sizes[before_peak], sizes[~before_peak])
+    sizes[before_peak] /= widening
     widths = np.array([_widths(column[np.isfinite(column)], levels) for column in sizes.T])
     # Uncertainty does not shrink with the horizon; where the errors say so, it is chance.
     widths = np.sign(levels - 0.5) * np.maximum.accumulate(widths, axis=0)
-    return Calibration(widths, np.array([_stretch(part) for part in np.concatenate(ratios).swapaxes(0, 1)]), widening)
+    factors = np.array([_quantile_factors(at_horizon) for at_horizon in np.concatenate(ratios).swapaxes(0, 1)])
+    return Calibration(widths=widths, quantile_factors=factors, widening=widening)
 
 
-def _widening(unsure: Array, sure: Array) -> float:
-    unsure, sure = unsure[np.isfinite(unsure)], sure[np.isfinite(sure)]
-    if min(len(unsure), len(sure)) < ERRORS_FOR_EMPIRICAL or not sure.any():
-        return _UNSURE_WIDENING[0]
-    return float(np.clip(unsure.mean() / sure.mean(), *_UNSURE_WIDENING))
+def _widening(before: Array, after: Array) -> float:
+    """How much larger errors have been before a peak than after one."""
+    before, after = before[np.isfinite(before)], after[np.isfinite(after)]
+    if min(len(before), len(after)) < ERRORS_FOR_EMPIRICAL or not after.any():
+        return _BEFORE_PEAK_WIDENING[0]
+    return float(np.clip(before.mean() / after.mean(), *_BEFORE_PEAK_WIDENING))
 
 
 def _widths(sizes: Array, levels: Array) -> Array:
+    """The errors' own quantiles if they are many; else their root mean square times Student's quantile."""
     coverage = np.abs(2 * levels - 1)
     if len(sizes) < LEAST_ERRORS:
         return np.full(len(levels), np.nan)
@@ -132,17 +156,10 @@ def _conformal(sizes: Array, coverage: Array) -> Array:
     return np.interp(coverage * (len(sizes) + 1) - 1, np.arange(len(sizes)), np.sort(sizes))
 
 
-def _stretch(ratios: Array) -> Array:
+def _quantile_factors(ratios: Array) -> Array:
+    """For each of `LEVELS`, the factor at which its central interval would have covered as often as it says."""
     ratios = ratios[np.isfinite(ratios).all(axis=1)]
     if len(ratios) < ERRORS_FOR_EMPIRICAL:
         return np.ones(len(LEVELS))
-    lower = np.clip([_conformal(ratios[:, i], 1 - 2 * LEVELS[i]) for i in range(MEDIAN)], 0.25, 10)
+    lower = np.clip([_conformal(ratios[:, i], 1 - 2 * LEVELS[i]) for i in range(MEDIAN)], *_FACTOR_RANGE)
     return np.concatenate([lower, [1], lower[::-1]])
-
-
-def _interpolated(values: Array, levels: Array) -> Array:
-    """From `LEVELS` to others, along straight lines against the normal quantiles, which also extends the tails."""
-    given, wanted = (np.array([NormalDist().inv_cdf(level) for level in some]) for some in (LEVELS, levels))
-    left = np.clip(np.searchsorted(given, wanted, "right") - 1, 0, len(given) - 2)
-    share = (wanted - given[left]) / (given[left + 1] - given[left])
-    return values[..., left] * (1 - share) + values[..., left + 1] * share

@@ -11,8 +11,10 @@ from dataclasses import replace
 from epidsl.language.ir.kinds import ModelNode
 from epidsl.lowering.cost import Cost
 from epidsl.lowering.sizers import sizer_of
+from epidsl.models.backtesting import REPEATS
 from epidsl.models.traits import candidates
 from epidsl.views.base import View
+from epidsl.views.history import History
 
 _DOUBLE = 8
 # A prediction, with its intervals, scores and line of a CSV file.
@@ -25,7 +27,7 @@ def cost_of(node: ModelNode, view: View, repeats: int, origins: int) -> Cost:
     fits = _fits(node, view, repeats)
     # A job's states are dropped when it ends, and with them each repeat's predictions of the training rows.
     held = fits.kept + 3 * _DOUBLE * repeated * view.target.size
-    predictions = view.series * view.horizon if view.task == "forecast" else view.target.size / max(origins, 1)
+    predictions = view.series * view.horizon if isinstance(view, History) else view.target.size / max(origins, 1)
     results = _PREDICTION * predictions + Cost(kept=2 * _DOUBLE * repeated * predictions)
     each_origin = replace(fits, working=fits.working + held, kept=0) + results
     cost = each_origin * origins + _PREDICTION * (view.target.size / 2 if origins else 0)
@@ -37,8 +39,8 @@ def _fits(node: ModelNode, view: View, repeats: int) -> Cost:
     """At one origin."""
     if node.own_tunes():
         variants = [variant for _, variant in candidates(node)]
-        trials = [_fits(variant, view, min(repeats, 3)) for variant in variants]
-        return sum(trials, Cost()) + max(trials, key=lambda cost: cost.seconds) * max(repeats / 3, 1)
+        trials = [_fits(variant, view, min(repeats, REPEATS)) for variant in variants]
+        return sum(trials, Cost()) + max(trials, key=lambda cost: cost.seconds) * max(repeats / REPEATS, 1)
     if node.members():
         return sum((_fits(member, view, repeats) for member in node.members()), Cost())
     return sizer_of(node, view).cost(repeats)

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from epidsl.common import limits
+from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import listing
 from epidsl.data import Table
 from epidsl.data.cells import as_text
 from epidsl.language.ir.expressions import Column, Expr
 from epidsl.language.ir.kinds import Task
-from epidsl.views.base import KEY_SEPARATOR, Array, View, shown_key
+from epidsl.views.base import KEY_SEPARATOR, shown_key
+from epidsl.views.history import History
+from epidsl.views.rows import Rows
 
 
 def key_names(table: Table) -> tuple[str, ...]:
@@ -46,8 +50,6 @@ class PanelGrid:
         dense[self.series[inside], self.step[inside]] = values[inside]
         return dense
 
-    spread = to_dense
-
     def numbers(self, expression: Expr, flags: bool = False) -> Array:
         if expression not in self._numbers:
             values = self.table.flags(expression) if flags else self.table.numbers(expression)
@@ -64,6 +66,23 @@ class PanelGrid:
         """[S, steps]: the cells that are in the data, and were not filled in."""
         return self.to_dense(~self.table.filled, False)
 
+    def history(
+        self,
+        targets: Sequence[Column],
+        inputs: Mapping[str, Expr],
+        steps: int | None = None,
+        horizon: int = 0,
+        known: frozenset[str] = frozenset(),
+    ) -> History:
+        """The first `steps`, with `known` inputs for `horizon` more."""
+        return History(**self._view_fields(targets, inputs, steps, horizon, known), horizon=horizon, known=known)
+
+    def row_view(
+        self, targets: Sequence[Column], inputs: Mapping[str, Expr], steps: int | None = None, binary: bool = False
+    ) -> Rows:
+        """The first `steps`. A `binary` target is read as true or false."""
+        return Rows(**self._view_fields(targets, inputs, steps, flags=binary), binary=binary)
+
     def view(
         self,
         task: Task,
@@ -72,9 +91,24 @@ class PanelGrid:
         steps: int | None = None,
         horizon: int = 0,
         known: frozenset[str] = frozenset(),
-    ) -> View:
-        """The first `steps`, with `known` inputs for `horizon` more. A target that the table lacks is left empty."""
+    ) -> History | Rows:
+        """Whichever of `history` and `row_view` serves the task."""
+        if task == "forecast":
+            return self.history(targets, inputs, steps, horizon, known)
+        return self.row_view(targets, inputs, steps, binary=task == "classify")
+
+    def _view_fields(
+        self,
+        targets: Sequence[Column],
+        inputs: Mapping[str, Expr],
+        steps: int | None,
+        horizon: int = 0,
+        known: frozenset[str] = frozenset(),
+        flags: bool = False,
+    ) -> dict[str, Any]:
+        """Those that all views have. A target that the table lacks is left empty."""
         steps = self.steps if steps is None else max(steps, 0)
+        end, layout = steps + horizon, self.layout
 
         def cut(values: Array, seen: int, length: int) -> Array:
             part = np.full((len(self.keys), length), np.nan)
@@ -82,28 +116,21 @@ class PanelGrid:
             return part
 
         def target(column: Column) -> Array:
-            present = column.name in self.table.frame.columns
-            return (
-                cut(self.numbers(column, task == "classify"), steps, steps)
-                if present
-                else np.full((len(self.keys), steps), np.nan)
-            )
+            if column.name not in self.table.frame.columns:
+                return np.full((len(self.keys), steps), np.nan)
+            return cut(self.numbers(column, flags), steps, steps)
 
-        end, period = steps + horizon, self.layout.period if self.layout else None
-        return View(
-            task,
-            tuple(column.name for column in targets),
-            np.stack([target(column) for column in targets], axis=2),
-            self.keys,
-            {name: cut(self.numbers(entry), end if name in known else steps, end) for name, entry in inputs.items()},
-            known,
-            ordered=self.layout is not None,
-            start=self.start,
-            calendar=self.layout.calendar if self.layout else None,
-            period=period,
-            phase=self.layout.calendar.phase(self.start + np.arange(end), period) if self.layout and period else None,
-            horizon=horizon,
-        )
+        return {
+            "targets": tuple(column.name for column in targets),
+            "target": np.stack([target(column) for column in targets], axis=2),
+            "keys": self.keys,
+            "inputs": {name: cut(self.numbers(entry), end if name in known else steps, end) for name, entry in inputs.items()},
+            "ordered": layout is not None,
+            "start": self.start,
+            "calendar": layout.calendar if layout else None,
+            "period": layout.period if layout else None,
+            "phase": layout.calendar.phase(self.start + np.arange(end), layout.period) if layout and layout.period else None,
+        }
 
     def times(self, steps: Array) -> pd.Series:
         """What results call these steps: times as they are written, or the rows as read."""

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from epidsl.language.ir.models import Piped as PipedNode
+from epidsl.language.ir.models import Piped
+from epidsl.models.backtesting import REPEATS, training_views
 from epidsl.models.base import Seeds
-from epidsl.models.combinators.each_series import for_fitting
-from epidsl.models.combinators.piped import Piped
-from epidsl.models.holdout import REPEATS, training_views
+from epidsl.models.combinators.piped import transformed
 from epidsl.models.tree import ModelTree, leaf_fits
 from epidsl.views.base import View
 
@@ -48,8 +47,8 @@ def _within(tree: ModelTree, view: View, seeds: Seeds, part: str) -> Iterator[In
             for fit in _within(tree.members[0], alone, seeds, part):
                 yield replace(fit, series=count, fits=count * fit.fits)
         return
-    if tree.kind == "piped" and isinstance(tree.node, PipedNode):
-        view = Piped.transformed(tree.node.transform, view)
+    if tree.kind == "piped" and isinstance(tree.node, Piped):
+        view = transformed(tree.node, view)
     names = [" / ".join(filter(None, (part, member.name))) for member in tree.members]
     if tree.scores_members:
         for member, name in zip(tree.members, names, strict=True):
@@ -77,4 +76,4 @@ def _series_by_span(view: View) -> Iterator[tuple[View, int]]:
     spans = np.column_stack([np.isfinite(view.y).argmax(axis=1), view.last])[present]
     _, examples, counts = np.unique(spans, axis=0, return_index=True, return_counts=True)
     for series, count in zip(present[examples].tolist(), counts.tolist(), strict=True):
-        yield for_fitting(view, series), count
+        yield view.alone_for_fitting(series), count

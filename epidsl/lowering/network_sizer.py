@@ -10,14 +10,11 @@ from epidsl.common.diagnostics import Code, DiagnosticLog
 from epidsl.language.ir import models as ir
 from epidsl.language.ir.training import Bayesian, FirstOrder, Genetic, Levenberg, MindEvolution, SecondOrder
 from epidsl.lowering.cost import Cost
-from epidsl.lowering.sizers import LearnerSizer, feature_names
-from epidsl.models.base import FailedFit, Seeds
-from epidsl.models.learners.examples import Examples
-from epidsl.models.learners.lagged import LagLearner
-from epidsl.models.learners.rows import RowLearner
+from epidsl.lowering.sizers import LearnerSizer
 from epidsl.models.networks.architectures import Architecture
 from epidsl.models.networks.defaults import Recipe, recipe_for, schedule_for
-from epidsl.views.base import View
+from epidsl.views.history import History
+from epidsl.views.rows import Rows
 
 _SINGLE, _DOUBLE = 4, 8
 # Seconds for a multiply-add in a matrix product, and for all the work on one gene or one unit's output.
@@ -33,14 +30,15 @@ class NetworkSizer(LearnerSizer[ir.Network]):
         super().inspect(log)
         node, view = self.node, self.view
         bounded = isinstance(node, ir.Bp) and node.output in ("tansig", "logsig")
-        if view.task == "forecast" and bounded and _trends(view.y):
+        if isinstance(view, History) and bounded and _trends(view.y):
             message = "the target is trending, but this network's output is bounded, so it cannot leave the training range"
             hint = "use `output = linear`, or put `diff() |>` before the model"
             log.add(Code.BOUNDED_OUTPUT, message, node.place_of("output"), hint)
         if (examples := self.examples()) is None:
             return 0
         recipe, values = recipe_for(node, examples), int(np.isfinite(examples.y).sum())
-        if isinstance(recipe.trainer, Levenberg) and recipe.architecture.size > values and view.validation is None:
+        stopped_early = isinstance(view, Rows) and view.validation is not None
+        if isinstance(recipe.trainer, Levenberg) and recipe.architecture.size > values and not stopped_early:
             message = f"{recipe.architecture.size} weights on {values} training values, with no regularization, can memorize them"
             log.add(Code.TOO_MANY_WEIGHTS, message, node.place_of("train"), "use `train = bayesian()`, or fewer hidden units")
         return recipe.architecture.size
@@ -50,33 +48,6 @@ class NetworkSizer(LearnerSizer[ir.Network]):
             return super().cost(repeats)
         training = _network(self.node, recipe_for(self.node, examples), len(examples.y))
         return (self.examples_cost() + training * repeats) * self.fits
-
-    def columns_for_each_input(self) -> int:
-        return max(len(self.lags), 1) if isinstance(self.node, ir.Lstm) else 1
-
-    def examples(self) -> Examples | None:
-        """Those of the longest series, with zeros for its inputs, or None if it has too few to train on."""
-        node, view = self.node, self.view
-        self.examples_cost()
-        names = list(feature_names(node.inputs, view))
-
-        def stand_in(part: View) -> View:
-            return part.but(inputs=dict.fromkeys(names, np.zeros((part.series, part.input_steps))))
-
-        longest = view if node.pooled(view.task) else view.only([int(np.isfinite(view.y).sum(axis=1).argmax())])
-        others = {column.digest: stand_in(view.others[column.digest]) for column in node.learn_from}
-        try:
-            return training_examples(node, stand_in(longest).but(others=others))
-        except FailedFit:
-            return None
-
-
-def training_examples(node, view):  # noqa: ANN001, ANN201
-    class Noting:
-        def fit(self, examples, seeds):  # noqa: ANN001, ANN202
-            return examples
-
-    return (LagLearner if view.task == "forecast" else RowLearner)(node, Noting()).fit(view, Seeds())["estimator"]
 
 
 def _trends(y: Array) -> bool:

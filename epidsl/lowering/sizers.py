@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from pkgutil import resolve_name
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from epidsl.common.diagnostics import Code, DiagnosticLog, fault
 from epidsl.language.ir import models as ir
 from epidsl.language.ir.expressions import Input
@@ -14,9 +16,15 @@ from epidsl.language.ir.kinds import ModelNode
 from epidsl.language.ir.printing import label
 from epidsl.language.ir.transforms import Select
 from epidsl.lowering.cost import Cost
-from epidsl.models.combinators.features import calendar_terms
+from epidsl.models.base import FailedFit
+from epidsl.models.learners.examples import Examples
+from epidsl.models.learners.lagged import lag_examples
+from epidsl.models.learners.rows import row_examples
+from epidsl.models.terms import calendar_terms
 from epidsl.transforms.selection import require_listed
 from epidsl.views.base import View
+from epidsl.views.history import History
+from epidsl.views.rows import Rows
 
 N = TypeVar("N", bound=ModelNode)
 L = TypeVar("L", bound=ir.Learner)
@@ -47,6 +55,11 @@ class Sizer(Generic[N]):
         references = sum(other.series for other in view.others.values())
         return Cost(self.node.fit_seconds(view.steps, view.period, references)) * view.series
 
+    def training_data(self) -> object | None:
+        """What the implementation's `fit` would be given, at least in shape, or None if there is too little."""
+        view = self.view
+        return view.alone_for_fitting(int(view.last.argmax())) if self.node.fitted_by_series(view.task) else view
+
 
 def sizer_of(node: ModelNode, view: View) -> Sizer[ModelNode]:
     kind: type[Sizer[ModelNode]] = resolve_name(node.sizer)
@@ -74,14 +87,35 @@ class LearnerSizer(Sizer[L]):
         seconds = node.fit_seconds(view.steps, view.period, 0) if node.traits().costly else _LEARNER_SECONDS
         return (self.examples_cost() + Cost(seconds)) * self.fits
 
-    def columns_for_each_input(self) -> int:
-        return 1
+    def examples(self) -> Examples | None:
+        """Those of the longest series, with zeros for its inputs, or None if it has too few to train on."""
+        node, view = self.node, self.view
+        self.examples_cost()
+        names = list(feature_names(node.inputs, view))
+
+        def stand_in(part: View) -> View:
+            return part.but(inputs=dict.fromkeys(names, np.zeros((part.series, part.input_steps))))
+
+        longest = view if node.pooled(view.task) else view.only([int(np.isfinite(view.y).sum(axis=1).argmax())])
+        others = {column.digest: stand_in(view.others[column.digest]) for column in node.learn_from}
+        training = stand_in(longest).but(others=others)
+        try:
+            if isinstance(training, History):
+                return lag_examples(node, training)
+            assert isinstance(training, Rows)
+            return row_examples(node, training)
+        except FailedFit:
+            return None
+
+    def training_data(self) -> object | None:
+        return self.examples()
 
     def examples_cost(self) -> Cost:
         """Of one fit's matrix of examples, which is copied as it is scaled and split. Raises if it cannot fit in memory."""
         node, view = self.node, self.view
         inputs, outputs = len(list(feature_names(node.inputs, view))), max(view.input_steps - view.steps, 1)
-        columns = len(self.lags) + inputs * self.columns_for_each_input() + outputs
+        steps_read = max(len(self.lags), 1) if node.reads_sequence else 1
+        columns = len(self.lags) + inputs * steps_read + outputs
         rows = view.steps * (view.series if node.pooled(view.task) else 1)
         rows += sum(view.others[column.digest].target.size for column in node.learn_from)
         cost = Cost(seconds=3e-8 * rows * columns, working=4 * 8 * rows * columns)

@@ -11,12 +11,13 @@ from epidsl.language.ir.printing import Printer
 from epidsl.language.ir.transforms import Deseason
 from epidsl.lowering.inner_fits import InnerFit, inner_fits
 from epidsl.lowering.sizers import sizer_of
+from epidsl.models.build import build_model
 from epidsl.models.inspection import require_sound
-from epidsl.models.traits import candidates, settled
+from epidsl.models.traits import settled
 from epidsl.models.tree import ModelTree, leaf_fits
 from epidsl.views.base import View
 
-__all__ = ["InnerFit", "inner_fits", "inspect_model", "kernel_of", "leaf_fits", "tree_as_data"]
+__all__ = ["InnerFit", "inner_fits", "inspect_model", "leaf_fits", "program", "tree_as_data"]
 
 IN_EACH_FIT = "settled in each fit"
 
@@ -41,18 +42,22 @@ def _parts(setting: Any) -> list[Node]:
     return [node for node in nodes if not isinstance(node, TableNode)]
 
 
-def kernel_of(tree: ModelTree, view: View) -> str:
-    return tree.traits.kernel
+def program(tree: ModelTree, view: View) -> str:
+    """For each single model in the tree, the jaxprs of its loss and its prediction on this view, or the library that runs it."""
+    leaves = {part.node: part for part in tree.walk() if not part.members}
+    return "\n\n".join(f"# {Printer().definition(node)}\n{_program(leaf, view)}" for node, leaf in leaves.items())
 
 
-def fits_of(node: ModelNode, series: int, repeats: int) -> int:
-    """The fits that one origin or split takes. An ensemble's members count again, though they may be reused."""
-    if node.own_tunes():
-        each = [(fits_of(variant, series, min(repeats, 3)), fits_of(variant, series, repeats)) for _, variant in candidates(node)]
-        return sum(trial for trial, _ in each) + max(final for _, final in each)
-    if node.members():
-        return sum(fits_of(member, series, repeats) for member in node.members())
-    return (1 if getattr(node, "pool", False) is True else series) * (repeats if node.random else 1)
+def _program(leaf: ModelTree, view: View) -> str:
+    kernel = leaf.traits.kernel
+    if "jax" not in kernel:
+        return f"runs outside JAX, in {kernel}"
+    if (data := sizer_of(leaf.node, view).training_data()) is None:
+        return f"runs in {kernel}, but has too little data to be fitted"
+    programs = build_model(leaf).programs(data)
+    if not programs:
+        return f"runs in {kernel}, and has no program that can be shown before it is fitted"
+    return "\n".join([f"runs in {kernel}", *(f"\n## {name}\n{jaxpr}" for name, jaxpr in programs.items())])
 
 
 def inspect_model(node: ModelNode, view: View, log: DiagnosticLog) -> int:

@@ -2,47 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from epidsl.common import arrays
 from epidsl.common.arrays import Array
-from epidsl.models.base import Autocorrelation, Model, State
-from epidsl.models.combining import median_over_seeds
+from epidsl.common.states import State
+from epidsl.models.base import Model
+from epidsl.models.summary import Autocorrelation
 from epidsl.views.base import View
 
 LEAST_INNOVATIONS = 10
 _MOST_LAGS = 60
 _LEAST_FREEDOM = 3
-_ROUNDING = 1e-6
-
-
-@dataclass(frozen=True)
-class Innovations:
-    values: Array
-    """[S, T, K]: the errors that the model takes to be white noise. NaN in gaps, and before it can predict."""
-    parameters: Array | int = 0
-    """The autoregressive, moving-average and smoothing parameters that were fitted to them: [S], or one number for all."""
-
-
-def innovations_of(model: Model, state: State, view: View) -> Innovations:
-    """A model with a scale or dynamics of its own has a method `innovations`. For any other, they are its fitted errors."""
-    own = getattr(model, "innovations", None)
-    return own(state, view) if own else Innovations(fitted_errors(model, state, view))
-
-
-def fitted_errors(model: Model, state: State, view: View) -> Array:
-    """[S, T, K]."""
-    fitted = median_over_seeds(model.predict(state, view if view.task == "forecast" else view.blind()))
-    return unless_exact(view.target - fitted, view)
-
-
-def unless_exact(errors: Array, view: View) -> Array:
-    """Missing for a series that is fitted exactly, since rounding has patterns of its own."""
-    errors = np.where(np.isfinite(errors), errors, np.nan)
-    varies = arrays.highest(errors, 1) - arrays.lowest(errors, 1) > _ROUNDING * arrays.mean(np.abs(view.target), 1)
-    return np.where(varies, errors, np.nan)
 
 
 def autocorrelation(errors: Array, parameters: Array | int, period: int | None) -> Autocorrelation:
@@ -64,7 +37,7 @@ def autocorrelation(errors: Array, parameters: Array | int, period: int | None) 
     return Autocorrelation(products / arrays.or_one((centred**2).sum(axis=1, keepdims=True)), pairs, count, lags, parameters)
 
 
-def autocorrelations(model: Model, state: State, view: View) -> dict[str, Autocorrelation]:
+def autocorrelations(model: Model[Any, Any], state: State, view: View) -> dict[str, Autocorrelation]:
     """Of a fit's innovations, for each target."""
-    found = innovations_of(model, state, view)
+    found = model.innovations(state, view)
     return {name: autocorrelation(found.values[..., k], found.parameters, view.period) for k, name in enumerate(view.targets)}

@@ -1,22 +1,37 @@
-"""What every model does."""
+"""What a model is: a `Forecaster`, a `Regressor`, or both."""
 
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from epidsl.common import arrays
 from epidsl.common.arrays import Array
+from epidsl.common.states import S, State, Stateful
+from epidsl.forecasts.base import LEVELS, Forecast, median_over_seeds
+from epidsl.forecasts.forms import Point
+from epidsl.language.ir.kinds import ModelNode
+from epidsl.models.summary import Autocorrelation, Summary
 from epidsl.views.base import View
+from epidsl.views.history import History
+from epidsl.views.rows import Rows
 
-State = Any
-"""Dicts and lists of NumPy arrays and JSON values, so that a saved model needs no pickle."""
+if TYPE_CHECKING:
+    from jaxtyping import Float, UInt32
 
-LEVELS = np.array([0.01, 0.025, *(np.arange(5, 100, 5) / 100), 0.975, 0.99])
-"""The quantiles that a model learns under `loss = quantile`: those of the forecast hubs."""
-MEDIAN = len(LEVELS) // 2
+    from epidsl.models.cache import FitCache
+    from epidsl.models.tree import ModelTree
+
+__all__ = ["LEVELS", "Autocorrelation", "FailedFit", "Forecaster", "Innovations", "Regressor", "Seeds", "State", "Summary"]
+
+N = TypeVar("N", bound=ModelNode)
+_ROUNDING = 1e-6
 
 
 class FailedFit(Exception):
@@ -28,11 +43,10 @@ class Seeds:
     seed: int = 0
     repeats: int = 1
 
-    def seeds(self, view: View) -> Array:
-        """[repeats] seeds of 32 bits, from the run's seed, the series, the origin and the repeat, and nothing else."""
+    def seeds(self, view: View) -> UInt32[Array, " R"]:
+        """One for each repeat, from the run's seed, the series, the origin and the repeat, and nothing else."""
         series = view.keys[0] if view.series == 1 else ""
-        origin = view.start + view.steps if view.task == "forecast" else 0
-        stream = hashlib.shake_128(repr((self.seed, series, int(origin))).encode())
+        stream = hashlib.shake_128(repr((self.seed, series, int(view.origin))).encode())
         return np.frombuffer(stream.digest(4 * self.repeats), "<u4")
 
     def first(self, view: View) -> int:
@@ -43,97 +57,100 @@ class Seeds:
         return Seeds(self.seed, min(self.repeats, repeats))
 
 
-Role = Literal["", "input", "choice", "score", "tuned", "grey", "headline"]
-"""What a parameter is, which its name cannot say, since users name their own columns.
-
-`input` is a coefficient named after its input; `choice` an input that was kept or dropped; `score` an input's rank; `tuned` a
-value that `tune` chose; `grey` a coefficient or check of a grey model; `headline` what is worth listing for each series.
-"""
-
-
 @dataclass(frozen=True)
-class Parameter:
-    name: str
-    values: Any
-    """One number or text for each of `series`."""
-    series: Any = None
-    """Positions in the view. None when one value, the only one in `values`, holds for all of them."""
-    role: Role = ""
-    member: str = ""
-    """The start of `name` that says which member of a hybrid or an ensemble it is from, as in "correction."."""
+class Innovations:
+    values: Float[Array, "S T K"]
+    """The errors that the model takes to be white noise. NaN in gaps, and before it can predict."""
+    parameters: Array | int = 0
+    """The autoregressive, moving-average and smoothing parameters that were fitted to them: [S], or one number for all."""
 
 
-@dataclass(frozen=True)
-class Curve:
-    """Columns of equal length for the report, such as a training history."""
-
-    kind: str
-    columns: dict[str, Any]
-    series: int | None = None
-    part: str = ""
-    """Which member of a hybrid or an ensemble it is from, as in "correction."."""
+def unless_exact(errors: Float[Array, "S T K"], view: View) -> Float[Array, "S T K"]:
+    """Missing for a series that is fitted exactly, since rounding has patterns of its own."""
+    errors = np.where(np.isfinite(errors), errors, np.nan)
+    varies = arrays.highest(errors, 1) - arrays.lowest(errors, 1) > _ROUNDING * arrays.mean(np.abs(view.target), 1)
+    return np.where(varies, errors, np.nan)
 
 
-@dataclass(frozen=True)
-class Autocorrelation:
-    """Of one target's innovations, for each series. A series that cannot be tested has no `lags`."""
+class Implementation(Stateful[S], ABC, Generic[N, S]):
+    """A class that a node names as its `implementation`. It keeps nothing between calls: all that it learns is in its state."""
 
-    values: Array
-    """[S, L], at lags 1 to L."""
-    pairs: Array
-    """[S, L]: how many pairs of innovations lie that far apart."""
-    count: Array
-    """[S]: the innovations."""
-    lags: Array
-    """[S]: how many lags a test should cover."""
-    parameters: Array
-    """[S]: the fitted autoregressive, moving-average and smoothing parameters."""
+    def __init__(self, node: N) -> None:
+        self.node = node
 
+    @classmethod
+    def assemble(cls, tree: ModelTree, members: Sequence[Any], cache: FitCache) -> Self:
+        """Itself at one place in a lowered tree, given its members. A model without any needs only its node."""
+        node: Any = tree.node
+        return cls(node)
 
-@dataclass
-class Summary:
-    parameters: list[Parameter] = field(default_factory=list)
-    failures: dict[int, str] = field(default_factory=dict)
-    """Why each series that has no fit has none."""
-    curves: list[Curve] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    before_peak: set[int] = field(default_factory=set)
-    """The series that a warp was fitted to before they had peaked, whose forecasts are far less sure."""
-    grey_fits: dict[str, Array] = field(default_factory=dict)
-    """[S, T]: each grey model's fitted values, by its `member`, so that it can be graded once transforms are inverted."""
-    autocorrelation: dict[str, Autocorrelation] = field(default_factory=dict)
-    """For each target of a final fit over time."""
-
-    def add(self, other: Summary, prefix: str = "") -> Summary:
-        """Takes in a part's description, with `prefix` before its names."""
-        self.parameters += [replace(one, name=prefix + one.name, member=prefix + one.member) for one in other.parameters]
-        self.failures = other.failures | self.failures
-        self.curves += [replace(curve, part=prefix + curve.part) for curve in other.curves]
-        self.warnings += other.warnings
-        self.before_peak |= other.before_peak
-        self.grey_fits |= {prefix + member: fitted for member, fitted in other.grey_fits.items()}
-        return self
+    def programs(self, data: Any) -> dict[str, str]:
+        """The jaxpr of each of its JAX functions, by name, for the data that `fit` takes. `explain --program` prints them."""
+        return {}
 
 
-def facts(**values: Any) -> list[Parameter]:
-    """Parameters that hold for the whole view."""
-    return [Parameter(name, [value]) for name, value in values.items()]
+class Model(Implementation[N, S]):
+    """What forecasters and regressors share. Each `view` is of the kind that the model's `fit` takes."""
+
+    def summary(self, state: S, view: Any, curves: bool, /) -> Summary:
+        """What was fitted to `view`, for people. Curves are asked for only when the report will show them."""
+        return Summary()
+
+    def innovations(self, state: S, view: Any, /) -> Innovations:
+        """The errors that are tested for autocorrelation. A model with a scale or dynamics of its own gives its own."""
+        return Innovations(unless_exact(view.target - self.fitted_values(state, view), view))
+
+    def fitted_values(self, state: S, view: View) -> Float[Array, "S T K"]:
+        """Its predictions of the view's own targets, as the median over repeats."""
+        if isinstance(view, History) and isinstance(self, Forecaster):
+            return self.fitted(state, view).median()[..., None]
+        assert isinstance(view, Rows) and isinstance(self, Regressor)
+        return median_over_seeds(self.predict(state, view.blind()))
 
 
-def for_each_series(view: View, role: Role = "", **values: Array) -> list[Parameter]:
-    return [Parameter(name, np.asarray(value), np.arange(view.series), role) for name, value in values.items()]
+class Forecaster(Model[N, S]):
+    """A model for `forecast`. It needs only `fit` and `forecast`."""
+
+    @abstractmethod
+    def fit(self, history: History, seeds: Seeds, /) -> S:
+        """Learns from a whole panel, or from one series if its node's scope is `series`. It may raise `FailedFit`."""
+
+    @abstractmethod
+    def forecast(self, state: S, history: History, /) -> Forecast:
+        """The `horizon` steps after the history's origin. That may be later than the fit's, as for a saved model."""
+
+    def fitted(self, state: S, history: History, /) -> Point:
+        """Each step's prediction from the steps before it, for the training errors and for hybrids.
+
+        This default fits again at every step. A costly model is fitted once, to the older half, and predicts only the newer.
+        A model that has these values at hand is much faster with a method of its own.
+        """
+        refit, values = not self.node.traits().costly, np.full(history.y.shape, np.nan)
+        earlier_fit = None
+        for steps in range(1 if refit else max(history.steps // 2, 1), history.steps):
+            earlier = history.until(steps, 1)
+            with suppress(FailedFit):
+                if refit or earlier_fit is None:
+                    earlier_fit = self.fit(earlier, Seeds())
+                if np.isfinite(earlier.y[:, -1]).any():
+                    values[:, steps] = self.forecast(earlier_fit, earlier).median()[:, 0]
+        return Point(values)
 
 
-class Model(Protocol):
-    """R is the number of repeats, or 1 for a model that is not random. NaN marks what cannot be predicted."""
+class Regressor(Model[N, S]):
+    """A model for `regress` and `classify`. Its node's trait `traceable` says whether JAX can trace `predict`."""
 
-    def fit(self, view: View, draws: Seeds) -> State: ...
+    @abstractmethod
+    def fit(self, rows: Rows, seeds: Seeds, /) -> S:
+        """Learns from the rows that have a `training_target`. It may raise `FailedFit`."""
 
-    def predict(self, state: State, view: View) -> Array:
-        """[R, S, T, K]: fitted values in `forecast`; elsewhere each row from its inputs, traceable by JAX in `regress`."""
+    @abstractmethod
+    def predict(self, state: S, rows: Rows, /) -> Float[Array, "R S T K"]:
+        """Each row from its inputs, or NaN. R is the number of repeats, or 1 for a model that is not random."""
 
-    def forecast(self, state: State, view: View) -> Array:
-        """[R, S, horizon, Q] after the view's origin, which may be later than the fit's. Q is 1, or `LEVELS`."""
 
-    def describe(self, state: State, view: View, curves: bool) -> Summary:
-        """What was fitted to `view`. Curves are asked for only when the report will show them."""
+class AnyModel(Forecaster[N, S], Regressor[N, S]):
+    """A model for every task. It is also the type of a built tree, whose members all serve the task that it was lowered for."""
+
+    @abstractmethod
+    def fit(self, view: View, seeds: Seeds, /) -> S: ...

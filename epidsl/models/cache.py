@@ -13,14 +13,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from epidsl.common.arrays import Array
 from epidsl.common.device import device
 from epidsl.common.folders import CacheFiles, cache_folder
+from epidsl.common.states import State, decode, encode
 from epidsl.common.versions import build_digest
-from epidsl.models import states
 
 _FORMAT = 2
 _MOST_BYTES = 10**9
@@ -30,20 +30,31 @@ class FitCache:
     def __init__(self, on_disk: bool = False) -> None:
         folder = cache_folder(f"fits-{_FORMAT}") if on_disk else None
         self._disk = _opened(folder, os.getpid()) if folder else None
-        self._states: dict[str, Any] = {}
+        self._states: dict[str, State] = {}
+        self._losses: dict[str, Array] = {}
         self.recalled = 0
         """How many fits came from the disk."""
 
-    def recall(self, meaning: str, fit: Callable[[], Any]) -> Any:
+    def get_or_fit(self, meaning: str, fit: Callable[[], State], restore: Callable[[object], State]) -> State:
+        """`meaning` holds all that the fit depends on, apart from the code and the device."""
         if meaning not in self._states:
-            self._states[meaning] = fit() if self._disk is None else self._through_disk(self._disk, meaning, fit)
+            self._states[meaning] = fit() if self._disk is None else self._through_disk(self._disk, meaning, fit, restore)
         return self._states[meaning]
 
-    def _through_disk(self, disk: CacheFiles, meaning: str, fit: Callable[[], Any]) -> Any:
+    def get_or_score(self, meaning: str, score: Callable[[], Array]) -> Array:
+        """Held-out losses are kept in memory only, since the costly fits behind them are on disk."""
+        if meaning not in self._losses:
+            self._losses[meaning] = score()
+        return self._losses[meaning]
+
+    def _through_disk(
+        self, disk: CacheFiles, meaning: str, fit: Callable[[], State], restore: Callable[[object], State]
+    ) -> State:
+        # The build's digest covers the version and the source of epidsl and of each plug-in.
         key = f"{meaning} {device.get()} {build_digest()}"
         if (stored := disk.get(key)) is not None:
             with suppress(zipfile.BadZipFile, ValueError, KeyError, EOFError):
-                state = _unpacked(stored)
+                state = restore(_unpacked(stored))
                 self.recalled += 1
                 return state
         state = fit()
@@ -57,13 +68,13 @@ def _opened(folder: Path, process: int) -> CacheFiles:
     return CacheFiles(folder, _MOST_BYTES)
 
 
-def _packed(state: Any) -> bytes:
-    text, pools = states.split(state)
+def _packed(state: State) -> bytes:
+    text, pools = encode(state)
     buffer = io.BytesIO()
     np.savez(buffer, json=np.frombuffer(json.dumps(text).encode(), np.uint8), **pools)
     return buffer.getvalue()
 
 
-def _unpacked(stored: bytes) -> Any:
+def _unpacked(stored: bytes) -> object:
     pools = dict(np.lib.npyio.NpzFile(io.BytesIO(stored), allow_pickle=False))
-    return json.loads(pools["json"].tobytes(), object_hook=states.joiner(pools))
+    return decode(json.loads(pools["json"].tobytes()), pools)

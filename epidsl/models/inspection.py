@@ -8,7 +8,7 @@ from epidsl.common.diagnostics import Code, DiagnosticLog, fault, listing
 from epidsl.language.ir.expressions import Input
 from epidsl.language.ir.inputs import Season, Transformed, Trend
 from epidsl.language.ir.kinds import ModelNode, TableNode
-from epidsl.language.ir.models import Grey, Piped
+from epidsl.language.ir.models import Grey, Piped, WithInputs
 from epidsl.language.ir.printing import label
 from epidsl.language.ir.transforms import Ago, Within
 from epidsl.models.traits import settled
@@ -16,14 +16,18 @@ from epidsl.transforms.cleaning import unused_ranges
 from epidsl.views.base import View
 
 
-def require_sound(node: ModelNode, view: View, record: DiagnosticLog) -> None:
+def require_sound(node: ModelNode, view: View, log: DiagnosticLog) -> None:
     for model in dict.fromkeys(settled(node)):
         _require_one_accumulation(model)
-        for piped in (piped for entry in getattr(model, "inputs", ()) for piped in entry.walk(Transformed, TableNode)):
+        for piped in (
+            piped
+            for entry in (model.inputs if isinstance(model, WithInputs) else ())
+            for piped in entry.walk(Transformed, TableNode)
+        ):
             for within in piped.transform.walk(Within, TableNode):
                 if unused := unused_ranges(within, view.ranges[within.digest], list(_names(piped.inputs))):
                     message = f"`within` does not use the ranges of {listing(unused)}, which are not among its inputs"
-                    record.add(Code.DATA_WARNING, message, within.place, "correct those names, or filter them out of the ranges")
+                    log.add(Code.DATA_WARNING, message, within.place, "correct those names, or filter them out of the ranges")
 
 
 def _require_one_accumulation(model: ModelNode) -> None:

@@ -43,10 +43,10 @@ class Neighbourhood:
 
     def __init__(self, rows: Array) -> None:
         typical = _without_wild(rows)
-        self.centre, spread = typical.mean(axis=0), arrays.or_one(arrays.deviation(typical, 0)[0])
-        standard = (typical - self.centre) / spread
+        self.centre, std = typical.mean(axis=0), arrays.or_one(arrays.deviation(typical, 0)[0])
+        standard = (typical - self.centre) / std
         variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))
-        self.whitening = axes / np.sqrt(np.maximum(variances, _LEAST_VARIANCE)) / spread[:, None]
+        self.whitening = axes / np.sqrt(np.maximum(variances, _LEAST_VARIANCE)) / std[:, None]
         self.points = (rows - self.centre) @ self.whitening
         self._closeness = np.vstack([self.points.T, -(self.points**2).sum(axis=1) / 2]).copy()
 

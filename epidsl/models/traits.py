@@ -16,14 +16,6 @@ from epidsl.language.ir.kinds import ModelNode, TableNode
 from epidsl.language.ir.printing import Printer
 
 
-def is_costly(node: ModelNode) -> bool:
-    return node.traits().costly
-
-
-def backtests_itself(node: ModelNode) -> bool:
-    return node.traits().backtests
-
-
 def is_separable(node: ModelNode) -> bool:
     """Whether each series' fit needs no other series of the panel."""
     return node.traits().scope != "pooled" and not any(node.walk(PanelMean, TableNode))

@@ -36,6 +36,8 @@ class ModelTree:
     """Those of the node's settings that take effect at this level of the tree."""
     name: str = ""
     """What its parent calls it: its name in an ensemble, its part in a hybrid, or the values that `tune` tries in it."""
+    tried: tuple[tuple[str, str], ...] = ()
+    """In a candidate of `tune`, each tuned setting with its value as text."""
 
     @property
     def traits(self) -> Traits:
@@ -79,11 +81,11 @@ def _holds_a_member(setting: object, node: ModelNode) -> bool:
 
 def _tuned(node: ModelNode, task: Task) -> ModelTree:
     """In `forecast`, each series makes its own choice unless it depends on the others."""
-    members = tuple(
-        replace(lower_model(variant, task), name=", ".join(f"{name} = {value}" for name, value in chosen.items()))
-        for chosen, variant in candidates(node)
-    )
-    tree = ModelTree("tune", WRAPPERS["tune"], node, members)
+    members = []
+    for chosen, variant in candidates(node):
+        label = ", ".join(f"{name} = {value}" for name, value in chosen.items())
+        members.append(replace(lower_model(variant, task), name=label, tried=tuple(chosen.items())))
+    tree = ModelTree("tune", WRAPPERS["tune"], node, tuple(members))
     return tree.inside("each_series") if task == "forecast" and is_separable(node) else tree
 
 

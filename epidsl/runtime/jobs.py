@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -10,14 +11,20 @@ import numpy as np
 
 from epidsl.common.arrays import Array
 from epidsl.common.device import Device, device
+from epidsl.common.states import State
 from epidsl.common.threads import parallel_map
-from epidsl.language.ir.kinds import ModelNode
+from epidsl.forecasts.base import LEVELS, Forecast, median_over_seeds
+from epidsl.forecasts.forms import Paths, Point, Quantiles
 from epidsl.models.autocorrelation import autocorrelations
-from epidsl.models.base import FailedFit, Model, Seeds, State, Summary
-from epidsl.models.build import compile_model
+from epidsl.models.backtesting import backtest, forecast_panel
+from epidsl.models.base import FailedFit, Seeds
+from epidsl.models.build import Built, build_model
 from epidsl.models.cache import FitCache
-from epidsl.models.combining import forecast_all, median_over_seeds, point
+from epidsl.models.summary import Summary
+from epidsl.models.tree import ModelTree
 from epidsl.views.base import View
+from epidsl.views.history import History
+from epidsl.views.rows import Rows
 
 Role = Literal["calibration", "test", "final"]
 
@@ -27,98 +34,134 @@ class Outcome:
     """One model on one view."""
 
     predicted: Array
-    """The median over repeats: [S, horizon, Q] in `forecast`, else [rows, targets]."""
-    repeats: Array = None
-    """In a test, each repeat's point predictions."""
-    description: Summary = field(default_factory=Summary)
-    fitted: Array = None
+    """The median: [S, horizon] from a history, else [rows, targets]."""
+    repeats: Array | None = None
+    """In a test, the same for each repeat."""
+    summary: Summary = field(default_factory=Summary)
+    fitted: Array | None = None
     """[S, T, targets] on the view itself."""
-    validated: Array = None
+    validated: Array | None = None
     """The same, from a fit that did not train on the view's `validation` rows, so that it can be scored on them."""
-    state: State = None
+    state: State | None = None
+    """Of a final fit."""
     recalled: int = 0
-
-    @property
-    def summary(self) -> Summary:
-        return self.description
+    """How many fits came from the cache on disk."""
+    forecast: Forecast | None = None
+    """From a history, the whole distribution, with its repeats made one."""
 
 
 @dataclass(frozen=True)
-class Job:
-    models: Mapping[str, tuple[ModelNode, Seeds]]
+class Job(ABC):
+    models: Mapping[str, tuple[ModelTree, Seeds]]
     view: View
     role: Role
-    ended: Array = None
-    """In `forecast`, the series to forecast from their own end."""
-    unseen: tuple[View, Array] | None = None
-    """Elsewhere, the inputs to predict from, and a mask of the rows wanted."""
-    states: Mapping[str, State] | None = None
+    states: Mapping[str, State | None] | None = field(default=None, kw_only=True)
     """Saved fits, to use instead of training."""
-    validates: bool = True
-    """Whether `Outcome.validated` will be read. It takes a fit of its own."""
 
     def run(self, cache: bool, on: Device, done: Callable[[], None] = lambda: None) -> dict[str, Outcome]:
         """Models are fitted in turn, so that an ensemble or a hybrid finds its members' fits in memory."""
         device.set(on)
-        memory, outcomes = FitCache(cache), {}
-        for name, (node, draws) in self.models.items():
-            model, recalled = compile_model(getattr(node, "node", node), self.view.task, memory), memory.recalled
+        fits, outcomes = FitCache(cache), {}
+        for name, (tree, seeds) in self.models.items():
+            model, recalled = build_model(tree, fits), fits.recalled
             try:
-                outcomes[name] = (
-                    self._trained(model, draws) if self.states is None else self._outcome(model, self.view, self.states[name])
-                )
+                if self.states is None:
+                    outcome = self._trained(model, seeds)
+                elif (state := self.states[name]) is None:
+                    outcome = self._failed("it had no final fit to save")
+                else:
+                    outcome = self._reused(model, state)
             except FailedFit as failure:
-                outcomes[name] = self._failed(str(failure))
-            outcomes[name].recalled = memory.recalled - recalled
+                outcome = self._failed(str(failure))
+            outcome.recalled = fits.recalled - recalled
+            outcomes[name] = outcome
             done()
         return outcomes
 
-    def _trained(self, model: Model, draws: Seeds) -> Outcome:
-        view = self.view if self.view.validation is None else self.view.but(refit=True)
-        outcome = self._outcome(model, view, model.fit(view, draws))
-        if view.refit and self.validates:
-            try:
-                outcome.validated = median_over_seeds(model.predict(model.fit(self.view, draws), view.blind()))
-            except FailedFit:
-                outcome.validated = np.full(view.target.shape, np.nan)
-        return outcome
+    @abstractmethod
+    def _trained(self, model: Built, seeds: Seeds) -> Outcome: ...
 
-    def _outcome(self, model: Model, view: View, state: State) -> Outcome:
-        final = self.role == "final"
-        if state is None:
-            raise FailedFit("it had no final fit to save")
-        if view.task == "forecast":
-            repeats = forecast_all(model, state, view, self.ended)
-        else:
-            repeats = (
-                model.predict(state, self.unseen[0])[:, self.unseen[1]] if self.unseen else np.empty((1, 0, len(view.targets)))
-            )
-        outcome = Outcome(median_over_seeds(repeats))
-        if self.role == "test":
-            outcome.repeats = point(repeats) if view.task == "forecast" else repeats
-        if self.states is None:
-            outcome.description = model.describe(state, view, curves=final)
-            if final and view.ordered and view.task != "classify":
-                outcome.description.autocorrelation = autocorrelations(model, state, view)
-            if final or view.refit:
-                outcome.fitted = median_over_seeds(model.predict(state, view if view.task == "forecast" else view.blind()))
-        outcome.state = state if final else None
-        return outcome
+    @abstractmethod
+    def _reused(self, model: Built, state: State) -> Outcome: ...
+
+    @abstractmethod
+    def _empty(self) -> Outcome:
+        """With NaN for every prediction."""
 
     def _failed(self, reason: str) -> Outcome:
-        view = self.view
-        rows = int(self.unseen[1].sum()) if self.unseen else 0
-        empty = np.full((view.series, view.horizon, 1) if view.task == "forecast" else (rows, len(view.targets)), np.nan)
-        return Outcome(
-            empty,
-            empty[None],
-            Summary(failures=dict.fromkeys(range(view.series), reason)),
-            fitted=np.full(view.target.shape, np.nan),
-            validated=np.full(view.target.shape, np.nan),
-        )
+        outcome = self._empty()
+        outcome.summary.failures = dict.fromkeys(range(self.view.series), reason)
+        outcome.fitted = outcome.validated = np.full(self.view.target.shape, np.nan)
+        return outcome
+
+    def _add_fit(self, outcome: Outcome, model: Built, state: State, view: View, test_errors: bool) -> None:
+        """Adds the fit's summary, and for a final fit, what is saved and reported of it."""
+        final = self.role == "final"
+        outcome.summary = model.summary(state, view, final)
+        if final:
+            outcome.state, outcome.fitted = state, model.fitted_values(state, view)
+            outcome.summary.autocorrelation = autocorrelations(model, state, view) if test_errors else {}
 
 
-ForecastJob = RowJob = Job
+@dataclass(frozen=True)
+class ForecastJob(Job):
+    view: History
+    ended: Array | None = None
+    """The series to forecast from their own end."""
+
+    def _trained(self, model: Built, seeds: Seeds) -> Outcome:
+        ((state, forecast),) = backtest(model, [self.view], seeds, ended=self.ended)
+        outcome = self._outcome(forecast)
+        self._add_fit(outcome, model, state, self.view, test_errors=True)
+        return outcome
+
+    def _reused(self, model: Built, state: State) -> Outcome:
+        return self._outcome(forecast_panel(model, state, self.view, self.ended))
+
+    def _empty(self) -> Outcome:
+        return self._outcome(Point.missing(self.view.series, self.view.horizon))
+
+    def _outcome(self, forecast: Forecast) -> Outcome:
+        reduced = forecast.reduced()
+        if self.role == "calibration" and isinstance(reduced, Paths):
+            # Calibration reads nothing else, and these origins are many.
+            reduced = Quantiles(reduced.quantiles(LEVELS))
+        repeats = forecast.median_of_each_repeat() if self.role == "test" else None
+        return Outcome(reduced.median(), repeats, forecast=reduced)
+
+
+@dataclass(frozen=True)
+class RowJob(Job):
+    view: Rows
+    unseen: tuple[Rows, Array] | None = None
+    """The inputs to predict from, and a mask of the rows wanted."""
+    validates: bool = True
+    """Whether `Outcome.validated` will be read. It takes a fit of its own."""
+
+    def _trained(self, model: Built, seeds: Seeds) -> Outcome:
+        rows = self.view if self.view.validation is None else self.view.refitting()
+        state = model.fit(rows, seeds)
+        outcome = self._reused(model, state)
+        self._add_fit(outcome, model, state, rows, test_errors=rows.ordered and not rows.binary)
+        if rows.refit and outcome.fitted is None:
+            outcome.fitted = model.fitted_values(state, rows)
+        if rows.refit and self.validates:
+            try:
+                outcome.validated = model.fitted_values(model.fit(self.view, seeds), rows)
+            except FailedFit:
+                outcome.validated = np.full(rows.target.shape, np.nan)
+        return outcome
+
+    def _reused(self, model: Built, state: State) -> Outcome:
+        if self.unseen is None:
+            return self._empty()
+        rows, wanted = self.unseen
+        repeats = model.predict(state, rows)[:, wanted]
+        return Outcome(median_over_seeds(repeats), repeats if self.role == "test" else None)
+
+    def _empty(self) -> Outcome:
+        missing = np.full((int(self.unseen[1].sum()) if self.unseen else 0, len(self.view.targets)), np.nan)
+        return Outcome(missing, missing[None])
 
 
 class Progress:

@@ -12,12 +12,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
 
 from epidsl.common.diagnostics import Code, SpecError, fault
+from epidsl.common.file_names import file_name
+from epidsl.common.states import NewerState, decode, encode
 from epidsl.driver import Trained
+from epidsl.goals.modelling.fitted import Fitted, SavedFit, restored_fit
 from epidsl.language.access import Access, Paths, real
 from epidsl.language.check import stored_declarations
 from epidsl.language.ir.base import Node, Source
@@ -26,14 +30,11 @@ from epidsl.language.ir.goals import ModelGoal, NamedModel
 from epidsl.language.ir.kinds import ModelNode
 from epidsl.language.ir.printing import to_text
 from epidsl.language.ir.spec import Spec
-from epidsl.models import states
-from epidsl.storage.outputs import FORMAT, MANIFEST
-from epidsl.storage.run_folder import FORMAT_VERSION, file_name
+from epidsl.language.plugins import require_installed
+from epidsl.storage.manifest import FORMAT, FORMAT_VERSION, MANIFEST, goal_folder
 
-if TYPE_CHECKING:
-    from epidsl.goals.modelling.fitted import Fitted
-
-MODEL_VERSION = 1
+MODEL_VERSION = 2
+"""From version 2, each state in a model's file says which version of its own class it is."""
 _FIRST_BASELINES = {"forecast": ("naive", "seasonal_naive"), "regress": ("mean",), "classify": ("mean",)}
 """What `baselines = auto` stood for in a run of format 1, whose manifest does not name them."""
 
@@ -42,10 +43,10 @@ def _checksum(fit: Any, arrays: bytes) -> str:
     return hashlib.sha256(json.dumps(fit).encode() + arrays).hexdigest()
 
 
-def write_models(models: Mapping[str, Fitted], goal_folder: Path) -> None:
+def write_models(models: Mapping[str, Fitted], folder: Path) -> None:
     for name, fitted in models.items():
-        fit, pools = states.split(fitted.stored())
-        path = goal_folder / "models" / f"{file_name(name)}.npz"
+        fit, pools = encode(fitted.stored())
+        path = folder / "models" / f"{file_name(name)}.npz"
         path.parent.mkdir(exist_ok=True)
         np.savez(path, **pools)
         about = {
@@ -62,7 +63,9 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise _unusable(path, f"it has no {Path(error.filename).name}") from None
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError, zipfile.BadZipFile):
+    except NewerState as error:
+        raise _unusable(path, str(error), "upgrade epidsl, or the plug-in that defines the model") from None
+    except (OSError, ValueError, LookupError, EOFError, StopIteration, RecursionError, zipfile.BadZipFile):
         raise _unusable(path, "it is damaged, or epidsl did not write it") from None
 
 
@@ -83,6 +86,45 @@ def read_run(folder: Path, allow: Paths = ()) -> Trained:
         return _RunFolder(folder, access).trained()
 
 
+class _Json(BaseModel):
+    """The entries that are read of a JSON file. They are checked first, so that a later `TypeError` is a fault in the code."""
+
+    model_config = ConfigDict(strict=True, defer_build=True)
+
+
+class _Versioned(_Json):
+    format_version: int
+
+
+class _SpecEntry(_Json):
+    path: str
+    absolute_path: str
+    resolved: list[str]
+    files: dict[str, str]
+
+
+class _GoalEntry(_Json):
+    kind: str
+    models: list[str]
+    folder: str = ""
+    listed: list[str] = []
+    baselines: list[str] = []
+    ranking: list[str] | None = None
+
+
+class _Manifest(_Json):
+    spec: _SpecEntry
+    goals: dict[str, _GoalEntry]
+    sha256: dict[str, str] = {}
+    plugins: dict[str, str] = {}
+
+
+class _ModelEntry(_Json):
+    model: str
+    sha256: str
+    fit: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class _ModelFile:
     path: Path
@@ -90,14 +132,20 @@ class _ModelFile:
     """The resolved model."""
     fit: Mapping[str, Any]
 
+    def restored(self, node: ModelNode, goal: ModelGoal) -> SavedFit:
+        with _reading(self.path):
+            return restored_fit(self.fit, node, goal.task)
+
 
 class _RunFolder:
     def __init__(self, folder: Path, access: Access) -> None:
         self._folder, self._access = folder, access
         self._manifest = json.loads(self._content(folder / MANIFEST))
-        if self._manifest["format"] != FORMAT:
+        if not isinstance(self._manifest, dict) or self._manifest["format"] != FORMAT:
             raise ValueError
         _require_version(folder, self._manifest["format_version"], FORMAT_VERSION)
+        _Manifest.model_validate(self._manifest)
+        require_installed(self._manifest.get("plugins", {}), folder)
 
     def trained(self) -> Trained:
         entries = self._manifest["goals"]
@@ -105,13 +153,15 @@ class _RunFolder:
         if not (files := {goal: models for goal, models in files.items() if models}):
             raise _unusable(self._folder, "it holds no fitted model", "name a run of a `forecast`, `regress` or `classify` goal")
         spec, nodes = self._resolved([file for models in files.values() for file in models.values()])
+        saved = {}
         for name, models in files.items():
             goal = self._with_models(spec.goals[name], entries[name], {model: nodes[file.path] for model, file in models.items()})
             spec.declarations[name] = replace(spec.declarations[name], node=goal)
+            saved[name] = {model: file.restored(nodes[file.path], goal) for model, file in models.items()}
         used = spec.needs(files)
         return Trained(
             spec=replace(spec, declarations={name: entry for name, entry in spec.declarations.items() if name in used}),
-            saved={goal: {name: file.fit for name, file in models.items()} for goal, models in files.items()},
+            saved=saved,
             rankings={goal: list(entries[goal].get("ranking") or self._first_ranking(goal)) for goal in files},
             other_goals={goal: str(entry["kind"]) for goal, entry in entries.items() if goal not in files},
         )
@@ -121,19 +171,20 @@ class _RunFolder:
         return path.read_bytes()
 
     def _model_path(self, goal: str, name: str) -> Path:
-        return self._folder / file_name(goal) / "models" / f"{file_name(name)}.json"
+        return self._folder / goal_folder(self._manifest, goal) / "models" / f"{file_name(name)}.json"
 
     def _model(self, goal: str, name: str) -> _ModelFile:
         with _reading(path := self._model_path(goal, name)):
             content, arrays = self._content(path), self._content(path.with_suffix(".npz"))
             about = json.loads(content)
-            _require_version(path, about["format_version"], MODEL_VERSION)
+            _require_version(path, _Versioned.model_validate(about).format_version, MODEL_VERSION)
+            _ModelEntry.model_validate(about)
             if about["sha256"] != _checksum(about["fit"], arrays):
                 raise ValueError
             written = self._manifest.get("sha256", {}).get(path.relative_to(self._folder).as_posix())
             if written not in (None, hashlib.sha256(content).hexdigest()):
                 raise _swapped(path)
-            fit = json.loads(json.dumps(about["fit"]), object_hook=states.joiner(dict(np.load(io.BytesIO(arrays)))))
+            fit = decode(about["fit"], dict(np.lib.npyio.NpzFile(io.BytesIO(arrays), allow_pickle=False)))
             return _ModelFile(path, about["model"], fit)
 
     def _resolved(self, files: Sequence[_ModelFile]) -> tuple[Spec, dict[Path, Any]]:
@@ -156,8 +207,10 @@ class _RunFolder:
         found = [path for path in permitted if path.exists()] or [path for path in reversed(permitted) if path.parent.is_dir()]
         return found[0] if found else first
 
-    def _with_models(self, goal: Any, entry: Mapping[str, Any], nodes: Mapping[str, ModelNode]) -> ModelGoal:
+    def _with_models(self, goal: Node, entry: Mapping[str, Any], nodes: Mapping[str, ModelNode]) -> ModelGoal:
         """The goal with the names and the baselines that it had, which its text does not always show."""
+        if not isinstance(goal, ModelGoal):
+            raise ValueError
         if self._manifest["format_version"] == 1:
             self._require_declared(goal, nodes)
             entry = {"listed": list(nodes)[: len(goal.models)], "baselines": _first_baselines(goal, nodes)}
@@ -178,7 +231,7 @@ class _RunFolder:
 
     def _first_ranking(self, goal: str) -> list[str]:
         """A run of format 1 ranked by MAE or the Brier score, and has them only in its table."""
-        path = self._folder / file_name(goal) / "metrics.csv"
+        path = self._folder / goal_folder(self._manifest, goal) / "metrics.csv"
         if not path.is_file():
             return []
         rows = csv.DictReader(io.StringIO(self._content(path).decode("utf-8-sig", "replace")))

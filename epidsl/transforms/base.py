@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
 from epidsl.common.arrays import Array, Axes
+from epidsl.common.states import S, State, Stateful
 from epidsl.language.ir.kinds import Transform
 from epidsl.views.base import View
+from epidsl.views.history import History
 
-State = dict[str, Any]
 T = TypeVar("T", bound=Transform)
 
 
@@ -25,7 +26,7 @@ class Block:
     names: tuple[str, ...]
     view: View
     is_target: bool = False
-    numerators: Array = None
+    numerators: Array | None = None
     """Straight after `per`, the values that it divided."""
 
     def holding(self, values: Array) -> Block:
@@ -37,52 +38,61 @@ class Block:
 
     @property
     def axes(self) -> Axes:
-        """What a statistic runs over: each series in `forecast`, all training rows elsewhere."""
-        return 1 if self.view.task == "forecast" else (0, 1)
+        """What a statistic runs over: each series of a history, or all training rows."""
+        return self.view.statistic_axes
 
     def by_fit(self, values: Array) -> Array:
         """`values` with everything that a statistic runs over along axis 1."""
-        return values if self.view.task == "forecast" else values.reshape(1, -1, values.shape[2])
+        return values if self.axes == 1 else values.reshape(1, -1, values.shape[2])
 
     @property
     def training(self) -> Array:
         """[S, T, columns]: the only values that a transform may learn from."""
         values = self.values[:, : self.view.steps]
-        if self.view.task == "forecast":
+        if isinstance(self.view, History):
             return values
         return np.where(np.isfinite(self.view.training_target).any(axis=2, keepdims=True), values, np.nan)
 
 
-class Rule(Generic[T]):
-    """A transform's implementation. Predictions are [repeats, S, steps, columns or quantiles]."""
+class Kept(State):
+    """The state of a transform that keeps some of the columns."""
+
+    kept: list[str]
+
+
+class Rule(Stateful[S], Generic[T, S]):
+    """A transform's implementation. Predictions are [repeats, S, steps, columns or a forecast's values]."""
 
     def __init__(self, node: T) -> None:
         self.node = node
 
-    def fit(self, block: Block, seed: int) -> State:
-        return {}
+    def fit(self, block: Block, seed: int) -> S:
+        return cast(S, State())
 
-    def apply(self, state: State, block: Block) -> Block:
+    def apply(self, state: S, block: Block) -> Block:
         raise NotImplementedError
 
-    def invert(self, state: State, predicted: Array, before: Block, first: int) -> Array:
+    def invert(self, state: S, predicted: Array, before: Block, first: int) -> Array:
         """Undoes `apply(state, before)` on predictions from step `first`: 0 for fitted values, T for a forecast."""
         raise NotImplementedError
 
-    def replaces(self, state: State, block: Block) -> Array:
+    def replaces(self, state: S, block: Block) -> Array:
         """A mask of the values that `apply` cannot take as they are, and puts others in the place of."""
         return np.zeros(block.values.shape, bool)
 
-    def describe(self, state: State) -> dict[str, Array]:
+    def parameters(self, state: S) -> dict[str, Array]:
         """Fitted values worth a row in `parameters`, each [S or 1]."""
         return {}
 
 
-RULES: dict[type[Transform], type[Rule[Any]]] = {}
+R = TypeVar("R", bound=Rule[Any, Any])
+RULES: dict[type[Transform], type[Rule[Any, Any]]] = {}
 
 
-def implements(kind: type[T]) -> Callable[[type[Rule[T]]], type[Rule[T]]]:
-    def register(rule: type[Rule[T]]) -> type[Rule[T]]:
+def implements(kind: type[Transform]) -> Callable[[type[R]], type[R]]:
+    """Registers a rule as the implementation of a transform's node."""
+
+    def register(rule: type[R]) -> type[R]:
         RULES[kind] = rule
         return rule
 

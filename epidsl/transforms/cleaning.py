@@ -11,12 +11,27 @@ import numpy as np
 from epidsl.common import arrays
 from epidsl.common.arrays import Array, namespace
 from epidsl.common.diagnostics import Code, fault, listing
+from epidsl.common.states import State
 from epidsl.language.ir import transforms as ir
 from epidsl.language.ir.expressions import Duration
 from epidsl.language.ir.kinds import Transform
-from epidsl.transforms.base import RULES, Block, Rule, State, implements
+from epidsl.transforms.base import RULES, Block, Kept, Rule, implements
 from epidsl.transforms.fences import fences
-from epidsl.views.base import View
+from epidsl.views.rows import Rows
+
+
+class Fill(State):
+    fill: Array | None = None
+    """Each column's mean or median. `carry` needs none."""
+
+
+class Limits(State):
+    low: Array
+    high: Array
+
+
+class Dropped(Kept):
+    dropped: list[str]
 
 
 def _blanked(block: Block, low: Array, high: Array) -> Block:
@@ -25,42 +40,43 @@ def _blanked(block: Block, low: Array, high: Array) -> Block:
 
 
 @implements(ir.Impute)
-class Impute(Rule[ir.Impute]):
-    def fit(self, block: Block, seed: int) -> State:
+class Impute(Rule[ir.Impute, Fill]):
+    def fit(self, block: Block, seed: int) -> Fill:
         if self.node.by == "carry":
-            return {}
-        return {"fill": (arrays.median if self.node.by == "median" else arrays.mean)(block.training, block.axes)}
+            return Fill()
+        average = arrays.median if self.node.by == "median" else arrays.mean
+        return Fill(fill=average(block.training, block.axes))
 
-    def apply(self, state: State, block: Block) -> Block:
-        values = block.values
+    def apply(self, state: Fill, block: Block) -> Block:
+        values, xp = block.values, namespace(block.values)
         if self.node.by == "carry":
             return block.holding(arrays.forward_fill(values))
-        return block.holding(namespace(values).where(values == values, values, state["fill"]))
+        return block.holding(xp.where(xp.isnan(values), state.fill, values))
 
 
 @implements(ir.Outliers)
-class Outliers(Rule[ir.Outliers]):
-    def fit(self, block: Block, seed: int) -> State:
+class Outliers(Rule[ir.Outliers, Limits]):
+    def fit(self, block: Block, seed: int) -> Limits:
         if self.node.sigma == "auto":
             low, high = fences(block.by_fit(block.training))
-            return {"low": low, "high": high}
-        centre, spread = arrays.mean(block.training, block.axes), arrays.deviation(block.training, block.axes, lost=1)
-        reach = self.node.sigma * np.where(spread > 0, spread, np.inf)
-        return {"low": centre - reach, "high": centre + reach}
+            return Limits(low=low, high=high)
+        centre, std = arrays.mean(block.training, block.axes), arrays.deviation(block.training, block.axes, lost=1)
+        reach = self.node.sigma * np.where(std > 0, std, np.inf)
+        return Limits(low=centre - reach, high=centre + reach)
 
-    def apply(self, state: State, block: Block) -> Block:
-        return _blanked(block, state["low"], state["high"])
+    def apply(self, state: Limits, block: Block) -> Block:
+        return _blanked(block, state.low, state.high)
 
 
 @implements(ir.Within)
-class Within(Rule[ir.Within]):
-    def fit(self, block: Block, seed: int) -> State:
+class Within(Rule[ir.Within, Limits]):
+    def fit(self, block: Block, seed: int) -> Limits:
         ranges = block.view.ranges[self.node.digest]
         low, high = np.array([ranges.get(name, (-np.inf, np.inf)) for name in block.names], float).reshape(-1, 2).T
-        return {"low": low, "high": high}
+        return Limits(low=low, high=high)
 
-    def apply(self, state: State, block: Block) -> Block:
-        return _blanked(block, state["low"], state["high"])
+    def apply(self, state: Limits, block: Block) -> Block:
+        return _blanked(block, state.low, state.high)
 
 
 def unused_ranges(node: ir.Within, ranges: Collection[str], columns: Collection[str]) -> list[str]:
@@ -85,15 +101,15 @@ def unused_ranges(node: ir.Within, ranges: Collection[str], columns: Collection[
 
 
 @implements(ir.DropSparse)
-class DropSparse(Rule[ir.DropSparse]):
-    def fit(self, block: Block, seed: int) -> State:
+class DropSparse(Rule[ir.DropSparse, Dropped]):
+    def fit(self, block: Block, seed: int) -> Dropped:
         rows = block.training[np.isfinite(block.view.training_target).any(axis=2)]
         sparse = np.isnan(rows).sum(axis=0) > self.node.share * len(rows)
         dropped = [name for name, goes in zip(block.names, sparse, strict=True) if goes]
-        return {"kept": [name for name in block.names if name not in dropped], "dropped": dropped}
+        return Dropped(kept=[name for name in block.names if name not in dropped], dropped=dropped)
 
-    def apply(self, state: State, block: Block) -> Block:
-        return block.keeping(state["kept"])
+    def apply(self, state: Dropped, block: Block) -> Block:
+        return block.keeping(state.kept)
 
 
 def clean(
@@ -103,7 +119,8 @@ def clean(
     if not columns:
         return {}
     values = np.stack(list(columns.values()), axis=-1)[None]
-    block = Block(values, tuple(columns), View("regress", ("",), np.zeros((1, values.shape[1], 1)), ("",), ranges=ranges))
+    every_row = Rows(targets=("",), target=np.zeros((1, values.shape[1], 1)), keys=("",), ranges=ranges)
+    block = Block(values, tuple(columns), every_row)
     for link in transform.chain():
         if isinstance(link, ir.Impute) and isinstance(link.by, ir.Neighbors):
             block = block.holding(_from_neighbors(block.values[0], times, link.by)[None])

@@ -7,23 +7,36 @@ import numpy as np
 from epidsl.common import arrays
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, fault, suggest
+from epidsl.common.states import State
 from epidsl.common.threads import parallel_map
 from epidsl.language.ir import transforms as ir
 from epidsl.language.ir.printing import label
-from epidsl.transforms.base import Block, Rule, State, implements
+from epidsl.transforms.base import Block, Kept, Rule, implements
 from epidsl.transforms.importance import impurity_importance, permutation_importance
+from epidsl.views.history import History
 
-_UNIT_ROOT_LIMIT = -2.8616
-"""Where MacKinnon's p-value for the ADF test with a constant is 5%."""
+
+class Ranked(State):
+    """The candidates, best first."""
+
+    input: list[str]
+    score: Array
+    correlation: Array
+
+
+class Selected(Kept):
+    ranked: Ranked
+    by: str
+    """The ranking's operation."""
 
 
 @implements(ir.Select)
-class Select(Rule[ir.Select]):
-    def fit(self, block: Block, seed: int) -> State:
+class Select(Rule[ir.Select, Selected]):
+    def fit(self, block: Block, seed: int) -> Selected:
         view, always = block.view, [label(column) for column in self.node.always]
         candidates = [name for name in block.names if name not in always]
         values = block.keeping(candidates).training
-        if view.task == "forecast":
+        if isinstance(view, History):
             # An input is worth what it says about the next step, unless its own next value is known.
             values = np.where([name in view.known for name in candidates], values, arrays.shifted(values, 1))
         against = [view.targets.index(self.node.against.name)] if self.node.against else range(len(view.targets))
@@ -35,8 +48,8 @@ class Select(Rule[ir.Select]):
             score[usable] = np.mean([self._score(values[..., usable], target, view.ordered, seed) for target in targets], axis=0)
         order = np.argsort(score if isinstance(self.node.by, ir.ArDistance) else -score, kind="stable")
         best = [candidates[position] for position in order[: self.node.top] if np.isfinite(score[position])]
-        ranked = {"input": [candidates[position] for position in order], "score": score[order], "correlation": correlation[order]}
-        return {"kept": [name for name in always if name in block.names] + best, "ranked": ranked, "by": self.node.by.op}
+        ranked = Ranked(input=[candidates[position] for position in order], score=score[order], correlation=correlation[order])
+        return Selected(kept=[name for name in always if name in block.names] + best, ranked=ranked, by=self.node.by.op)
 
     def _score(self, values: Array, target: Array, ordered: bool, seed: int) -> Array:
         match self.node.by:
@@ -50,8 +63,8 @@ class Select(Rule[ir.Select]):
                 return np.linalg.norm(np.array(others) - own, axis=1)
         return np.abs(_correlation(values, target))
 
-    def apply(self, state: State, block: Block) -> Block:
-        return block.keeping(state["kept"])
+    def apply(self, state: Selected, block: Block) -> Block:
+        return block.keeping(state.kept)
 
 
 def require_listed(node: ir.Select, names: list[str]) -> None:
@@ -63,31 +76,23 @@ def require_listed(node: ir.Select, names: list[str]) -> None:
 
 def _correlation(values: Array, target: Array) -> Array:
     """Over the rows where both are present."""
-    x, y = values + 0 * target[..., None], target[..., None] + 0 * values
+    x, y = arrays.nan_where_missing(values, target[..., None]), arrays.nan_where_missing(target[..., None], values)
     x, y = x - arrays.mean(x, (0, 1)), y - arrays.mean(y, (0, 1))
     return (arrays.mean(x * y, (0, 1)) / arrays.or_one(arrays.deviation(x, (0, 1)) * arrays.deviation(y, (0, 1))))[0, 0]
 
 
-def dickey_fuller(values: Array) -> float:
-    """The ADF statistic with a constant and lags chosen by AIC; NaN for an exact trend or cycle, where statsmodels warns."""
+def is_stationary(values: Array) -> bool:
+    """Whether the augmented Dickey-Fuller test, with a constant and lags chosen by AIC, rejects a unit root at 5%."""
+    from statsmodels.tsa.stattools import adfuller
+
     values = (values - values.mean()) / values.std()
-    changes = np.diff(values)
-
-    def fitted(lags: int, first: int) -> tuple[float, float]:
-        """The AIC and the statistic, on the changes from `first` on."""
-        earlier = [changes[first - lag : -lag] for lag in range(1, lags + 1)]
-        design, target = np.column_stack([values[first:-1], np.ones(len(changes) - first), *earlier]), changes[first:]
-        inverse = np.linalg.pinv(design)
-        coefficients, (rows, terms) = inverse @ target, design.shape
-        squares = np.sum((target - design @ coefficients) ** 2)
-        if squares < 1e-20 * rows:
-            return -np.inf, np.nan
-        error = np.sqrt(squares / max(rows - terms, 1) * inverse[0] @ inverse[0])
-        return rows * np.log(squares) + 2 * terms, coefficients[0] / error if error else np.nan
-
-    most = min(int(np.ceil(12 * (len(values) / 100) ** 0.25)), len(values) // 2 - 2)
-    lags = min(range(most + 1), key=lambda lags: fitted(lags, most)[0])
-    return float(fitted(lags, lags)[1])
+    # Schwert's rule, as in statsmodels.
+    most_lags = min(int(np.ceil(12 * (len(values) / 100) ** 0.25)), len(values) // 2 - 2)
+    windows = np.lib.stride_tricks.sliding_window_view(values, most_lags + 2)
+    if np.linalg.matrix_rank(windows - windows.mean(axis=0), rtol=1e-10) < windows.shape[1]:
+        # An exact trend or cycle leaves the test's regression singular, or without errors.
+        return False
+    return bool(adfuller(values, most_lags, result_object=True).pvalue < 0.05)
 
 
 def _autoregression(panel: Array, order: int) -> Array:
@@ -96,7 +101,7 @@ def _autoregression(panel: Array, order: int) -> Array:
     longest = max(present, key=len)
     if len(longest) < 2 * order + 8 or not np.ptp(longest):
         return np.full(order, np.nan)
-    stationary = dickey_fuller(longest) < _UNIT_ROOT_LIMIT
+    stationary = is_stationary(longest)
     series = [row if stationary else np.diff(row) for row in present]
     windows = np.concatenate([np.lib.stride_tricks.sliding_window_view(row, order + 1) for row in series if len(row) > order])
     windows = windows - windows.mean(axis=0)

@@ -9,7 +9,7 @@ from epidsl.language.ir.models import Arima
 from epidsl.models.base import FailedFit, Seeds
 from epidsl.models.classical.arima import ArimaModel
 from epidsl.models.classical.arima.orders import polynomial, stable
-from epidsl.views.base import View
+from epidsl.views.history import History
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.InterpolationWarning")
 
@@ -27,14 +27,16 @@ AIRLINE = np.fromstring(
 
 def view_of(y, horizon=6, period=None, **inputs):
     columns = {name: np.asarray(values, float)[None] for name, values in inputs.items()}
-    return View("forecast", ("y",), np.asarray(y, float)[None, :, None], ("",), columns, period=period, horizon=horizon)
+    return History(
+        targets=("y",), target=np.asarray(y, float)[None, :, None], keys=("",), inputs=columns, period=period, horizon=horizon
+    )
 
 
 def fitted(view, **settings):
     model = ArimaModel(Arima(**settings))
     state = model.fit(view, Seeds())
-    found = {parameter.name: parameter.values[0] for parameter in model.describe(state, view, False).parameters}
-    return found, model.forecast(state, view).ravel(), model.predict(state, view).ravel()
+    found = {parameter.name: parameter.values[0] for parameter in model.summary(state, view, False).parameters}
+    return found, model.forecast(state, view).median().ravel(), model.fitted(state, view).median().ravel()
 
 
 def noise(steps, seed=0):
@@ -95,8 +97,8 @@ def test_a_saved_fit_forecasts_from_a_later_origin():
     y = lfilter([1], [1, -0.7], noise(100)) + 5
     model = ArimaModel(Arima(order=(1, 0, 0)))
     state = model.fit(view_of(y[:80]), Seeds())
-    mean, ar = state["constant"], -state["factors"][0][0]
-    assert model.forecast(state, view_of(y)).ravel() == pytest.approx(mean + (y[-1] - mean) * ar ** np.arange(1, 7))
+    mean, ar = state.constant, -state.factors[0][0]
+    assert model.forecast(state, view_of(y)).median().ravel() == pytest.approx(mean + (y[-1] - mean) * ar ** np.arange(1, 7))
 
 
 def test_a_weekly_season_is_followed():

@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 import epidsl.language.ir  # noqa: F401 - defines the operations
 from epidsl.language.ir.base import operations
 from epidsl.language.ir.kinds import ModelNode
+from epidsl.language.ir.models import Network
 from tests.conftest import rows
 
 # What a model cannot do without, and small sizes for those that are slow.
@@ -75,7 +76,7 @@ def test_a_regression_cannot_see_its_test_targets(desk, op):
     assert_frame_equal(predictions(desk, clean, text, jobs=2), predictions(desk, corrupt, text, jobs=1), check_exact=True)
 
 
-@pytest.mark.parametrize("op", [op for op, kind in operations(ModelNode).items() if kind.random])
+@pytest.mark.parametrize("op", [op for op, kind in operations(ModelNode).items() if issubclass(kind, Network)])
 def test_a_random_model_depends_on_the_seed_but_not_on_its_neighbours(desk, op):
     text = spec(MODELS[op], "regress")
     crowded = text.replace("[m]", "[other, m]") + "\nmodel other = linear(inputs = [size])"

@@ -8,7 +8,7 @@ from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 from epidsl.language.ir.models import Ets
 from epidsl.models.base import FailedFit, Seeds
 from epidsl.models.classical.ets import EtsModel, Form
-from epidsl.views.base import View
+from epidsl.views.history import History
 
 # Saudi Arabia's oil production, 1996-2013: the worked example in Hyndman and Athanasopoulos, 2nd edition, section 7.1.
 OIL = [445.36, 453.20, 454.41, 422.38, 456.04, 440.39, 425.19, 486.21, 500.43]
@@ -16,14 +16,18 @@ OIL += [521.28, 508.95, 488.89, 509.87, 456.72, 473.82, 525.95, 549.83, 542.34]
 
 
 def one_series(y, horizon=6, period=None):
-    return View("forecast", ("y",), np.asarray(y, float)[None, :, None], ("",), period=period, horizon=horizon)
+    return History(targets=("y",), target=np.asarray(y, float)[None, :, None], keys=("",), period=period, horizon=horizon)
 
 
 def smoothed(view, **settings):
     model = EtsModel(Ets(**settings))
     state = model.fit(view, Seeds())
-    parameters = model.describe(state, view, False).parameters
-    return {p.name: p.values[0] for p in parameters}, model.forecast(state, view).ravel(), model.predict(state, view).ravel()
+    parameters = model.summary(state, view, False).parameters
+    return (
+        {p.name: p.values[0] for p in parameters},
+        model.forecast(state, view).median().ravel(),
+        model.fitted(state, view).median().ravel(),
+    )
 
 
 def simulated(steps, period, seed=0):
@@ -72,9 +76,9 @@ def test_a_saved_fit_follows_newer_values_from_another_start():
     y = simulated(120, 4)
     model = EtsModel(Ets(trend=None, seasonal=None))
     state = model.fit(one_series(y[:80]), Seeds())
-    alpha = state["weights"]["alpha"]
+    alpha = state.weights["alpha"]
     level = alpha * (1 - alpha) ** np.arange(120) @ y[::-1]
-    assert model.forecast(state, one_series(y[7:])).ravel() == pytest.approx(level)
+    assert model.forecast(state, one_series(y[7:])).median().ravel() == pytest.approx(level)
 
 
 @pytest.mark.parametrize(

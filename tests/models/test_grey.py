@@ -14,9 +14,9 @@ LIU = [27260, 29547, 32411, 35388]
 def fitted(values, horizon=1, inputs=None, **chosen):
     model, view = Grey(ir.Grey(**chosen)), view_of(values, horizon, inputs)
     state = model.fit(view, Seeds())
-    description = model.describe(state, view, False)
+    description = model.summary(state, view, False)
     parameters = {parameter.name: parameter.values[0] for parameter in description.parameters}
-    return model.predict(state, view)[0, 0, :, 0], model.forecast(state, view)[0, 0, :, 0], parameters, description.failures
+    return model.fitted(state, view).median()[0], model.forecast(state, view).median()[0], parameters, description.failures
 
 
 def test_the_example_in_lius_grey_systems_analysis():

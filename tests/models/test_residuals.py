@@ -10,13 +10,13 @@ from epidsl.language.ir import models as ir
 from epidsl.language.ir.transforms import Log
 from epidsl.models.autocorrelation import autocorrelation, autocorrelations
 from epidsl.models.base import Seeds
-from epidsl.models.build import compile_model
-from epidsl.models.cache import FitCache
+from epidsl.models.build import build_model
+from epidsl.models.tree import lower_model
 from tests.models.views import view_of
 
 
 def of_fit(node, values):
-    model, view = compile_model(node, "forecast", FitCache()), view_of(values)
+    model, view = build_model(lower_model(node, "forecast")), view_of(values)
     return autocorrelations(model, model.fit(view, Seeds()), view)["y"]
 
 

@@ -10,14 +10,14 @@ from epidsl.language.ir.expressions import Column
 from epidsl.language.ir.training import Adam, Levenberg
 from epidsl.language.ir.transforms import Log
 from epidsl.models.base import FailedFit, Seeds
-from epidsl.models.build import compile_model
-from epidsl.models.cache import FitCache
+from epidsl.models.build import build_model
 from epidsl.models.learners.examples import Examples
 from epidsl.models.networks import training
 from epidsl.models.networks.collapse import collapsed
 from epidsl.models.networks.estimator import Network
-from epidsl.runtime.jobs import Job
-from epidsl.views.base import View
+from epidsl.models.tree import lower_model
+from epidsl.runtime.jobs import RowJob
+from epidsl.views.rows import Rows
 from tests.conftest import rows, series
 from tests.models.views import view_of
 
@@ -27,8 +27,10 @@ INPUTS = (Column(name="x"),)
 
 
 def outcome_of(node, y, validation):
-    view = View("regress", ("y",), y[None, :, None], ("",), {"x": X[None]}, ordered=False, validation=validation[None])
-    return Job({"m": (node, Seeds())}, view, "final").run(False, "cpu")["m"]
+    view = Rows(
+        targets=("y",), target=y[None, :, None], keys=("",), inputs={"x": X[None]}, ordered=False, validation=validation[None]
+    )
+    return RowJob({"m": (lower_model(node, "regress"), Seeds())}, view, "final").run(False, "cpu")["m"]
 
 
 def test_validation_rows_are_scored_unseen_and_then_trained_on():
@@ -41,7 +43,7 @@ def test_validation_rows_are_scored_unseen_and_then_trained_on():
 
 def test_ensemble_weights_are_chosen_before_the_refit():
     node = ir.Ensemble(models=(ir.Linear(inputs=INPUTS), ir.Mean()), weights="inverse_error")
-    first, second = (one.values[0] for one in outcome_of(node, BENT, X > 30).description.parameters[:2])
+    first, second = (one.values[0] for one in outcome_of(node, BENT, X > 30).summary.parameters[:2])
     assert first / second == pytest.approx(np.abs(BENT - 15.5)[30:].mean() / np.abs(BENT - X)[30:].mean())
 
 
@@ -49,7 +51,7 @@ def test_ensemble_weights_are_chosen_before_the_refit():
 def test_a_network_is_refitted_for_the_epochs_that_validation_chose(trainer):
     outcome = outcome_of(ir.Bp(inputs=INPUTS, hidden=(3,), train=trainer), BENT, X > 30)
     assert np.abs(outcome.fitted.ravel() - BENT)[30:].mean() < np.abs(outcome.validated.ravel() - BENT)[30:].mean()
-    state = outcome.state["model"]["series"][0]["fit"]["estimator"]
+    state = outcome.state.model.series[0].fit.estimator
     assert state["epochs"][0] == max(np.nanargmin(state["history"][0, :, 1]), 1) * state["epochs_per_check"]
 
 
@@ -122,6 +124,6 @@ def test_a_learner_pools_by_default_in_classify_alone():
 
 def test_a_coefficient_is_not_taken_for_what_its_input_is_called():
     node = ir.Piped(transform=Log(), model=ir.Linear(lags=None, inputs=(Column(name="peaked"),)))
-    model, view = compile_model(node, "forecast", FitCache()), view_of(BENT, inputs={"peaked": np.zeros(41)})
-    description = model.describe(model.fit(view, Seeds()), view, False)
+    model, view = build_model(lower_model(node, "forecast")), view_of(BENT, inputs={"peaked": np.zeros(41)})
+    description = model.summary(model.fit(view, Seeds()), view, False)
     assert not description.before_peak and [one.role for one in description.parameters if one.name == "peaked"] == ["input"]

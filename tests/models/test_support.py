@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from epidsl.models import states
+from epidsl.common.states import decode, encode
 from epidsl.models.support import Support
 
 
@@ -78,7 +78,7 @@ def test_tiny_tables_hold_their_own_rows(shape):
 def test_the_state_is_small_and_reloads():
     draw = np.random.default_rng(4)
     support, fresh = Support.fit(WORLDS["curve"](draw, 100_000)), draw.uniform(0, 10, (200, 8))
-    plain, pools = states.split(support.state())
-    reloaded = Support.from_state(json.loads(json.dumps(plain), object_hook=states.joiner(pools)))
+    plain, pools = encode(support.state())
+    reloaded = Support.from_state(decode(json.loads(json.dumps(plain)), pools))
     assert sum(pool.nbytes for pool in pools.values()) < 100_000
     assert (reloaded.outside(fresh) == support.outside(fresh)).all() and 0.5 < support.outside(fresh).mean() < 1

@@ -9,19 +9,20 @@ from hypothesis import strategies as st
 from scipy.interpolate import make_smoothing_spline
 from scipy.optimize import least_squares
 
+from epidsl.common.states import decode, encode
 from epidsl.common.threads import threads
 from epidsl.language.ir.expressions import Column
 from epidsl.language.ir.models import Bp
 from epidsl.language.ir.tables import TableColumn
 from epidsl.language.ir.warp import Affine, ByInputs, Monotone, Spline, Warp
-from epidsl.models import states
 from epidsl.models.base import Seeds
 from epidsl.models.warp import WarpModel, library
 from epidsl.models.warp.maps import Maps
 from epidsl.models.warp.shapes import Shapes, grid
 from epidsl.models.warp.smoothing import smoothed
 from epidsl.solvers.runtime import float64
-from epidsl.views.base import View
+from epidsl.views.history import History
+from epidsl.views.rows import Rows
 from tests.conftest import ROOT, rows
 
 REFERENCE = TableColumn.model_construct(table=None, column=Column(name="y"))
@@ -39,7 +40,9 @@ def hill(u, v):
 
 def panel(y, prefix, task="forecast", **more):
     y = np.atleast_2d(np.asarray(y, float))
-    return View(task, ("y",), y[..., None], tuple(f"{prefix}{row}" for row in range(len(y))), **more)
+    return (History if task == "forecast" else Rows)(
+        targets=("y",), target=y[..., None], keys=tuple(f"{prefix}{row}" for row in range(len(y))), **more
+    )
 
 
 def with_library(y, references=None, horizon=20, **more):
@@ -52,9 +55,12 @@ class Fit:
     def __init__(self, view, repeats=1, **settings):
         self.model = WarpModel(Warp.model_construct(reference=REFERENCE, **settings))
         self.state = self.model.fit(view, Seeds(repeats=repeats))
-        self.description = self.model.describe(self.state, view, True)
+        self.description = self.model.summary(self.state, view, True)
         self.values = {parameter.name: list(parameter.values) for parameter in self.description.parameters}
-        self.repeats = (self.model.forecast if view.task == "forecast" else self.model.predict)(self.state, view)[..., 0]
+        if isinstance(view, History):
+            self.repeats = self.model.forecast(self.state, view).median_of_each_repeat()
+        else:
+            self.repeats = self.model.predict(self.state, view)[..., 0]
         self.predicted = self.repeats[0]
 
 
@@ -198,10 +204,10 @@ def test_a_huge_library_is_thinned_and_that_is_said(monkeypatch):
 def test_a_saved_warp_runs_on_from_a_later_origin():
     truth = 300 * wave((DAYS - 6) / 1.3)
     fit = Fit(with_library(truth[:40], wave(DAYS), start=500))
-    plain, pools = states.split(fit.state)
-    saved = json.loads(json.dumps(plain), object_hook=states.joiner(pools))
+    plain, pools = encode(fit.state)
+    saved = decode(json.loads(json.dumps(plain)), pools)
     later = panel(truth[10:47], "s", start=510, horizon=5)
-    assert fit.model.forecast(saved, later).ravel() == pytest.approx(fit.predicted[0, 7:12])
+    assert fit.model.forecast(saved, later).median().ravel() == pytest.approx(fit.predicted[0, 7:12])
 
 
 def surface_view(moved=0.0):

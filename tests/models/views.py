@@ -1,6 +1,6 @@
 import numpy as np
 
-from epidsl.views.base import View
+from epidsl.views.history import History
 
 
 def view_of(values, horizon=1, inputs=None, period=None):
@@ -9,4 +9,7 @@ def view_of(values, horizon=1, inputs=None, period=None):
     phase = np.arange(y.shape[1] + horizon) % period / period if period else None
     columns = {name: np.atleast_2d(np.asarray(column, float)) for name, column in inputs.items()}
     keys = tuple(map(str, range(len(y))))
-    return View("forecast", ("y",), y[..., None], keys, columns, frozenset(inputs), period=period, phase=phase, horizon=horizon)
+    known = frozenset(inputs)
+    return History(
+        targets=("y",), target=y[..., None], keys=keys, inputs=columns, known=known, period=period, phase=phase, horizon=horizon
+    )

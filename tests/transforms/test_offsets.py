@@ -20,13 +20,13 @@ def block_of(values):
 @pytest.mark.parametrize("values", TARGETS.values(), ids=list(TARGETS))
 def test_the_offset_follows_the_unit(node, values):
     first, second = (rules(node)[0].fit(block_of(values * unit), 0) for unit in (1, 1.7e-6))
-    assert second["offset"] == pytest.approx(first["offset"] * 1.7e-6, rel=1e-6, abs=0)
-    assert second.get("exponent", 0) == pytest.approx(first.get("exponent", 0), abs=1e-3)
+    assert second.offset == pytest.approx(first.offset * 1.7e-6, rel=1e-6, abs=0)
+    assert getattr(second, "exponent", 0) == pytest.approx(getattr(first, "exponent", 0), abs=1e-3)
 
 
 def test_whole_counts_add_one_and_a_state_without_an_offset_still_does():
     (rule,), block = rules(ir.Log()), block_of([0, 100, 300, 700])
-    for state in (rule.fit(block, 0), {}):
+    for state in (rule.fit(block, 0), rule.restore({})):
         assert rule.apply(state, block).values == pytest.approx(np.log1p(block.values))
 
 

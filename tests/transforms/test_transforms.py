@@ -48,13 +48,13 @@ def test_a_transform_inverts_fitted_values_and_forecasts(node, values):
 
 def test_box_cox_chooses_scipy_s_exponent():
     values = np.random.default_rng(0).gamma(2, 10, 200)
-    assert rules(ir.BoxCox())[0].fit(block_of(values), 0)["exponent"].item() == pytest.approx(stats.boxcox(values)[1], abs=1e-3)
+    assert rules(ir.BoxCox())[0].fit(block_of(values), 0).exponent.item() == pytest.approx(stats.boxcox(values)[1], abs=1e-3)
 
 
 @pytest.mark.parametrize("period", [4, 7])
 def test_deseason_finds_statsmodels_pattern(period):
     values = np.random.default_rng(0).normal(size=40).cumsum()
-    pattern = rules(ir.Deseason())[0].fit(block_of(values, period=period), 0)["pattern"].ravel()
+    pattern = rules(ir.Deseason())[0].fit(block_of(values, period=period), 0).pattern.ravel()
     assert pattern == pytest.approx(seasonal_decompose(values, period=period).seasonal[:period])
 
 

@@ -3,39 +3,65 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from epidsl.common import arrays
 from epidsl.common.arrays import Array
+from epidsl.common.states import State
 from epidsl.data import Table
+from epidsl.forecasts.calibration import Calibration
 from epidsl.language.ir.expressions import Column, Expr
-from epidsl.language.ir.kinds import ModelNode
+from epidsl.language.ir.kinds import ModelNode, Task
 from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.study import expressions
-from epidsl.models.base import Model, State
-from epidsl.models.build import compile_model
-from epidsl.models.cache import FitCache
+from epidsl.models.build import Built, build_model
 from epidsl.models.support import Support
+from epidsl.models.tree import lower_model
 from epidsl.views.base import View
+from epidsl.views.rows import Rows
+
+
+class SavedFit(TypedDict):
+    """All that `predict` needs of a final fit, besides its node."""
+
+    keys: list[str]
+    inputs: list[str]
+    period: int | None
+    ends: list[float] | None
+    """The calendar's positions of the first and last training steps."""
+    floor: Array
+    never_negative: Array
+    calibration: Calibration | None
+    support: dict[str, Array] | None
+    state: State | None
+
+
+def restored_fit(stored: Any, node: ModelNode, task: Task) -> SavedFit:
+    """From a decoded `Fitted.stored()`, of this version or an earlier one."""
+    fit: SavedFit = stored.copy()
+    fit["calibration"] = Calibration.load(stored["calibration"]) if stored["calibration"] else None
+    fit["state"] = None if stored["state"] is None else build_model(lower_model(node, task)).restore(stored["state"])
+    return fit
 
 
 @dataclass(frozen=True)
 class Fitted:
     node: ModelNode
-    state: State
+    state: State | None
+    """None if the fit failed."""
     view: View
     """What it was trained on."""
     floor: Array
     """The least value that it predicts, for each target: 0 or -inf."""
-    calibration: dict[str, Any] = field(default_factory=dict)
+    calibration: Calibration | None = None
 
     @cached_property
-    def model(self) -> Model:
-        return compile_model(self.node, self.view.task, FitCache())
+    def model(self) -> Built:
+        return build_model(lower_model(self.node, self.view.task))
 
     @cached_property
     def expressions(self) -> dict[str, Expr]:
@@ -47,24 +73,30 @@ class Fitted:
         """Where its inputs lay, in the rows that it learned from."""
         return Support.fit(input_rows(self.view, self.expressions, *np.nonzero(np.isfinite(self.view.target).any(axis=2))))
 
-    def view_of(self, table: Table) -> tuple[View, Array, Array]:
+    @property
+    def rows(self) -> Rows:
+        """What a regressor was trained on."""
+        assert isinstance(self.view, Rows)
+        return self.view
+
+    def view_of(self, table: Table) -> tuple[Rows, Array, Array]:
         """A table's inputs, with each row's series and step in that view."""
         grid = PanelGrid(table if self.view.ordered else table.but(layout=None))
-        view = grid.view(self.view.task, [Column(name=name) for name in self.view.targets], self.expressions)
+        view = grid.row_view([Column(name=name) for name in self.view.targets], self.expressions, binary=self.rows.binary)
         return view.blind().but(ranges=self.view.ranges, others=self.view.others), grid.series, grid.step
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> SavedFit:
         inputs, view = list(self.expressions), self.view
         ends = view.start + np.array([0, view.steps - 1])
         return {
-            "keys": self.view.keys,
+            "keys": list(view.keys),
             "inputs": inputs,
             "period": self.view.period,
-            "ends": view.calendar and view.calendar.positions(ends).tolist(),
+            "ends": view.calendar.positions(ends).tolist() if view.calendar else None,
             "floor": self.floor,
             "never_negative": arrays.is_nonnegative(self.view.target, 1).all(axis=(1, 2)),
-            "calibration": self.calibration if isinstance(self.calibration, dict) else vars(self.calibration),
-            "support": None if view.task == "forecast" else self.support.state(),
+            "calibration": self.calibration,
+            "support": self.support.state() if isinstance(view, Rows) else None,
             "state": self.state,
         }
 

@@ -138,10 +138,6 @@ class ModelNode(Node):
             backtests=traits.backtests or any(isinstance(part, Tune) for part in parts),
         )
 
-    @property
-    def random(self) -> bool:
-        return self.traits().random
-
     def pooled(self, task: Task) -> bool:
         """Whether one fit serves all the series of a panel."""
         return self.own_traits().scope == "pooled"
@@ -182,6 +178,8 @@ class ModelNode(Node):
 
 class Goal(Node):
     noun = "a goal"
+    implementation: ClassVar[str] = ""
+    """The package that lowers and runs it, imported on first use: see `goals.base.GoalRunner`."""
     results: ClassVar[tuple[str, ...]] = ()
     """The tables that it writes, which the spec can use as `goal.table`."""
 

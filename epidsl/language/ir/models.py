@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -120,6 +120,8 @@ class Learner(WithInputs):
     """A model that learns a target from lags and inputs. Its implementation is an `Estimator`, which sees only rows."""
 
     sizer = "epidsl.lowering.sizers:LearnerSizer"
+    reads_sequence: ClassVar[bool] = False
+    """Whether it reads its window step by step, as an LSTM does, and so cannot do without one."""
     tasks = EVERY_TASK
     lags: Lags | Literal["auto"] | None = "auto"
     """The earlier steps that it sees. `auto` sizes them to the data and its season in `forecast`;
@@ -142,13 +144,9 @@ class Learner(WithInputs):
     def settled_before_fitting(self, task: Task, period: int | None) -> dict[str, bool | int | None]:
         return {"pool": self.pooled(task)}
 
-    def needs_lags(self) -> bool:
-        """Whether it would have nothing to forecast from without them."""
-        return not self.inputs
-
     def problems_in(self, task: Task) -> Iterator[Problem]:
         if task == "forecast":
-            if self.lags in (None, Lags(steps=())) and self.needs_lags():
+            if self.lags in (None, Lags(steps=())) and (self.reads_sequence or not self.inputs):
                 yield Problem("lags", f"`{self.op}` has nothing to learn from", "give it `lags`", Code.MISSING_SETTING)
             return
         if not self.inputs:
@@ -243,6 +241,7 @@ class Lstm(Network):
     """A long short-term memory network that reads a window of `lags` steps."""
 
     op = "lstm"
+    reads_sequence = True
     implementation = "epidsl.models.networks.estimator:Network"
     equation = "c[t] = f c[t-1] + i g and h[t] = o tanh(c[t]), with gates i, f, g, o from x[t] and h[t-1]; y = W h[last] + b"
     hidden: Annotated[tuple[Count, ...], Field(min_length=1)] = (32,)
@@ -252,9 +251,6 @@ class Lstm(Network):
 
     def own_traits(self) -> Traits:
         return replace(super().own_traits(), calibration_repeats=1, window=LSTM_WINDOW if "auto" in options(self.lags) else 0)
-
-    def needs_lags(self) -> bool:
-        return True
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()

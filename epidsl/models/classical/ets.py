@@ -7,6 +7,7 @@ best starting states follow by least squares, and only the weights, four at most
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,11 +16,13 @@ from scipy.signal import lfilter
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
 from epidsl.common.arrays import Array
+from epidsl.common.states import State
+from epidsl.forecasts.forms import Point
 from epidsl.language.ir.models import Ets
-from epidsl.models.autocorrelation import Innovations, fitted_errors
-from epidsl.models.base import FailedFit, Seeds, State, Summary
-from epidsl.models.classical.innovations import Regression, Series, aicc, described, deviance, regress, season_length, statistics
-from epidsl.views.base import View
+from epidsl.models.base import FailedFit, Forecaster, Innovations, Seeds
+from epidsl.models.classical.innovations import Regression, Series, aicc, deviance, regress, season_length, statistics, summary_of
+from epidsl.models.summary import Summary
+from epidsl.views.history import History
 
 Weights = dict[str, float]
 
@@ -52,7 +55,7 @@ class Form:
     def parameters(self) -> int:
         return self.states + len(self.weight_names) + 1
 
-    def weights(self, shares: Array) -> Weights:
+    def weights(self, shares: Iterable[float]) -> Weights:
         """The search moves in a box: beta and gamma as shares of the most that they may be."""
         weights = dict(zip(self.weight_names, map(float, shares), strict=True))
         alpha, phi = weights["alpha"], weights.get("phi", 1.0)
@@ -109,7 +112,7 @@ def _delayed(signal: Array, delays: Array) -> Array:
 def _estimate(form: Form, series: Series) -> tuple[float, Weights]:
     """The least deviance, and the weights that reach it."""
 
-    def cost(shares: Array) -> float:
+    def cost(shares: Iterable[float]) -> float:
         errors = form.errors(form.weights(shares), series)
         return deviance(errors.residuals, series.observed, errors.log_determinant) / series.observed
 
@@ -119,13 +122,17 @@ def _estimate(form: Form, series: Series) -> tuple[float, Weights]:
     return best.fun * series.observed, form.weights(best.x)
 
 
-class EtsModel:
-    def __init__(self, node: Ets) -> None:
-        self.node = node
+class EtsState(State):
+    trend: str | None
+    period: int
+    weights: dict[str, float]
+    statistics: dict[str, float]
 
-    def fit(self, view: View, draws: Seeds) -> State:
-        period = 1 if self.node.seasonal is None else season_length(view, required=self.node.seasonal == "additive")
-        series = Series.of(view, period)
+
+class EtsModel(Forecaster[Ets, EtsState]):
+    def fit(self, history: History, seeds: Seeds) -> EtsState:
+        period = 1 if self.node.seasonal is None else season_length(history, required=self.node.seasonal == "additive")
+        series = Series.of(history, period)
         trends = TREND_LETTERS if self.node.trend == "auto" else [self.node.trend]
         periods = sorted({1, period}) if self.node.seasonal == "auto" else [period]
         simplest, *others = (Form(trend, length) for length in periods for trend in trends)
@@ -135,28 +142,28 @@ class EtsModel:
         fits = {form: _estimate(form, series) for form in forms}
         form = min(fits, key=lambda form: aicc(fits[form][0], series.observed, form.parameters))
         least, weights = fits[form]
-        summary = statistics(least, form.errors(weights, series).residuals, series.observed, form.parameters, series.spread)
-        return {"trend": form.trend, "period": form.period, "weights": weights, "statistics": summary}
+        quality = statistics(least, form.errors(weights, series).residuals, series.observed, form.parameters, series.unit)
+        return EtsState(trend=form.trend, period=form.period, weights=weights, statistics=quality)
 
-    def predict(self, state: State, view: View) -> Array:
-        return self._smoothed(state, view)[None, None, : view.steps, None]
+    def fitted(self, state: EtsState, history: History) -> Point:
+        return Point(self._smoothed(state, history)[None, : history.steps])
 
-    def forecast(self, state: State, view: View) -> Array:
-        return self._smoothed(state, view)[None, None, view.steps :, None]
+    def forecast(self, state: EtsState, history: History) -> Point:
+        return Point(self._smoothed(state, history)[None, history.steps :])
 
-    def innovations(self, state: State, view: View) -> Innovations:
-        return Innovations(fitted_errors(self, state, view), len(state["weights"]))
+    def innovations(self, state: EtsState, history: History) -> Innovations:
+        return Innovations(super().innovations(state, history).values, len(state.weights))
 
-    def describe(self, state: State, view: View, curves: bool) -> Summary:
-        values = {"form": Form(state["trend"], state["period"]).name, **state["weights"], **state["statistics"]}
-        return described(values)
+    def summary(self, state: EtsState, history: History, curves: bool) -> Summary:
+        values = {"form": Form(state.trend, state.period).name, **state.weights, **state.statistics}
+        return summary_of(values)
 
-    def _smoothed(self, state: State, view: View) -> Array:
+    def _smoothed(self, state: EtsState, history: History) -> Array:
         """[T + horizon]: one-step predictions, then the forecast. The view may start elsewhere than the fit's did."""
-        form, weights = Form(state["trend"], state["period"]), state["weights"]
-        series = Series.of(view, form.period)
-        if series.observed <= form.states or view.steps < (2 * form.period if form.period > 1 else 0):
-            return np.full(view.steps + view.horizon, np.nan)
+        form, weights = Form(state.trend, state.period), state.weights
+        series = Series.of(history, form.period)
+        if series.observed <= form.states or history.steps < (2 * form.period if form.period > 1 else 0):
+            return np.full(history.steps + history.horizon, np.nan)
         levels, trend, gaps = np.split(form.errors(weights, series).coefficients, [form.period, form.states])
         values = series.values.copy()
         values[series.gaps] -= gaps
@@ -172,9 +179,9 @@ class EtsModel:
             initial_seasonal=levels - levels.mean(),
         )
         fitted, states = recursion.smooth([weights[name] for name in form.weight_names], return_raw=True)
-        ahead = np.full(view.horizon, states[-1, 0])
+        ahead = np.full(history.horizon, states[-1, 0])
         if form.trend:
-            ahead += states[-1, 1] * _trend_steps(weights, view.horizon)
+            ahead += states[-1, 1] * _trend_steps(weights, history.horizon)
         if form.period > 1:
-            ahead += np.resize(states[-form.period :, -1], view.horizon)
-        return series.centre + series.spread * np.concatenate([fitted, ahead])
+            ahead += np.resize(states[-form.period :, -1], history.horizon)
+        return series.centre + series.unit * np.concatenate([fitted, ahead])

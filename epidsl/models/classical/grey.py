@@ -11,14 +11,18 @@ With X the running sum of x, and z[k] the mean of X[k-1] and X[k], each variant 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from epidsl.common import arrays
 from epidsl.common.arrays import Array
+from epidsl.common.states import State
+from epidsl.forecasts.forms import Point
 from epidsl.language.ir import models as ir
-from epidsl.models.base import Seeds, State, Summary, for_each_series
-from epidsl.views.base import View
+from epidsl.models.base import Forecaster, Seeds
+from epidsl.models.summary import Summary, for_each_series
+from epidsl.views.history import History
 
 _LEAST_POINTS = 4
 _FAILURES = (
@@ -32,39 +36,68 @@ _FAILURES = (
 _GRADES = (("good", 0.35, 0.95), ("qualified", 0.5, 0.8), ("marginal", 0.65, 0.7))
 
 
-class Grey:
-    def __init__(self, node: ir.Grey) -> None:
-        self.node = node
+class GreyState(State):
+    """Each array has a row for each series."""
 
-    def fit(self, view: View, draws: Seeds) -> State:
-        first = np.isfinite(view.y).argmax(axis=1)
-        first = np.maximum(first, view.last + 1 - self.node.window) if self.node.window else first
-        count = view.last + 1 - first
-        corrections = (view.y < 0) & arrays.is_nonnegative(view.y, 1)
-        y = np.where(corrections, np.nan_to_num(arrays.bridged(view.y, corrections)), view.y)
+    first: Array
+    """The calendar's step of the first value that was fitted."""
+    x1: Array
+    """That value, shifted."""
+    shift: Array
+    coefficients: Array
+    constant: Array
+    failure: Array
+    """The position of its reason in `_FAILURES`, or 0."""
+    variance_ratio: Array
+    small_errors: Array
+    """The checks C and P."""
+    ratios_pass: Array
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any], version: int) -> dict[str, Any]:
+        return {{"C": "variance_ratio", "P": "small_errors"}.get(name, name): value for name, value in stored.items()}
+
+
+class Grey(Forecaster[ir.Grey, GreyState]):
+    def fit(self, history: History, seeds: Seeds) -> GreyState:
+        first = np.isfinite(history.y).argmax(axis=1)
+        first = np.maximum(first, history.last + 1 - self.node.window) if self.node.window else first
+        count = history.last + 1 - first
+        corrections = (history.y < 0) & arrays.is_nonnegative(history.y, 1)
+        y = np.where(corrections, np.nan_to_num(arrays.bridged(history.y, corrections)), history.y)
         # A gap takes the mean of its two ends.
         x = _aligned((arrays.forward_fill(y) + arrays.forward_fill(y[:, ::-1])[:, ::-1]) / 2, first, count)
         least_shift = _least_shift(x, count)
-        shift = least_shift if self.node.shift == "auto" else np.full((view.series, 1), float(self.node.shift))
+        shift = least_shift if self.node.shift == "auto" else np.full((history.series, 1), float(self.node.shift))
         x = x + shift
-        drivers = self._drivers(view, first, x.shape[1])
+        drivers = self._drivers(history, first, x.shape[1])
         coefficients, singular = _least_squares(*self._equations(x, drivers))
-        state = {"first": view.start + first, "x1": x[:, :1], "shift": shift, "coefficients": coefficients}
-        state["constant"] = arrays.deviation(x, 1) == 0
-        fitted = self._curve(state, drivers) + 0 * x
-        wrong_sign = (np.isfinite(x) & ~(fitted >= 0)).any(axis=1) & (not view.inputs)
-        varies = ~state["constant"][:, 0]
-        reasons = [count < _LEAST_POINTS, varies & (x < 0).any(axis=1), varies & np.isnan(drivers[:, 0]).any(axis=1)]
-        state["failure"] = np.select([*reasons, varies & singular, varies & wrong_sign], range(1, len(_FAILURES)))
-        return state | _checks(x, fitted) | {"ratios_pass": (shift >= least_shift)[:, 0]}
+        constant = arrays.deviation(x, 1) == 0
+        fitted = np.where(np.isnan(x), np.nan, self._curve(x[:, :1], coefficients, constant, drivers))
+        wrong_sign = (np.isfinite(x) & ~(fitted >= 0)).any(axis=1) & (not history.inputs)
+        # In the order of `_FAILURES`. A constant series is its own curve, whatever else is wrong.
+        faults = [(x < 0).any(axis=1), np.isnan(drivers[:, 0]).any(axis=1), singular, wrong_sign]
+        failure = np.select([count < _LEAST_POINTS, *(found & ~constant[:, 0] for found in faults)], range(1, len(_FAILURES)))
+        variance_ratio, small_errors = _checks(x, fitted)
+        return GreyState(
+            first=history.start + first,
+            x1=x[:, :1],
+            shift=shift,
+            coefficients=coefficients,
+            constant=constant,
+            failure=failure,
+            variance_ratio=variance_ratio,
+            small_errors=small_errors,
+            ratios_pass=(shift >= least_shift)[:, 0],
+        )
 
-    def _drivers(self, view: View, first: Array, steps: int) -> Array:
+    def _drivers(self, history: History, first: Array, steps: int) -> Array:
         """[S, steps, inputs]: each input's running sum from the first fitted step."""
         sums = [
-            np.cumsum(_aligned(arrays.filled(values), first, np.full(view.series, steps)), axis=1)
-            for values in view.inputs.values()
+            np.cumsum(_aligned(arrays.filled(values), first, np.full(history.series, steps)), axis=1)
+            for values in history.inputs.values()
         ]
-        return np.stack(sums, axis=2) if sums else np.zeros((view.series, steps, 0))
+        return np.stack(sums, axis=2) if sums else np.zeros((history.series, steps, 0))
 
     def _equations(self, x: Array, drivers: Array) -> tuple[list[Array], Array]:
         total = np.cumsum(x, axis=1)
@@ -76,9 +109,9 @@ class Grey:
         return [-z, z**2 if self.node.variant == "verhulst" else np.ones_like(z)], x[:, 1:]
 
     @np.errstate(all="ignore")
-    def _curve(self, state: State, drivers: Array) -> Array:
+    def _curve(self, x1: Array, coefficients: Array, constant: Array, drivers: Array) -> Array:
         """[S, steps] from the first fitted step, before the shift is taken off."""
-        x1, a, b = state["x1"], state["coefficients"][:, :1], state["coefficients"][:, 1:]
+        a, b = coefficients[:, :1], coefficients[:, 1:]
         k = np.arange(drivers.shape[1])
         if drivers.shape[2]:
             curve, total = np.einsum("stj,sj->st", drivers, b), x1[:, 0]
@@ -91,32 +124,33 @@ class Grey:
             curve = np.diff(np.where(x1 > 0, a * x1 / (b * x1 + (a - b * x1) * np.exp(a * k)), np.nan), prepend=0)
         else:
             curve = (b - a * x1) * np.where(a == 0, 1, np.expm1(a) / a) * np.exp(-a * k)
-        return np.where((k == 0) | state["constant"], x1, curve)
+        return np.where((k == 0) | constant, x1, curve)
 
-    def _values(self, state: State, view: View, steps: Array) -> Array:
-        first = state["first"] - view.start
+    def _values(self, state: GreyState, history: History, steps: Array) -> Point:
+        first = state.first - history.start
         k = steps - first[:, None]
-        curve = self._curve(state, self._drivers(view, first, max(int(k.max()) + 1, 1))) - state["shift"]
+        drivers = self._drivers(history, first, max(int(k.max()) + 1, 1))
+        curve = self._curve(state.x1, state.coefficients, state.constant, drivers) - state.shift
         # Inputs are summed from the first fitted step, which newer data may have left out.
-        usable = (k >= 0) & ((state["failure"] == 0) & ((first >= 0) | (not view.inputs)))[:, None]
-        return np.where(usable, np.take_along_axis(curve, np.maximum(k, 0), axis=1), np.nan)[None, :, :, None]
+        usable = (k >= 0) & ((state.failure == 0) & ((first >= 0) | (not history.inputs)))[:, None]
+        return Point(np.where(usable, np.take_along_axis(curve, np.maximum(k, 0), axis=1), np.nan))
 
-    def predict(self, state: State, view: View) -> Array:
-        return self._values(state, view, np.arange(view.steps))
+    def fitted(self, state: GreyState, history: History) -> Point:
+        return self._values(state, history, np.arange(history.steps))
 
-    def forecast(self, state: State, view: View) -> Array:
-        return self._values(state, view, view.steps + np.arange(view.horizon))
+    def forecast(self, state: GreyState, history: History) -> Point:
+        return self._values(state, history, history.steps + np.arange(history.horizon))
 
-    def describe(self, state: State, view: View, curves: bool) -> Summary:
+    def summary(self, state: GreyState, history: History, curves: bool) -> Summary:
         names = (
-            ["beta1", "beta2"] if self.node.variant == "discrete" else ["a", *([f"b.{name}" for name in view.inputs] or ["b"])]
+            ["beta1", "beta2"] if self.node.variant == "discrete" else ["a", *([f"b.{name}" for name in history.inputs] or ["b"])]
         )
-        values = dict(zip(names, state["coefficients"].T, strict=True)) | _graded(state)
-        values["level_ratios"] = np.where(state["ratios_pass"], "pass", "fail")
-        parameters = for_each_series(view, "grey", **values)
-        parameters += for_each_series(view, shift=state["shift"][:, 0]) if self.node.shift else []
-        failures = {int(series): _FAILURES[state["failure"][series]] for series in np.flatnonzero(state["failure"])}
-        return Summary(parameters, failures, grey_fits={"": self.predict(state, view)[0, :, :, 0]})
+        values = dict(zip(names, state.coefficients.T, strict=True)) | _graded(state.variance_ratio, state.small_errors)
+        values["level_ratios"] = np.where(state.ratios_pass, "pass", "fail")
+        parameters = for_each_series(history, "grey", **values)
+        parameters += for_each_series(history, shift=state.shift[:, 0]) if self.node.shift else []
+        failures = {int(series): _FAILURES[state.failure[series]] for series in np.flatnonzero(state.failure)}
+        return Summary(parameters, failures, grey_fits={"": self.fitted(state, history).median()})
 
 
 def _aligned(values: Array, first: Array, count: Array) -> Array:
@@ -156,27 +190,27 @@ def _least_squares(columns: list[Array], right: Array) -> tuple[Array, Array]:
     return np.concatenate([solved[i] for i in range(len(columns))], axis=1), singular
 
 
-def _checks(x: Array, fitted: Array) -> State:
+def _checks(x: Array, fitted: Array) -> tuple[Array, Array]:
     """The posterior-variance ratio C, and the share P of small errors. Both are in-sample."""
-    errors, spread = x - fitted, arrays.deviation(x, 1)
-    small = (np.abs(errors - arrays.mean(errors, 1)) < 0.6745 * spread) | (spread == 0)
-    return {"C": (arrays.deviation(errors, 1) / arrays.or_one(spread))[:, 0], "P": arrays.mean(small + 0 * x, 1)[:, 0]}
+    errors, std = x - fitted, arrays.deviation(x, 1)
+    small = (np.abs(errors - arrays.mean(errors, 1)) < 0.6745 * std) | (std == 0)
+    return (arrays.deviation(errors, 1) / arrays.or_one(std))[:, 0], arrays.mean(arrays.nan_where_missing(small, x), 1)[:, 0]
 
 
-def _graded(checks: State) -> dict[str, Array]:
-    grade = np.select([(checks["C"] < c) & (checks["P"] > p) for _, c, p in _GRADES], [name for name, *_ in _GRADES], "poor")
-    return {"C": checks["C"], "P": checks["P"], "grade": grade}
+def _graded(variance_ratio: Array, small_errors: Array) -> dict[str, Array]:
+    passes = [(variance_ratio < most) & (small_errors > least) for _, most, least in _GRADES]
+    return {"C": variance_ratio, "P": small_errors, "grade": np.select(passes, [name for name, *_ in _GRADES], "poor")}
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def regrade(description: Summary, observed: Array) -> None:
-    """Grades each of a description's `grey_fits` against `observed` [S, T], in place of the values that it was fitted to."""
-    for member, fitted in description.grey_fits.items():
+def regrade(summary: Summary, observed: Array) -> None:
+    """Grades each of a summary's `grey_fits` against `observed` [S, T], in place of the values that it was fitted to."""
+    for member, fitted in summary.grey_fits.items():
         graded = {
             member + name: values
-            for name, values in _graded(_checks(np.where(np.isnan(fitted), np.nan, observed), fitted)).items()
+            for name, values in _graded(*_checks(np.where(np.isnan(fitted), np.nan, observed), fitted)).items()
         }
-        description.parameters = [
+        summary.parameters = [
             replace(one, values=graded[one.name][one.series]) if one.role == "grey" and one.name in graded else one
-            for one in description.parameters
+            for one in summary.parameters
         ]

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from epidsl.common.arrays import Array
-from epidsl.models.base import FailedFit, Parameter, Summary
+from epidsl.models.base import FailedFit
+from epidsl.models.summary import Parameter, Summary
 from epidsl.views.base import View
 
 LONGEST_SEASON = 366
@@ -29,7 +30,8 @@ class Series:
     values: Array
     """Standardized, with a first guess in each gap."""
     centre: float
-    spread: float
+    unit: float
+    """The mean distance from `centre`, which is the median."""
     gaps: Array
     """The steps whose values a fit estimates."""
     observed: int
@@ -41,12 +43,12 @@ class Series:
         if seen.sum() < 2:
             raise FailedFit("it needs at least 2 values")
         centre = float(np.median(y[seen]))
-        spread = float(np.abs(y[seen] - centre).mean()) or 1.0
-        values = (y - centre) / spread
+        unit = float(np.abs(y[seen] - centre).mean()) or 1.0
+        values = (y - centre) / unit
         if not seen.all():
             season = _season(values, seen, period)
             values = interpolated(values - season) + season
-        return cls(values, centre, spread, np.flatnonzero(~seen)[-ESTIMATED_GAPS:], int(seen.sum()))
+        return cls(values, centre, unit, np.flatnonzero(~seen)[-ESTIMATED_GAPS:], int(seen.sum()))
 
 
 def _season(values: Array, seen: Array, period: int) -> Array:
@@ -109,17 +111,17 @@ def aicc(fit_deviance: float, count: int, parameters: int) -> float:
     return fit_deviance + 2 * parameters * count / spare if spare > 0 else math.inf
 
 
-def statistics(fit_deviance: float, residuals: Array, count: int, parameters: int, spread: float) -> dict[str, float]:
+def statistics(fit_deviance: float, residuals: Array, count: int, parameters: int, unit: float) -> dict[str, float]:
     """What reviewers ask of a fit, on the series' own scale."""
-    fit_deviance += 2 * count * math.log(spread)
+    fit_deviance += 2 * count * math.log(unit)
     values = {
-        "sigma": spread * math.sqrt(residuals @ residuals / count),
+        "sigma": unit * math.sqrt(residuals @ residuals / count),
         "log_likelihood": -fit_deviance / 2,
         "aicc": aicc(fit_deviance, count, parameters),
     }
     return {name: float(value) for name, value in values.items() if math.isfinite(value)}
 
 
-def described(values: Mapping[str, str | float]) -> Summary:
+def summary_of(values: Mapping[str, str | float]) -> Summary:
     """One series' fit, headed by its form and its AICc."""
     return Summary([Parameter(name, [v], [0], "headline" if name in ("form", "aicc") else "") for name, v in values.items()])

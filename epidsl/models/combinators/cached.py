@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-from epidsl.common.arrays import Array
-from epidsl.language.ir.base import Node
-from epidsl.models.autocorrelation import Innovations, innovations_of
-from epidsl.models.base import Model, Seeds, State, Summary
-from epidsl.models.cache import FitCache
+from epidsl.common.states import State
+from epidsl.language.ir.kinds import ModelNode, TableNode
+from epidsl.language.ir.transforms import Select
+from epidsl.models.base import Seeds
+from epidsl.models.build import Built
+from epidsl.models.combinators.base import V, Wrapper
 from epidsl.views.base import View
 
 
-class Cached:
-    def __init__(self, node: Node, model: Model, memory: FitCache, random: bool) -> None:
-        self.node, self.model, self.memory, self.random = node, model, memory, random
+class Cached(Wrapper[ModelNode, State]):
+    def fit(self, view: View, seeds: Seeds) -> State:
+        # Ranking inputs draws random numbers, even for a model that does not.
+        seeded = self.node.traits().random or any(self.node.walk(Select, TableNode))
+        meaning = f"{self.tree.members[0].implementation} {self.node.digest} {view.digest} {seeds if seeded else ''}"
+        return self.cache.get_or_fit(meaning, lambda: self.member.fit(view, seeds), self.restore)
 
-    def fit(self, view: View, draws: Seeds) -> State:
-        return self.memory.recall(
-            f"{self.node.digest} {view.digest} {draws if self.random else ''}", lambda: self.model.fit(view, draws)
-        )
+    def restore(self, stored: object) -> State:
+        state: State = self.member.restore(stored)
+        return state
 
-    def predict(self, state: State, view: View) -> Array:
-        return self.model.predict(state, view)
-
-    def forecast(self, state: State, view: View) -> Array:
-        return self.model.forecast(state, view)
-
-    def innovations(self, state: State, view: View) -> Innovations:
-        return innovations_of(self.model, state, view)
-
-    def describe(self, state: State, view: View, curves: bool) -> Summary:
-        return self.model.describe(state, view, curves)
+    def inner(self, state: State, view: V) -> tuple[Built, State, V]:
+        return self.member, state, view

@@ -2,31 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from epidsl.common.arrays import Array, namespace
+from epidsl.common.states import State
 from epidsl.common.threads import parallel_map
-from epidsl.models.autocorrelation import Innovations, innovations_of
-from epidsl.models.base import FailedFit, Model, Parameter, Role, Seeds, State, Summary
-from epidsl.models.combining import with_levels
+from epidsl.forecasts.base import Forecast
+from epidsl.forecasts.combining import stacked
+from epidsl.forecasts.forms import Point
+from epidsl.language.ir.kinds import ModelNode
+from epidsl.models.base import Innovations, Seeds
+from epidsl.models.combinators.base import Attempt, Combinator
+from epidsl.models.summary import Parameter, Role, Summary
 from epidsl.views.base import View
+from epidsl.views.history import History
+from epidsl.views.rows import Rows
 
 _SERIES_WITH_CURVES = 12
+_NOT_FITTED = Attempt()
 
 
-def _alone(view: View, series: int) -> View:
-    """One series, from its first value on if it is to be forecast."""
-    one = view.only([series]).but(wanted=None)
-    return one.since(int(np.isfinite(one.y[0]).argmax())) if view.task == "forecast" else one
+class EachSeriesState(State):
+    keys: list[str]
+    series: list[Attempt]
+    panel: bool
+    """Whether there were several series. A model of the only series may be applied to any others."""
 
+    def attempts_for(self, view: View) -> list[Attempt]:
+        if not self.panel:
+            return (self.series or [_NOT_FITTED]) * view.series
+        by_key = dict(zip(self.keys, self.series, strict=True))
+        return [by_key.get(key, _NOT_FITTED) for key in view.keys]
 
-def for_fitting(view: View, series: int) -> View:
-    one = _alone(view, series)
-    ends_early = view.task == "forecast" and 0 <= one.last[0] < one.steps - 1
-    return one.until(int(one.last[0]) + 1, one.horizon) if ends_early else one
+    def fits_for(self, view: View) -> Iterator[tuple[int, State]]:
+        """The position and fit of each wanted series that has one."""
+        for series, (attempt, wanted) in enumerate(zip(self.attempts_for(view), view.is_wanted.tolist(), strict=True)):
+            if wanted and attempt.fit is not None:
+                yield series, attempt.fit
 
 
 def _steps_of(alone: View, view: View) -> slice:
@@ -34,79 +50,72 @@ def _steps_of(alone: View, view: View) -> slice:
     return slice(alone.start - view.start, alone.start - view.start + alone.steps)
 
 
-class EachSeries:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+class EachSeries(Combinator[ModelNode, EachSeriesState]):
+    def fit(self, view: View, seeds: Seeds) -> EachSeriesState:
+        def attempt(series: int) -> Attempt:
+            if view.last[series] < 0:
+                return Attempt(failure="it has no values to train on")
+            return Attempt.of(lambda: self.member.fit(view.alone_for_fitting(series), seeds))
 
-    def fit(self, view: View, draws: Seeds) -> State:
-        def one(series: int) -> State:
-            try:
-                if view.last[series] < 0:
-                    raise FailedFit("it has no values to train on")
-                return {"fit": self.model.fit(for_fitting(view, series), draws)}
-            except FailedFit as failure:
-                return {"failure": str(failure)}
+        wanted = np.flatnonzero(view.is_wanted).tolist()
+        keys = [view.keys[series] for series in wanted]
+        return EachSeriesState(keys=keys, series=parallel_map(attempt, wanted), panel=view.series > 1)
 
-        wanted = [series for series in range(view.series) if view.wanted is None or view.wanted[series]]
-        return {"keys": [view.keys[series] for series in wanted], "series": parallel_map(one, wanted), "panel": view.series > 1}
+    def restore(self, stored: object) -> EachSeriesState:
+        state = super().restore(stored)
+        return state.but(series=[attempt.restored_by(self.member) for attempt in state.series])
 
-    def _states(self, state: State, view: View) -> list[State]:
-        if not state["panel"]:
-            # A model of the only series may be applied to any others.
-            return state["series"] * view.series or [{}]
-        by_key = dict(zip(state["keys"], state["series"], strict=True))
-        return [by_key.get(key, {}) for key in view.keys]
+    def forecast(self, state: EachSeriesState, history: History) -> Forecast:
+        parts = [([series], self.member.forecast(fit, history.alone(series))) for series, fit in state.fits_for(history)]
+        return stacked(parts, history.series, history.horizon)
 
-    def _joined(self, state: State, view: View, steps: int, call: Callable[[State, View], Array]) -> Array:
-        states = self._states(state, view)
-        ready = [series for series, own in enumerate(states) if "fit" in own and (view.wanted is None or view.wanted[series])]
-        parts = {series: call(states[series]["fit"], _alone(view, series)) for series in ready}
-        repeats = max((part.shape[0] for part in parts.values()), default=1)
-        width = max((part.shape[3] for part in parts.values()), default=len(view.targets))
-        xp, missing = namespace(*parts.values()), np.full((repeats, 1, steps, width), np.nan)
+    def fitted(self, state: EachSeriesState, history: History) -> Point:
+        parts = {
+            series: self.member.fitted(fit, history.alone(series)).median_of_each_repeat()[:, 0]
+            for series, fit in state.fits_for(history)
+        }
+        whole = np.full((max(map(len, parts.values()), default=1), history.series, history.steps), np.nan)
+        for series, part in parts.items():
+            whole[:, series, history.steps - part.shape[1] :] = part
+        return Point.of_repeats(whole)
 
-        def whole(part: Array) -> Array:
-            part = xp.broadcast_to(with_levels(part, width), (repeats, 1, part.shape[2], width))
-            return xp.concatenate([missing[:, :, part.shape[2] :], part], axis=2)
+    def predict(self, state: EachSeriesState, rows: Rows) -> Array:
+        parts = {series: self.member.predict(fit, rows.alone(series)) for series, fit in state.fits_for(rows)}
+        xp, shape = namespace(*parts.values()), (max(map(len, parts.values()), default=1), 1, *rows.target.shape[1:])
+        return xp.concatenate([xp.broadcast_to(parts.get(series, np.nan), shape) for series in range(rows.series)], axis=1)
 
-        return xp.concatenate([whole(parts[series]) if series in parts else missing for series in range(view.series)], axis=1)
-
-    def predict(self, state: State, view: View) -> Array:
-        return self._joined(state, view, view.steps, self.model.predict)
-
-    def forecast(self, state: State, view: View) -> Array:
-        return self._joined(state, view, view.horizon, self.model.forecast)
-
-    def innovations(self, state: State, view: View) -> Innovations:
+    def innovations(self, state: EachSeriesState, view: View) -> Innovations:
         values, parameters = np.full(view.target.shape, np.nan), np.zeros(view.series, int)
-        for series, own in enumerate(self._states(state, view)):
-            if "fit" in own:
-                part = innovations_of(self.model, own["fit"], alone := for_fitting(view, series))
-                values[series, _steps_of(alone, view)], parameters[series : series + 1] = part.values[0], part.parameters
+        for series, fit in state.fits_for(view):
+            alone = view.alone_for_fitting(series)
+            part = self.member.innovations(fit, alone)
+            values[series, _steps_of(alone, view)], parameters[series : series + 1] = part.values[0], part.parameters
         return Innovations(values, parameters)
 
-    def describe(self, state: State, view: View, curves: bool) -> Summary:
+    def summary(self, state: EachSeriesState, view: View, curves: bool) -> Summary:
         whole = Summary()
-        columns: dict[tuple[str, Role, str], list[tuple[int, object]]] = {}
-        for series, own in enumerate(self._states(state, view)):
-            if "failure" in own:
-                whole.failures[series] = own["failure"]
-            elif own:
-                alone = for_fitting(view, series)
-                part = self.model.describe(own["fit"], alone, curves and series < _SERIES_WITH_CURVES)
-                for parameter in part.parameters:
-                    rows = columns.setdefault((parameter.name, parameter.role, parameter.member), [])
-                    rows.extend((series, value) for value in parameter.values)
-                whole.failures |= {series: part.failures[0]} if part.failures else {}
-                whole.curves += [replace(curve, series=series) for curve in part.curves]
-                whole.warnings += part.warnings
-                whole.before_peak |= {series} if part.before_peak else set()
-                for member, fitted in part.grey_fits.items():
-                    if member not in whole.grey_fits:
-                        whole.grey_fits[member] = np.full(view.y.shape, np.nan)
-                    whole.grey_fits[member][series, _steps_of(alone, view)] = fitted[0]
+        columns: dict[tuple[str, Role, str], list[tuple[int, object]]] = defaultdict(list)
+        for series, attempt in enumerate(state.attempts_for(view)):
+            if attempt.failure is not None:
+                whole.failures[series] = attempt.failure
+            if attempt.fit is None:
+                continue
+            alone = view.alone_for_fitting(series)
+            part = self.member.summary(attempt.fit, alone, curves and series < _SERIES_WITH_CURVES)
+            for parameter in part.parameters:
+                columns[parameter.name, parameter.role, parameter.member] += [(series, value) for value in parameter.values]
+            whole.curves += [replace(curve, series=series) for curve in part.curves]
+            whole.warnings += part.warnings
+            if part.failures:
+                whole.failures[series] = part.failures[0]
+            if part.before_peak:
+                whole.before_peak.add(series)
+            for member, fitted in part.grey_fits.items():
+                if member not in whole.grey_fits:
+                    whole.grey_fits[member] = np.full(view.y.shape, np.nan)
+                whole.grey_fits[member][series, _steps_of(alone, view)] = fitted[0]
         whole.parameters = [
-            Parameter(name, [v for _, v in rows], np.array([s for s, _ in rows]), role, member)
-            for (name, role, member), rows in columns.items()
+            Parameter(name, [value for _, value in cells], np.array([series for series, _ in cells]), role, member)
+            for (name, role, member), cells in columns.items()
         ]
         return whole

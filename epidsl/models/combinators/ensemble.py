@@ -2,92 +2,98 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from epidsl.common import arrays
-from epidsl.common.arrays import Array, namespace
-from epidsl.models.base import FailedFit, Model, Parameter, Seeds, State, Summary
-from epidsl.models.combining import point, weighted_sum
-from epidsl.models.holdout import comparable, held_out_losses
+from epidsl.common.arrays import Array
+from epidsl.common.states import State
+from epidsl.forecasts.base import Forecast
+from epidsl.forecasts.combining import averaged, weighted_mean
+from epidsl.forecasts.forms import Point
+from epidsl.language.ir import models as ir
+from epidsl.models.backtesting import comparable, held_out_losses
+from epidsl.models.base import FailedFit, Seeds
+from epidsl.models.build import Built
+from epidsl.models.combinators.base import Attempt, Combinator
+from epidsl.models.summary import Parameter, Summary
 from epidsl.views.base import View
+from epidsl.views.history import History
+from epidsl.views.rows import Rows
+
+Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Member:
-    name: str
-    model: Model
-    costly: bool
+class EnsembleState(State):
+    members: list[Attempt]
+    weights: Array
+    """[members, S], or [members, 1] when all series share them. Each column sums to 1."""
 
 
-class Ensemble:
-    def __init__(self, members: Sequence[Member], weights: str | Sequence[float]) -> None:
-        self.members, self.weights = members, weights
+class Ensemble(Combinator[ir.Ensemble, EnsembleState]):
+    def fit(self, view: View, seeds: Seeds) -> EnsembleState:
+        attempts = [Attempt.of(partial(member.fit, view, seeds)) for member in self.members]
+        if all(attempt.fit is None for attempt in attempts):
+            raise FailedFit(attempts[0].failure)
+        weights = self._weights(view, seeds)
+        return EnsembleState(members=attempts, weights=weights / weights.sum(axis=0))
 
-    def fit(self, view: View, draws: Seeds) -> State:
-        def attempt(member: Member) -> State:
-            try:
-                return {"fit": member.model.fit(view, draws)}
-            except FailedFit as failure:
-                return {"failure": str(failure)}
-
-        states = [attempt(member) for member in self.members]
-        if not any("fit" in state for state in states):
-            raise FailedFit(states[0]["failure"])
-        weights = self._weights(view, draws)
-        return {"members": states, "weights": weights / weights.sum(axis=0)}
-
-    def _weights(self, view: View, draws: Seeds) -> Array:
-        """[members, S], or [members, 1] when all series share them."""
-        if self.weights != "inverse_error":
-            return np.ones((len(self.members), 1)) if isinstance(self.weights, str) else np.array(self.weights, float)[:, None]
-        losses = comparable([held_out_losses(member.model, view, draws, refit=not member.costly) for member in self.members])
-        losses = losses if view.task == "forecast" else arrays.mean(losses, 1)
+    def _weights(self, view: View, seeds: Seeds) -> Array:
+        if self.node.weights == "equal":
+            return np.ones((len(self.members), 1))
+        if self.node.weights != "inverse_error":
+            return np.array(self.node.weights, float)[:, None]
+        members = zip(self.members, self.tree.members, strict=True)
+        losses = comparable([held_out_losses(model, view, seeds, self.tree.refits(tree), self.cache) for model, tree in members])
+        if isinstance(view, Rows):
+            # New rows may be of other series, so one set of weights serves all.
+            losses = arrays.mean(losses, 1)
         # A member with no score counts as the worst, and a perfect one takes nearly all.
         worst = arrays.or_one(arrays.highest(losses, 0))
         return 1 / np.maximum(np.where(np.isnan(losses), worst, losses) / worst, 1e-9)
 
-    def _fitted(self, state: State) -> list[tuple[Model, State, Array]]:
-        entries = zip(self.members, state["members"], state["weights"], strict=True)
-        return [(member.model, own["fit"], weight[:, None, None]) for member, own, weight in entries if "fit" in own]
+    def restore(self, stored: object) -> EnsembleState:
+        state = super().restore(stored)
+        return state.but(members=[attempt.restored_by(model) for attempt, model in zip(state.members, self.members, strict=True)])
 
-    def predict(self, state: State, view: View) -> Array:
-        return _average([(model.predict(own, view), weight) for model, own, weight in self._fitted(state)])
+    def _from_each(self, state: EnsembleState, call: Callable[[Built, State], Result]) -> tuple[list[Result], list[Array]]:
+        """What each member with a fit gives, and the weights of those members."""
+        results, weights = [], []
+        for model, attempt, weight in zip(self.members, state.members, state.weights, strict=True):
+            if attempt.fit is not None:
+                results.append(call(model, attempt.fit))
+                weights.append(weight[:, None, None])
+        return results, weights
 
-    def forecast(self, state: State, view: View) -> Array:
-        forecasts = [(model.forecast(own, view), weight) for model, own, weight in self._fitted(state)]
-        centre = _average([(point(forecast), weight) for forecast, weight in forecasts])
-        # Members that give quantiles set the spread, and all of them set the centre.
-        spreads = [(forecast - point(forecast), weight) for forecast, weight in forecasts if forecast.shape[-1] > 1]
-        return weighted_sum([centre, np.nan_to_num(_average(spreads))], (1, 1)) if spreads else centre
+    def forecast(self, state: EnsembleState, history: History) -> Forecast:
+        return averaged(*self._from_each(state, lambda model, fit: model.forecast(fit, history)))
 
-    def describe(self, state: State, view: View, curves: bool) -> Summary:
-        whole, failed = Summary(), []
-        for member, own in zip(self.members, state["members"], strict=True):
-            failures = dict.fromkeys(range(view.series), own.get("failure", ""))
-            part = member.model.describe(own["fit"], view, curves) if "fit" in own else Summary(failures=failures)
-            whole.warnings += [
-                f"its member `{member.name}` was left out where {reason}" for reason in dict.fromkeys(part.failures.values())
-            ]
-            whole.add(part, f"{member.name}.")
-            failed.append(part.failures.keys())
-        whole.failures = {series: reason for series, reason in whole.failures.items() if all(series in keys for keys in failed)}
-        weights = state["weights"]
-        if any(failed):
-            weights = weights * np.array([~np.isin(np.arange(view.series), list(keys)) for keys in failed])
+    def fitted(self, state: EnsembleState, history: History) -> Point:
+        values = weighted_mean(*self._from_each(state, lambda model, fit: model.fitted(fit, history).values))
+        return Point.of_repeats(values[..., 0])
+
+    def predict(self, state: EnsembleState, rows: Rows) -> Array:
+        return weighted_mean(*self._from_each(state, lambda model, fit: model.predict(fit, rows)))
+
+    def summary(self, state: EnsembleState, view: View, curves: bool) -> Summary:
+        whole, names = Summary(), [tree.name for tree in self.tree.members]
+        failed = np.zeros((len(names), view.series), bool)
+        for row, (name, model, attempt) in enumerate(zip(names, self.members, state.members, strict=True)):
+            if attempt.fit is None:
+                part = Summary(failures=dict.fromkeys(range(view.series), attempt.failure or ""))
+            else:
+                part = model.summary(attempt.fit, view, curves)
+            whole.warnings += [f"its member `{name}` was left out where {why}" for why in dict.fromkeys(part.failures.values())]
+            whole.add(part, f"{name}.")
+            failed[row, list(part.failures)] = True
+        whole.failures = {series: reason for series, reason in whole.failures.items() if failed[:, series].all()}
+        weights = state.weights
+        if failed.any():
+            weights = weights * ~failed
             weights = weights / arrays.or_one(weights.sum(axis=0))
         series = np.arange(view.series) if weights.shape[1] > 1 else None
-        whole.parameters[:0] = [Parameter(f"weight.{m.name}", row, series) for m, row in zip(self.members, weights, strict=True)]
+        whole.parameters[:0] = [Parameter(f"weight.{name}", row, series) for name, row in zip(names, weights, strict=True)]
         return whole
-
-
-def _average(weighted: list[tuple[Array, Array]]) -> Array:
-    """Where a member has no prediction, the others share its weight."""
-    xp = namespace(*(part for part, _ in weighted))
-    present = [xp.isfinite(part).all(axis=0) for part, _ in weighted]
-    weights = [weight * there for (_, weight), there in zip(weighted, present, strict=True)]
-    total = sum(weights)
-    parts = [xp.where(there, part, 0) for (part, _), there in zip(weighted, present, strict=True)]
-    return xp.where(total > 0, weighted_sum(parts, [weight / xp.where(total > 0, total, 1) for weight in weights]), np.nan)

@@ -4,39 +4,32 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from epidsl.common import arrays
 from epidsl.common.arrays import Array, namespace
-from epidsl.common.diagnostics import Code, fault
+from epidsl.common.states import Nested, State
 from epidsl.language.ir.expressions import Input
-from epidsl.language.ir.inputs import PanelMean, Season, Transformed, Trend
+from epidsl.language.ir.inputs import Season, Transformed, Trend
+from epidsl.language.ir.kinds import ModelNode, TableNode
+from epidsl.language.ir.models import WithInputs
 from epidsl.language.ir.printing import label
+from epidsl.language.ir.tables import TableColumn
 from epidsl.language.ir.transforms import Diff
-from epidsl.models.autocorrelation import Innovations, innovations_of
-from epidsl.models.base import Curve, FailedFit, Model, Parameter, Seeds, State, Summary, facts
+from epidsl.models.base import FailedFit, Seeds
+from epidsl.models.build import Built
+from epidsl.models.combinators.base import V, Wrapper
+from epidsl.models.summary import Curve, Parameter, Summary, facts
+from epidsl.models.terms import PANEL_MEAN, calendar_terms
 from epidsl.transforms import Block, Rule, rules
+from epidsl.transforms.base import Kept
+from epidsl.transforms.cleaning import Dropped
+from epidsl.transforms.selection import Selected
 from epidsl.views.base import View
-
-PANEL_MEAN = label(PanelMean())
-
-
-def is_calendar(name: str) -> bool:
-    return name.startswith(("season().", "trend()"))
-
-
-def calendar_terms(node: Season | Trend, view: View) -> dict[str, Array]:
-    shape = (view.series, view.steps + view.horizon)
-    if isinstance(node, Trend):
-        return {"trend()": np.broadcast_to(view.start + np.arange(shape[1], dtype=float), shape)}
-    if view.period is None:
-        raise fault(Code.UNUSABLE_DATA, "`season()` needs a seasonal period", node.place, "give `series` a `period`")
-    waves = {"sin": np.sin, "cos": np.cos}
-    # At half the period the sine is zero throughout, and past it the terms repeat.
-    terms = [(kind, k) for k in range(1, node.harmonics + 1) for kind in waves if 2 * k + (kind == "sin") <= view.period]
-    return {f"season().{kind}{k}": np.broadcast_to(waves[kind](2 * np.pi * k * view.phase), shape) for kind, k in terms}
+from epidsl.views.history import History
 
 
 def _changed_cells(before: Block, after: Block, raised: Array) -> dict[str, int]:
@@ -47,14 +40,18 @@ def _changed_cells(before: Block, after: Block, raised: Array) -> dict[str, int]
     return {f"{kind}.{name}": int(n) for kind in counts for name, n in zip(before.names, counts[kind], strict=True) if n}
 
 
+def _known(view: View) -> frozenset[str]:
+    return view.known if isinstance(view, History) else frozenset()
+
+
 class _Pass:
     """One evaluation of the inputs on one view. It takes each transform's state in turn, and fits any that is None or lacking."""
 
-    def __init__(self, view: View, states: list[State], seed: int = 0, tally: Counter[str] | None = None) -> None:
+    def __init__(self, view: View, states: list[State | None], seed: int = 0, tally: Counter[str] | None = None) -> None:
         """`tally` is given the number of training cells that are filled, blanked or raised in each input."""
         self.view, self.states, self.seed, self.tally = view, states, seed, tally
         self.used = 0
-        self.known = set(view.known)
+        self.known = set(_known(view))
 
     def columns(self, inputs: Sequence[Input]) -> dict[str, Array]:
         columns: dict[str, Array] = {}
@@ -79,7 +76,7 @@ class _Pass:
             yield label(entry), self.view.inputs[label(entry)]
         elif columns := self.columns(entry.inputs):
             values = namespace(*columns.values()).stack(list(columns.values()), axis=2)
-            block = Block(values, tuple(columns), self.view.but(known=frozenset(self.known)))
+            block = Block(values, tuple(columns), self.view.with_inputs(self.view.inputs, self.known))
             for rule in rules(entry.transform):
                 state = self._state(rule, block)
                 before, block = block, rule.apply(state, block)
@@ -87,91 +84,121 @@ class _Pass:
                     self.tally.update(_changed_cells(before, block, rule.replaces(state, before)))
             yield from ((name, self._as_of_origin(name, block.values[..., i])) for i, name in enumerate(block.names))
 
-    def _state(self, rule: Rule[Any], block: Block) -> State:
+    def _state(self, rule: Rule[Any, Any], block: Block) -> State:
         position, self.used = self.used, self.used + 1
-        if position == len(self.states) or self.states[position] is None:
-            self.states[position : position + 1] = [rule.fit(block, self.seed)]
-        return self.states[position]
+        if position == len(self.states):
+            self.states.append(None)
+        if (state := self.states[position]) is None:
+            state = self.states[position] = rule.fit(block, self.seed)
+        return state
 
     def _as_of_origin(self, name: str, values: Array) -> Array:
         """What `impute` wrote after the origin is not a known value."""
-        if name in self.known or not self.view.horizon:
+        horizon = self.view.input_steps - self.view.steps
+        if name in self.known or not horizon:
             return values
-        return arrays.extended(values[:, : self.view.steps], self.view.horizon)
+        return arrays.extended(values[:, : self.view.steps], horizon)
 
 
-class WithFeatures:
-    def __init__(self, inputs: Sequence[Input], model: Model, borrows: Sequence[str] = ()) -> None:
-        self.inputs, self.model, self.borrows = inputs, model, borrows
+class FeaturesState(State):
+    transforms: list[Nested]
+    """In the order in which the inputs are evaluated."""
+    model: Nested
 
-    def _inner(self, view: View, states: list[State], seed: int = 0, tally: Counter[str] | None = None) -> View:
+
+class WithFeatures(Wrapper[ModelNode, FeaturesState]):
+    @property
+    def inputs(self) -> Sequence[Input]:
+        return self.node.inputs if isinstance(self.node, WithInputs) else ()
+
+    def _features(self, view: V, states: list[State | None], seed: int = 0, tally: Counter[str] | None = None) -> V:
+        """The view with only this model's columns. Missing `states` are fitted, and added to the list."""
         evaluation = _Pass(view, states, seed, tally)
         columns = evaluation.columns(self.inputs)
-        return view.but(inputs=columns, known=frozenset(evaluation.known & columns.keys()), others={}, ranges={}, wanted=None)
+        bare = view.but(others={}, ranges={}) if view.others or view.ranges else view
+        return bare.with_inputs(columns, evaluation.known & columns.keys()).wanting_all()
 
-    def _borrowed(self, other: View, view: View, states: list[State]) -> View:
+    def _borrowed(self, other: View, view: View, states: list[State | None]) -> View:
         """Borrowed series keep the same columns as the target's, and in `forecast` have scales of their own."""
-        shared = [state if "kept" in state or view.task != "forecast" else None for state in states]
-        return self._inner(other.but(ranges=view.ranges, known=view.known), shared)
+        shared = [state if isinstance(state, Kept) or not isinstance(view, History) else None for state in states]
+        return self._features(other.but(ranges=view.ranges).with_inputs(other.inputs, _known(view)), shared)
 
-    def fit(self, view: View, draws: Seeds) -> State:
-        states: list[State] = []
-        inner = self._inner(view, states, draws.first(view))
-        if not inner.inputs and view.task != "forecast":
+    @cached_property
+    def _borrows(self) -> list[str]:
+        return [column.digest for column in self.node.walk(TableColumn, TableNode)]
+
+    def fit(self, view: View, seeds: Seeds) -> FeaturesState:
+        states: list[Any] = []
+        inner = self._features(view, states, seeds.first(view))
+        if not inner.inputs and self.inputs and not isinstance(view, History):
             raise FailedFit("none of its inputs is left after cleaning and selection")
-        others = {name: self._borrowed(view.others[name], view, states) for name in self.borrows}
-        return {"transforms": states, "model": self.model.fit(inner.but(others=others), draws)}
+        if self._borrows:
+            inner = inner.but(others={name: self._borrowed(view.others[name], view, states) for name in self._borrows})
+        return FeaturesState(transforms=states, model=self.member.fit(inner, seeds))
 
-    def predict(self, state: State, view: View) -> Array:
-        return self.model.predict(state["model"], self._inner(view, state["transforms"]))
+    def restore(self, stored: object) -> FeaturesState:
+        state = super().restore(stored)
+        pending = list(reversed(state.transforms))
+        restored: list[State] = []
 
-    def forecast(self, state: State, view: View) -> Array:
-        return self.model.forecast(state["model"], self._inner(view, state["transforms"]))
+        def has_columns(entry: Input) -> bool:
+            """Restores the entry's transforms. Those after a transform that left no column were never fitted."""
+            if not isinstance(entry, Transformed):
+                return True
+            left = [has_columns(part) for part in entry.inputs].count(True) > 0
+            for rule in rules(entry.transform) if left else ():
+                restored.append(own := rule.restore(pending.pop()))
+                left = bool(own.kept) if isinstance(own, Kept) else left
+            return left
 
-    def innovations(self, state: State, view: View) -> Innovations:
-        return innovations_of(self.model, state["model"], self._inner(view, state["transforms"]))
+        for entry in self.inputs:
+            has_columns(entry)
+        return FeaturesState(transforms=restored, model=self.member.restore(state.model))
 
-    def describe(self, state: State, view: View, curves: bool) -> Summary:
-        description = Summary()
-        for own in state["transforms"]:
-            description.parameters += [Parameter("dropped", [name], role="choice") for name in own.get("dropped", ())]
-            if ranked := own.get("ranked"):
-                description.parameters += [Parameter("selected", [name], role="choice") for name in own["kept"]]
-                description.parameters += [
-                    Parameter(f"score.{n}", [s], role="score") for n, s in zip(ranked["input"], ranked["score"], strict=True)
-                ]
-                if len(ranked["score"]) and np.isnan(ranked["score"]).all():
-                    description.warnings.append("`select` could rank no input: they, or the target, are constant or too short")
-                marks = {"selected": [name in own["kept"] for name in ranked["input"]], "by": [own["by"]] * len(ranked["input"])}
-                description.curves += [Curve("selection", ranked | marks)] if curves else []
+    def inner(self, state: FeaturesState, view: V) -> tuple[Built, State, V]:
+        return self.member, state.model, self._features(view, list(state.transforms))
+
+    def summary(self, state: FeaturesState, view: View, curves: bool) -> Summary:
+        summary = Summary()
+        for own in state.transforms:
+            if isinstance(own, Dropped):
+                summary.parameters += [Parameter("dropped", [name], role="choice") for name in own.dropped]
+            elif isinstance(own, Selected):
+                summary.add(_selection(own, curves))
         tally: Counter[str] = Counter()
-        inner = self._inner(view, state["transforms"], tally=tally)
-        description.parameters += facts(**tally)
-        return description.add(self.model.describe(state["model"], inner, curves))
+        inner = self._features(view, list(state.transforms), tally=tally)
+        summary.parameters += facts(**tally)
+        return summary.add(self.member.summary(state.model, inner, curves))
 
 
-class WithPanelMean:
+def _selection(state: Selected, curves: bool) -> Summary:
+    names, scores = state.ranked.input, state.ranked.score
+    summary = Summary([Parameter("selected", [name], role="choice") for name in state.kept])
+    summary.parameters += [Parameter(f"score.{name}", [score], role="score") for name, score in zip(names, scores, strict=True)]
+    if len(scores) and np.isnan(scores).all():
+        summary.warnings.append("`select` could rank no input: they, or the target, are constant or too short")
+    if curves:
+        marks = {"selected": [name in state.kept for name in names], "by": [state.by] * len(names)}
+        summary.curves.append(Curve("selection", dict(state.ranked) | marks))
+    return summary
+
+
+class WithPanelMean(Wrapper[ModelNode, State]):
     """Adds `panel_mean()` to the inputs, before the panel is split into its series."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def fit(self, view: View, seeds: Seeds) -> State:
+        state: State = self.member.fit(_with_panel_mean(view), seeds)
+        return state
 
-    def _inner(self, view: View) -> View:
-        average = arrays.extended(arrays.mean(view.y, 0), view.horizon)
-        inputs = {**view.inputs, PANEL_MEAN: np.repeat(average, view.series, axis=0)}
-        return view.but(inputs=inputs, others={name: self._inner(other) for name, other in view.others.items()})
+    def restore(self, stored: object) -> State:
+        state: State = self.member.restore(stored)
+        return state
 
-    def fit(self, view: View, draws: Seeds) -> State:
-        return self.model.fit(self._inner(view), draws)
+    def inner(self, state: State, view: V) -> tuple[Built, State, V]:
+        return self.member, state, _with_panel_mean(view)
 
-    def predict(self, state: State, view: View) -> Array:
-        return self.model.predict(state, self._inner(view))
 
-    def forecast(self, state: State, view: View) -> Array:
-        return self.model.forecast(state, self._inner(view))
-
-    def innovations(self, state: State, view: View) -> Innovations:
-        return innovations_of(self.model, state, self._inner(view))
-
-    def describe(self, state: State, view: View, curves: bool) -> Summary:
-        return self.model.describe(state, self._inner(view), curves)
+def _with_panel_mean(view: V) -> V:
+    average = arrays.extended(arrays.mean(view.y, 0), view.input_steps - view.steps)
+    inputs = {**view.inputs, PANEL_MEAN: np.repeat(average, view.series, axis=0)}
+    return view.but(inputs=inputs, others={name: _with_panel_mean(other) for name, other in view.others.items()})

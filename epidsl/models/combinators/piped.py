@@ -2,114 +2,139 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import counted
-from epidsl.language.ir.kinds import Transform
-from epidsl.models.autocorrelation import Innovations, innovations_of
-from epidsl.models.base import Model, Parameter, Seeds, State, Summary
+from epidsl.common.states import Nested, State
+from epidsl.forecasts.base import Forecast
+from epidsl.forecasts.forms import Point
+from epidsl.language.ir import models as ir
+from epidsl.models.base import Innovations, Seeds
 from epidsl.models.classical.grey import regrade
+from epidsl.models.combinators.base import Combinator, V
+from epidsl.models.summary import Parameter, Summary
 from epidsl.transforms import Block, Rule, rules
 from epidsl.views.base import View
-
-_ABOVE_ZERO = "values above minus its offset (state a larger `offset` for a target that goes below zero)"
-_NEEDS = {
-    "log": _ABOVE_ZERO,
-    "boxcox": _ABOVE_ZERO,
-    "per": "a positive value in its column",
-    "deseason": "two whole cycles",
-    "diff": "more values than its lag",
-}
+from epidsl.views.history import History
+from epidsl.views.rows import Rows
 
 
-class Piped:
-    def __init__(self, transform: Transform, model: Model) -> None:
-        self.rules, self.model = rules(transform), model
-
-    def _blocks(self, view: View, states: list[State]) -> list[Block]:
-        """The target before each transform and after the last. Missing `states` are fitted and added."""
-        blocks = [Block(view.target, view.targets, view, is_target=True)]
-        for position, rule in enumerate(self.rules):
-            if position == len(states):
-                states.append(rule.fit(blocks[-1], 0))
-            after = rule.apply(states[position], blocks[-1])
-            undefined = _undefined(rule, states[position], blocks[-1], after)
-            blocks.append(replace(after, values=np.where(undefined[:, None, None], np.nan, after.values)))
-        return blocks
-
-    def _inner(self, view: View, blocks: list[Block], states: list[State]) -> View:
-        def transformed(other: View) -> View:
-            # In `forecast` every series has a fit of its own, and so has each borrowed one.
-            return other.but(target=self._blocks(other, [] if view.task == "forecast" else states)[-1].values)
-
-        return view.but(target=blocks[-1].values, others={name: transformed(other) for name, other in view.others.items()})
-
-    @classmethod
-    def transformed(cls, transform: Transform, view: View) -> View:
-        return view.but(target=cls(transform, None)._blocks(view, [])[-1].values)
-
-    def fit(self, view: View, draws: Seeds) -> State:
-        states: list[State] = []
-        return {"transforms": states, "model": self.model.fit(self._inner(view, self._blocks(view, states), states), draws)}
-
-    def _flattened(self, state: State) -> State:
-        """A pipe inside a pipe is stored as the text of one, with a state for each."""
-        while len(state["transforms"]) < len(self.rules):
-            state = {"transforms": [*state["transforms"], *state["model"]["transforms"]], "model": state["model"]["model"]}
-        return state
-
-    def _inverted(self, state: State, view: View, ahead: bool) -> Array:
-        state = self._flattened(state)
-        states, blocks = state["transforms"], self._blocks(view, state["transforms"])
-        predicted = (self.model.forecast if ahead else self.model.predict)(state["model"], self._inner(view, blocks, states))
-        return self._restored(predicted, states, blocks, view.steps if ahead else 0)
-
-    def _restored(self, predicted: Array, states: list[State], blocks: list[Block], first: int) -> Array:
-        for rule, own, before in reversed(list(zip(self.rules, states, blocks, strict=False))):
-            with np.errstate(over="ignore", invalid="ignore"):
-                predicted = rule.invert(own, predicted, before, first)
-        return predicted
-
-    def predict(self, state: State, view: View) -> Array:
-        return self._inverted(state, view, ahead=False)
-
-    def forecast(self, state: State, view: View) -> Array:
-        return self._inverted(state, view, ahead=True)
-
-    def innovations(self, state: State, view: View) -> Innovations:
-        states = state["transforms"]
-        return innovations_of(self.model, state["model"], self._inner(view, self._blocks(view, states), states))
-
-    def describe(self, state: State, view: View, curves: bool) -> Summary:
-        state = self._flattened(state)
-        states, blocks = state["transforms"], self._blocks(view, state["transforms"])
-        description = Summary()
-        for rule, own, before, after in zip(self.rules, states, blocks, blocks[1:], strict=False):
-            lost = np.isfinite(before.values).any(axis=(1, 2)) & np.isnan(after.values).all(axis=(1, 2))
-            reason = f"`{rule.node.op}` needs {_NEEDS.get(rule.node.op, 'values')}"
-            description.failures |= dict.fromkeys(np.flatnonzero(lost).tolist(), reason)
-            dropped = (np.isfinite(before.values) & np.isnan(after.values)).sum(axis=(1, 2))[~lost].sum()
-            if dropped and rule.node.op == "per":
-                description.warnings.append(f"`per` leaves out {dropped:,} target values that lack {_NEEDS['per']}")
-            if passed_over := int(rule.replaces(own, before)[~lost].sum()):
-                instead = "the value before stands in for each" if view.task == "forecast" else "they are left out"
-                description.warnings.append(f"`{rule.node.op}` found {counted(passed_over, 'negative correction')}: {instead}")
-            for name, values in rule.describe(own).items():
-                description.parameters.append(
-                    Parameter(name, values, np.arange(view.series) if view.task == "forecast" else None)
-                )
-        description.add(self.model.describe(state["model"], self._inner(view, blocks, states), curves))
-        for member, fitted in description.grey_fits.items():
-            description.grey_fits[member] = self._restored(fitted[None, :, :, None], states, blocks, 0)[0, :, :, 0]
-        regrade(description, view.y)
-        return description
+class PipedState(State):
+    transforms: list[Nested]
+    model: Nested
 
 
-def _undefined(rule: Rule[Any], state: State, before: Block, after: Block) -> Array:
-    """The series in which a value is outside the transform's domain. Leaving such values out would bias the fit."""
-    lost = (np.isfinite(before.values) & np.isnan(after.values) & ~rule.replaces(state, before)).any(axis=(1, 2))
-    return lost & (rule.node.op in ("log", "boxcox"))
+@dataclass(frozen=True)
+class _Link:
+    """One fitted transform, with the target before and after it."""
+
+    rule: Rule[Any, Any]
+    state: State
+    before: Block
+    after: Block
+
+
+def _links(chain: Sequence[Rule[Any, Any]], view: View, states: Sequence[State] | None) -> list[_Link]:
+    """Applies each transform in turn, and fits it first if there are no `states`."""
+    links, block = [], Block(view.target, view.targets, view, is_target=True)
+    for position, rule in enumerate(chain):
+        state = rule.fit(block, 0) if states is None else states[position]
+        after = rule.apply(state, block)
+        if rule.node.outside_domain == "fail":
+            lost = np.isfinite(block.values) & np.isnan(after.values) & ~rule.replaces(state, block)
+            after = replace(after, values=np.where(lost.any(axis=(1, 2), keepdims=True), np.nan, after.values))
+        links.append(_Link(rule, state, block, after))
+        block = after
+    return links
+
+
+def transformed(node: ir.Piped, view: V) -> V:
+    """The view with the target that the model inside would be fitted to."""
+    return view.but(target=_links(rules(node.transform), view, None)[-1].after.values)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _inverted(predicted: Array, links: Sequence[_Link], first: int) -> Array:
+    """Predictions of the steps from `first` on, back on the target's own scale."""
+    for link in reversed(links):
+        predicted = link.rule.invert(link.state, predicted, link.before, first)
+    return predicted
+
+
+class Piped(Combinator[ir.Piped, PipedState]):
+    @cached_property
+    def chain(self) -> list[Rule[Any, Any]]:
+        return rules(self.node.transform)
+
+    def _inner(self, view: V, states: Sequence[State] | None) -> tuple[V, list[_Link]]:
+        """What the member sees, and the transforms that lead there."""
+        links = _links(self.chain, view, states)
+        # In `forecast` every series has a fit of its own, and so has each borrowed one.
+        shared = None if isinstance(view, History) else [link.state for link in links]
+        others = {
+            name: other.but(target=_links(self.chain, other, shared)[-1].after.values) for name, other in view.others.items()
+        }
+        return view.but(target=links[-1].after.values, others=others), links
+
+    def fit(self, view: View, seeds: Seeds) -> PipedState:
+        inner, links = self._inner(view, None)
+        return PipedState(transforms=[link.state for link in links], model=self.member.fit(inner, seeds))
+
+    def restore(self, stored: object) -> PipedState:
+        state = super().restore(stored)
+        transforms = list(state.transforms)
+        # A pipe inside a pipe is stored as the text of one, with a state for each.
+        while len(transforms) < len(self.chain):
+            state = PipedState.load(state.model)
+            transforms += state.transforms
+        restored = [rule.restore(own) for rule, own in zip(self.chain, transforms, strict=True)]
+        return PipedState(transforms=restored, model=self.member.restore(state.model))
+
+    def forecast(self, state: PipedState, history: History) -> Forecast:
+        inner, links = self._inner(history, state.transforms)
+        forecast = self.member.forecast(state.model, inner)
+        mapping = forecast.map if all(rule.node.pointwise for rule in self.chain) else forecast.map_paths
+        return mapping(lambda values: _inverted(values, links, history.steps))
+
+    def fitted(self, state: PipedState, history: History) -> Point:
+        inner, links = self._inner(history, state.transforms)
+        return self.member.fitted(state.model, inner).map_paths(lambda values: _inverted(values, links, 0))
+
+    def predict(self, state: PipedState, rows: Rows) -> Array:
+        inner, links = self._inner(rows, state.transforms)
+        return _inverted(self.member.predict(state.model, inner), links, 0)
+
+    def innovations(self, state: PipedState, view: View) -> Innovations:
+        return self.member.innovations(state.model, self._inner(view, state.transforms)[0])
+
+    def summary(self, state: PipedState, view: View, curves: bool) -> Summary:
+        inner, links = self._inner(view, state.transforms)
+        summary = Summary()
+        for link in links:
+            _note(link, view, summary)
+        summary.add(self.member.summary(state.model, inner, curves))
+        for member, fitted in summary.grey_fits.items():
+            summary.grey_fits[member] = _inverted(fitted[None, :, :, None], links, 0)[0, :, :, 0]
+        regrade(summary, view.y)
+        return summary
+
+
+def _note(link: _Link, view: View, summary: Summary) -> None:
+    """Adds what a transform fitted, and the series and values that it could not take."""
+    node, by_series = link.rule.node, isinstance(view, History)
+    present, missing = np.isfinite(link.before.values), np.isnan(link.after.values)
+    lost = present.any(axis=(1, 2)) & missing.all(axis=(1, 2))
+    summary.failures |= dict.fromkeys(np.flatnonzero(lost).tolist(), f"`{node.op}` needs {node.needs}")
+    if node.outside_domain == "warn" and (dropped := (present & missing)[~lost].sum()):
+        summary.warnings.append(f"`{node.op}` leaves out {dropped:,} target values that lack {node.needs}")
+    if corrections := int(link.rule.replaces(link.state, link.before)[~lost].sum()):
+        instead = "the value before stands in for each" if by_series else "they are left out"
+        summary.warnings.append(f"`{node.op}` found {counted(corrections, 'negative correction')}: {instead}")
+    series = np.arange(view.series) if by_series else None
+    summary.parameters += [Parameter(name, values, series) for name, values in link.rule.parameters(link.state).items()]

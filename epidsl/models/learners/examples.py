@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
 
 from epidsl.common.arrays import Array
-from epidsl.models.base import State, Summary
+from epidsl.common.states import S
+from epidsl.forecasts.base import MEDIAN
+from epidsl.language.ir import models as ir
+from epidsl.models.base import Implementation, N
+from epidsl.models.cache import FitCache
+from epidsl.models.summary import Summary
+from epidsl.models.tree import ModelTree
 
 
 @dataclass(frozen=True)
@@ -21,11 +28,11 @@ class Examples:
     window: tuple[int, int] = (0, 0)
     """The steps and channels at the start of each row of `x`."""
     binary: bool = False
-    step: Array = None
+    step: Array | None = None
     """[N]: when each row is from, if rows are in time."""
-    held: Array = None
+    held: Array | None = None
     """[N]: the goal's `validate` rows."""
-    borrowed: Array = None
+    borrowed: Array | None = None
     """[N]: the rows from `learn_from`."""
     overlapping: bool = False
     """The outputs are successive horizons, so one value is a target in several rows."""
@@ -41,19 +48,54 @@ class Examples:
         values = getattr(self, name)
         return np.zeros(len(self.x), bool) if values is None else values
 
+    def only(self, rows: Array) -> Examples:
+        """The rows of a mask."""
+        step = None if self.step is None else self.step[rows]
+        held, borrowed = self.mask("held")[rows], self.mask("borrowed")[rows]
+        return replace(self, x=self.x[rows], y=self.y[rows], step=step, held=held, borrowed=borrowed)
+
     def with_borrowed(self, others: Sequence[Examples]) -> Examples:
         parts = [self, *others]
         x, y = (np.concatenate([getattr(part, name) for part in parts]) for name in ("x", "y"))
         extra = len(x) - len(self.x)
         step = None if self.step is None else np.pad(self.step, (0, extra))
-        held, borrowed = np.pad(self.mask("held"), (0, extra)), np.arange(len(x)) >= len(self.x)
+        held, borrowed = np.concatenate([part.mask("held") for part in parts]), np.arange(len(x)) >= len(self.x)
         return Examples(x, y, self.window, self.binary, step, held, borrowed, refit=self.refit)
 
 
-class Estimator(Protocol):
-    def fit(self, examples: Examples, seeds: Array) -> State: ...
+class Estimator(Implementation[N, S]):
+    """The implementation of a `Learner`. Lowering puts it inside a model that makes examples of a history or of rows."""
 
-    def outputs(self, state: State, x: Array) -> Array:
-        """[R, N, outputs, Q] from `x` of [N, D], or of [R, N, D] when each repeat has its own."""
+    @abstractmethod
+    def fit(self, examples: Examples, seeds: Array) -> S:
+        """Learns from the `trained` rows, once for each of `seeds` if it is random."""
 
-    def describe(self, state: State, inputs: list[str], outputs: list[str], curves: bool) -> Summary: ...
+    @abstractmethod
+    def outputs(self, state: S, x: Array) -> Array:
+        """[R, N, outputs, Q] from `x` of [N, D], or of [R, N, D] when each repeat has its own.
+
+        Q runs over `LEVELS` if its node gives quantiles, and is otherwise 1.
+        """
+
+    def summary(self, state: S, inputs: list[str], outputs: list[str], curves: bool) -> Summary:
+        return Summary()
+
+
+class Learner(Implementation[ir.Learner, S]):
+    """The model around an estimator."""
+
+    def __init__(self, node: ir.Learner, estimator: Estimator[Any, Any]) -> None:
+        super().__init__(node)
+        self.estimator, self.gives_quantiles = estimator, node.traits().gives == "quantiles"
+
+    @classmethod
+    def assemble(cls, tree: ModelTree, members: Sequence[Any], cache: FitCache) -> Self:
+        return cls(members[0].node, members[0])
+
+    def restore(self, stored: object) -> S:
+        state: Any = super().restore(stored)
+        return cast(S, state.but(estimator=self.estimator.restore(state.estimator)))
+
+    def median(self, outputs: Array) -> Array:
+        """[R, N, outputs] from an estimator's `outputs`."""
+        return outputs[..., MEDIAN if self.gives_quantiles else 0]

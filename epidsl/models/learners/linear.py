@@ -6,8 +6,11 @@ import numpy as np
 
 from epidsl.common import arrays
 from epidsl.common.arrays import Array, namespace
-from epidsl.models.base import FailedFit, Parameter, State, Summary, facts
-from epidsl.models.learners.examples import Examples
+from epidsl.common.states import State
+from epidsl.language.ir import models as ir
+from epidsl.models.base import FailedFit
+from epidsl.models.learners.examples import Estimator, Examples
+from epidsl.models.summary import Parameter, Summary, facts
 
 # Too small to move an ordinary fit, and enough to keep separable classes from an infinite slope.
 _RIDGE = 1e-6
@@ -17,38 +20,47 @@ def sigmoid(values: Array) -> Array:
     return 0.5 + 0.5 * namespace(values).tanh(values / 2)
 
 
-class Linear:
-    def fit(self, examples: Examples, seeds: Array) -> State:
+class Coefficients(State):
+    coefficients: Array
+    """[1 + D, outputs], with the intercepts first."""
+    binary: bool
+    separable: bool
+    """Whether every training row is on the right side of the boundary between the classes."""
+
+
+class Linear(Estimator[ir.Linear, Coefficients]):
+    def fit(self, examples: Examples, seeds: Array) -> Coefficients:
         columns = []
         for y in examples.y.T:
             rows = np.isfinite(y) & examples.trained
             x = examples.x[rows]
             if len(x) <= x.shape[1]:
                 raise FailedFit(f"it has {len(x)} complete rows for {x.shape[1] + 1} coefficients")
-            centre, spread = arrays.mean(x, 0)[0], arrays.deviation(x, 0)[0]
-            gain = (spread > 0) / arrays.or_one(spread)
+            centre, std = arrays.mean(x, 0)[0], arrays.deviation(x, 0)[0]
+            gain = (std > 0) / arrays.or_one(std)
             design = np.column_stack([np.ones(len(x)), (x - centre) * gain])
             scaled = _logistic(design, y[rows]) if examples.binary else np.linalg.lstsq(design, y[rows], rcond=1e-10)[0]
             slopes = scaled[1:] * gain
             columns.append([scaled[0] - slopes @ centre, *slopes])
-        state = {"coefficients": np.array(columns).T, "binary": examples.binary}
-        separable = examples.binary and bool(((self.outputs(state, examples.x)[0, :, :, 0] > 0.5) == examples.y).all())
-        return state | {"separable": separable}
+        state = Coefficients(coefficients=np.array(columns).T, binary=examples.binary, separable=False)
+        if examples.binary and ((self.outputs(state, examples.x)[0, :, :, 0] > 0.5) == examples.y).all():
+            return state.but(separable=True)
+        return state
 
-    def outputs(self, state: State, x: Array) -> Array:
-        values = (x if x.ndim == 3 else x[None]) @ state["coefficients"][1:] + state["coefficients"][0]
-        return (sigmoid(values) if state["binary"] else values)[..., None]
+    def outputs(self, state: Coefficients, x: Array) -> Array:
+        values = (x if x.ndim == 3 else x[None]) @ state.coefficients[1:] + state.coefficients[0]
+        return (sigmoid(values) if state.binary else values)[..., None]
 
-    def describe(self, state: State, inputs: list[str], outputs: list[str], curves: bool) -> Summary:
-        description = Summary()
-        for output, coefficients in zip(outputs, state["coefficients"].T, strict=True):
+    def summary(self, state: Coefficients, inputs: list[str], outputs: list[str], curves: bool) -> Summary:
+        summary = Summary()
+        for output, coefficients in zip(outputs, state.coefficients.T, strict=True):
             prefix = f"{output}." if len(outputs) > 1 else ""
-            description.parameters += [
+            summary.parameters += [
                 Parameter(prefix + n, [c], role="" if prefix else "input")
                 for n, c in zip(["intercept", *inputs], coefficients, strict=True)
             ]
-        description.parameters += facts(classes="perfectly separated") if state["separable"] else []
-        return description
+        summary.parameters += facts(classes="perfectly separated") if state.separable else []
+        return summary
 
 
 def _logistic(design: Array, y: Array) -> Array:

@@ -10,8 +10,8 @@ import numpy as np
 from epidsl.common import arrays
 from epidsl.common.arrays import Array
 from epidsl.language.ir import models as ir
-from epidsl.models.combinators.features import PANEL_MEAN, is_calendar
-from epidsl.views.base import View
+from epidsl.models.terms import PANEL_MEAN, is_calendar
+from epidsl.views.history import History
 
 _ROWS_FOR_DIRECT = 300
 
@@ -46,7 +46,7 @@ class Windows:
         return [name for name in self.channels if self.relative and name == PANEL_MEAN]
 
     def names(self, target: str) -> list[str]:
-        window = [f"lag({name}, {lag})" for lag in self.input_lags for name in [target] * bool(self.lags) + self.channels]
+        window = [f"lag({name}, {lag})" for lag in self.input_lags for name in ([target] if self.lags else []) + self.channels]
         known = [name if self.outputs == 1 else f"{name}[+{step + 1}]" for name in self.ahead for step in range(self.outputs)]
         return window + known + self.calendar
 
@@ -54,7 +54,7 @@ class Windows:
         """The inputs [.., N, D] at these origins, and the values [.., N, 1] that outputs are relative to. `y` is [.., S, T]."""
         rows, last = series[:, None], origin[:, None]
         past = np.maximum(last + 1 - np.array(self.input_lags), 0)
-        window = [y[..., rows, past]] * bool(self.lags) + [inputs[name][rows, past] for name in self.channels]
+        window = ([y[..., rows, past]] if self.lags else []) + [inputs[name][rows, past] for name in self.channels]
         rest = [
             inputs[name][rows, np.minimum(last + 1 + np.arange(self.outputs), inputs[name].shape[1] - 1)] for name in self.ahead
         ]
@@ -81,24 +81,25 @@ class Windows:
         return list(range(width - len(positions), width)) if self.sequence else [(steps - 1) * channels + p for p in positions]
 
 
-def windows_for(node: ir.Learner, view: View) -> Windows:
+def windows_for(node: ir.Learner, history: History) -> Windows:
     """Settles every `auto` from the size of the data."""
-    lengths = np.concatenate([np.isfinite(part.y).sum(axis=1) for part in (view, *view.others.values())])
-    longest, sequence = int(lengths.max()), isinstance(node, ir.Lstm)
-    steps = node.lags.steps if isinstance(node.lags, ir.Lags) else _auto_lags(longest, view.period, sequence) if node.lags else ()
+    lengths = np.concatenate([np.isfinite(part.y).sum(axis=1) for part in (history, *history.others.values())])
+    longest, sequence = int(lengths.max()), node.reads_sequence
+    steps = (
+        node.lags.steps if isinstance(node.lags, ir.Lags) else _auto_lags(longest, history.period, sequence) if node.lags else ()
+    )
     lags = sorted(steps, reverse=True)
-    calendar = [name for name in view.inputs if is_calendar(name)]
-    ahead = [name for name in view.inputs if name in view.known and name not in calendar]
-    channels = [name for name in view.inputs if name not in calendar and (lags or name not in ahead)]
+    calendar = [name for name in history.inputs if is_calendar(name)]
+    ahead = [name for name in history.inputs if name in history.known and name not in calendar]
+    channels = [name for name in history.inputs if name not in calendar and (lags or name not in ahead)]
     reach = max(lags, default=0)
     direct = node.strategy == "direct"
     if node.strategy == "auto":
-        many = np.maximum(lengths - reach, 0).sum() >= _ROWS_FOR_DIRECT and longest - reach >= 4 * view.horizon
-        direct = bool(many and lags) or bool(set(channels) - set(ahead)) or getattr(node, "loss", "") == "quantile"
-    outputs = min(view.horizon, max(1, (longest - reach) // 2)) if direct else 1
-    relative = (
-        bool(lags) and isinstance(node, ir.Network) and node.scale == "auto" and getattr(node, "output", "linear") == "linear"
-    )
+        many = np.maximum(lengths - reach, 0).sum() >= _ROWS_FOR_DIRECT and longest - reach >= 4 * history.horizon
+        direct = bool(many and lags) or bool(set(channels) - set(ahead)) or node.traits().gives == "quantiles"
+    outputs = min(history.horizon, max(1, (longest - reach) // 2)) if direct else 1
+    bounded = isinstance(node, ir.Bp) and node.output != "linear"
+    relative = bool(lags) and isinstance(node, ir.Network) and node.scale == "auto" and not bounded
     return Windows(lags, outputs, direct, relative, sequence, channels, ahead, calendar)
 
 
@@ -112,5 +113,5 @@ def _auto_lags(length: int, period: int | None, sequence: bool) -> tuple[int, ..
 
 
 def standardizing(values: Array) -> Array:
-    """[2, S, 1]: each series' mean and spread, which put the series of a panel on one scale."""
+    """[2, S, 1]: each series' mean and standard deviation, which put the series of a panel on one scale."""
     return np.stack([arrays.mean(values, 1), arrays.or_one(arrays.deviation(values, 1))])

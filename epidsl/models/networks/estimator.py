@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import asdict, replace
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,13 +15,14 @@ from epidsl.common.arrays import Array, namespace
 from epidsl.language.ir import models as ir
 from epidsl.language.ir.training import FirstOrder, Genetic, SecondOrder
 from epidsl.language.ir.transforms import MinMax
-from epidsl.models.base import Curve, FailedFit, State, Summary, facts
-from epidsl.models.learners.examples import Examples
+from epidsl.models.base import FailedFit
+from epidsl.models.learners.examples import Estimator, Examples
 from epidsl.models.learners.linear import sigmoid
 from epidsl.models.networks import training
 from epidsl.models.networks.architectures import Architecture
 from epidsl.models.networks.collapse import collapsed, live_share
 from epidsl.models.networks.defaults import Recipe, held_rows, recipe_for, schedule_for
+from epidsl.models.summary import Curve, Summary, facts
 from epidsl.solvers.runtime import jit_to_numpy, padded
 from epidsl.solvers.stopping import REASONS, Stop, Trained
 
@@ -33,9 +35,15 @@ _RESTARTS = 3
 _OF_EACH_REPEAT = ("weights", "stop", "epochs", "training_loss", "history")
 
 
-class Network:
-    def __init__(self, node: ir.Network) -> None:
-        self.node = node
+State = Any
+
+
+class Network(Estimator[ir.Network, Any]):
+    def restore(self, stored: object) -> State:
+        return stored
+
+    def programs(self, examples: Examples) -> dict[str, str]:
+        return training.programs(recipe_for(self.node, examples), examples.x, examples.y)
 
     def fit(self, examples: Examples, seeds: Array) -> State:
         recipe = recipe_for(self.node, examples)
@@ -91,9 +99,12 @@ class Network:
 
     def _trained(self, recipe: Recipe, scaled: Examples, seeds: Array) -> State:
         """With `refit`, the held rows choose each repeat's epochs, and it is trained for that long again on all rows."""
-        held = scaled.held
-        start, search = training.initial_weights(self.node.init, recipe, scaled.x[~held], scaled.y[~held], seeds)
-        trained, checks, epochs_per_check = _run(recipe, scaled, start, seeds, np.ones(len(seeds)))
+        held = scaled.mask("held")
+        # Rows borrowed from the goal's own table repeat its held rows, so they neither train nor stop this stage.
+        first = scaled.only(~(held & scaled.mask("borrowed")))
+        free = ~first.mask("held")
+        start, search = training.initial_weights(self.node.init, recipe, first.x[free], first.y[free], seeds)
+        trained, checks, epochs_per_check = _run(recipe, first, start, seeds, np.ones(len(seeds)))
         finished = trained
         if scaled.refit and held.any():
             best = np.maximum(np.nan_to_num(trained.history[..., 1], nan=np.inf).argmin(axis=1), 1)
@@ -121,23 +132,23 @@ class Network:
         centre, unit, lands = state["y"][..., None]
         return (values - lands) * unit + centre
 
-    def describe(self, state: State, inputs: list[str], outputs: list[str], curves: bool) -> Summary:
+    def summary(self, state: State, inputs: list[str], outputs: list[str], curves: bool) -> Summary:
         architecture = _architecture(state)
         units = "-".join(map(str, (*architecture.widths, architecture.outputs)))
-        description = Summary(facts(network=units, weights=architecture.size))
+        summary = Summary(facts(network=units, weights=architecture.size))
         if state["trainer"]:
             reason = REASONS[Stop(int(np.bincount(state["stop"]).argmax()))]
-            summary = {name: float(np.median(state[name])) for name in ("epochs", "training_loss")}
-            description.parameters += facts(trainer=state["trainer"], **summary, stopped=reason)
+            medians = {name: float(np.median(state[name])) for name in ("epochs", "training_loss")}
+            summary.parameters += facts(trainer=state["trainer"], **medians, stopped=reason)
         if state.get("restarts"):
-            description.parameters += facts(restarts=state["restarts"])
+            summary.parameters += facts(restarts=state["restarts"])
         if "live" in state and (live := float(np.median(state["live"]))) < 1:
-            description.parameters += facts(live_share=live)
+            summary.parameters += facts(live_share=live)
         if state.get("collapsed"):
-            description.warnings.append("a minority of its repeats collapsed to a constant or a few live units, despite restarts")
+            summary.warnings.append("a minority of its repeats collapsed to a constant or a few live units, despite restarts")
         if curves:
-            description.curves = self._search_curves(state["search"]) + (_training_curves(state) if state["trainer"] else [])
-        return description
+            summary.curves = self._search_curves(state["search"]) + (_training_curves(state) if state["trainer"] else [])
+        return summary
 
     def _search_curves(self, history: Array) -> list[Curve]:
         if history is None:

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from epidsl.common.arrays import Array
+from epidsl.forecasts.base import LEVELS
+from epidsl.forecasts.scores import pinball
 from epidsl.language.ir import training as ir
-from epidsl.models.base import LEVELS
 from epidsl.models.learners.linear import sigmoid
 from epidsl.models.networks.architectures import Architecture, glorot, nguyen_widrow
 from epidsl.models.networks.defaults import Recipe, Schedule
@@ -54,7 +55,7 @@ class _Network(NamedTuple):
         if self.loss == "quantile":
             levels = LEVELS.astype(outputs.dtype)
             error = rows.y[..., None] - outputs.reshape(*rows.y.shape, -1) - NORMAL_QUANTILES
-            losses = 2 * (error * jnp.where(error > 0, levels, levels - 1)).mean(axis=-1)
+            losses = 2 * pinball(error, levels).mean(axis=-1)
         elif self.loss == "binary":
             losses = jax.nn.softplus(outputs) - rows.y * outputs
         else:
@@ -169,3 +170,15 @@ def by_descent(
     return _first_order(
         static, (rows, stopping, drawn_from, budget), (start.astype(np.float32), seeds, shares.astype(np.float32))
     )
+
+
+def programs(recipe: Recipe, x: Array, y: Array) -> dict[str, str]:
+    """The jaxprs of the loss and of the prediction, on the padded rows and in the precision that training uses."""
+    dtype = np.float64 if isinstance(recipe.trainer, ir.SecondOrder) else np.float32
+    network, rows = _Network(recipe.architecture, recipe.loss), Rows.of(x, y, dtype)
+    weights = np.zeros(recipe.architecture.size, dtype)
+    with jax.enable_x64(True):
+        return {
+            "loss(weights, x, y, seen)": str(jax.make_jaxpr(network.mean_loss)(weights, rows)),
+            "prediction(weights, x)": str(jax.make_jaxpr(recipe.architecture.forward)(weights, rows.x)),
+        }

@@ -3,34 +3,43 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
 from epidsl.common.arrays import Array, namespace
+from epidsl.forecasts.forms import Point
 from epidsl.language.ir.warp import Warp
-from epidsl.models.base import FailedFit, Seeds, State, Summary
+from epidsl.models.base import AnyModel, FailedFit, Seeds
+from epidsl.models.summary import Summary
 from epidsl.models.warp import smoothing
 from epidsl.models.warp.combine import BATCH, Warps, evaluated, fit_curves, fit_surfaces, maps_of
-from epidsl.models.warp.describing import described
+from epidsl.models.warp.describing import State, described
 from epidsl.models.warp.library import Library, located
 from epidsl.models.warp.shapes import Shapes
 from epidsl.views.base import View
+from epidsl.views.history import History
+from epidsl.views.rows import Rows
 
 
-class WarpModel:
+class WarpModel(AnyModel[Warp, Any]):
     def __init__(self, node: Warp) -> None:
-        self.node, self.maps = node, maps_of(node)
+        super().__init__(node)
+        self.maps = maps_of(node)
 
-    def fit(self, view: View, draws: Seeds) -> State:
+    def restore(self, stored: object) -> State:
+        return stored
+
+    def fit(self, view: View, seeds: Seeds) -> State:
         wanted = view.but(target=view.training_target).only(_wanted(view).tolist())
         try:
             if len(view.targets) > 1:
                 raise FailedFit("a warp fits one target")
-            return self._fit(wanted, draws)
+            return self._fit(wanted, seeds)
         except FailedFit as failure:
             return {"keys": [], "failures": dict.fromkeys(wanted.keys, str(failure)), "repeats": []}
 
-    def _fit(self, view: View, draws: Seeds) -> State:
+    def _fit(self, view: View, seeds: Seeds) -> State:
         library = Library.of(self.node, view)
         prior, needed = library.log_prior(self.node, view), 1 + 2 * self.maps.dimensions
         counts = (located(view, self.node) & np.isfinite(view.y)).sum(axis=1)
@@ -41,7 +50,7 @@ class WarpModel:
         state: State = {"keys": list(view.keys), "failures": failures, "repeats": []}
         if not rows:
             return state
-        seeds = draws.seeds(library.view)
+        seeds = seeds.seeds(library.view)
         if self.node.over:
             frozen = smoothing.surfaces(self._surfaces(library.view), self.node.f, seeds)
             fits = [fit_surfaces(self.node, shapes, self._surfaces(view), prior) for shapes in frozen]
@@ -63,11 +72,14 @@ class WarpModel:
         usable = located(view, self.node) & np.isfinite(view.y)
         return [(places[series, rows], view.y[series, rows]) for series, rows in enumerate(usable)]
 
-    def predict(self, state: State, view: View) -> Array:
-        return self._at(state, view, np.arange(view.steps))
+    def predict(self, state: State, rows: Rows) -> Array:
+        return self._at(state, rows, np.arange(rows.steps))
 
-    def forecast(self, state: State, view: View) -> Array:
-        return self._at(state, view, view.steps + np.arange(view.horizon))
+    def fitted(self, state: State, history: History) -> Point:
+        return Point.of_repeats(self._at(state, history, np.arange(history.steps))[..., 0])
+
+    def forecast(self, state: State, history: History) -> Point:
+        return Point.of_repeats(self._at(state, history, history.steps + np.arange(history.horizon))[..., 0])
 
     def _at(self, state: State, view: View, steps: Array) -> Array:
         """[R, S, steps, 1]. Warps are tied to the calendar, so from a later origin they simply run on."""
@@ -93,9 +105,9 @@ class WarpModel:
 
         return xp.stack([whole(repeat) for repeat in state["repeats"]])[..., None]
 
-    def describe(self, state: State, view: View, curves: bool) -> Summary:
+    def summary(self, state: State, view: View, curves: bool) -> Summary:
         return described(self.node, state, view, curves)
 
 
 def _wanted(view: View) -> Array:
-    return np.arange(view.series) if view.wanted is None else np.flatnonzero(view.wanted)
+    return np.flatnonzero(view.is_wanted)

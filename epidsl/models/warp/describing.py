@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from epidsl.common.arrays import Array
 from epidsl.language.ir.warp import Warp
-from epidsl.models.base import Curve, Parameter, State, Summary
+from epidsl.models.summary import Curve, Parameter, Summary
 from epidsl.models.warp.combine import Warps, evaluated, maps_of, pace_of
 from epidsl.models.warp.library import FINISHED, remaining
 from epidsl.models.warp.maps import HEIGHT, OFFSET
@@ -16,6 +17,7 @@ from epidsl.models.warp.points import BACKLOG, as_fitted
 from epidsl.models.warp.shapes import Shapes
 from epidsl.views.base import View, shown_key
 
+State = Any
 PEAKED = 0.9
 """A series has peaked once it is below this share of its highest level."""
 NAMED_REFERENCES = 3
@@ -26,20 +28,20 @@ HEADLINES = ("reference", "weight", "shift", "stretch", "height", "peaked")
 def described(node: Warp, state: State, view: View, curves: bool) -> Summary:
     """Of a random `f`, the first repeat."""
     position = {key: series for series, key in enumerate(view.keys)}
-    description = Summary(failures={position[key]: reason for key, reason in state["failures"].items()})
+    summary = Summary(failures={position[key]: reason for key, reason in state["failures"].items()})
     if not state["keys"]:
-        return description
+        return summary
     series = np.array([position[key] for key in state["keys"]])
     shapes, warps = Shapes(**state["repeats"][0]["shapes"]), Warps(**state["repeats"][0]["warps"])
     values = {"references": (warps.weights > 0).sum(axis=1), **_best_warp(node, shapes, warps)}
     if state["available"] > len(state["references"]):
         kept = f"{len(state['references'])} of the {state['available']:,} references are used, evenly spaced by size"
-        description.warnings.append(f"{kept}: filter the library to choose them yourself")
+        summary.warnings.append(f"{kept}: filter the library to choose them yourself")
     if not node.over:
         values["peaked"] = np.array([int(remaining(view.y[one]) < PEAKED) for one in series])
-        description.before_peak = set(series[values["peaked"] == 0].tolist())
+        summary.before_peak = set(series[values["peaked"] == 0].tolist())
         values["finished"] = state["finished"][warps.references[:, 0]].astype(int)
-        description.warnings += _warnings(values["peaked"], values["finished"], view)
+        summary.warnings += _warnings(values["peaked"], values["finished"], view)
         y = view.y[series]
         read = as_fitted(y, pace_of(shapes))
         for name, changed, what in (
@@ -47,18 +49,18 @@ def described(node: Warp, state: State, view: View, curves: bool) -> Summary:
             ("negative", read > y, "negative counts were read as 0"),
         ):
             if (rows := changed.any(axis=1)).any():
-                description.parameters.append(Parameter(name, changed.sum(axis=1)[rows], series[rows]))
-                description.warnings.append(what + (f", in {rows.sum():,} series" if view.series > 1 else ""))
+                summary.parameters.append(Parameter(name, changed.sum(axis=1)[rows], series[rows]))
+                summary.warnings.append(what + (f", in {rows.sum():,} series" if view.series > 1 else ""))
         if curves:
-            description.curves = [_curve(node, state, view, shapes, warps, row, one) for row, one in _shown(view, series)]
+            summary.curves = [_curve(node, state, view, shapes, warps, row, one) for row, one in _shown(view, series)]
     names = np.array([shown_key(key) or node.reference.column.name for key in state["references"]], object)
     for rank in range(min(NAMED_REFERENCES, warps.weights.shape[1])):
         used, suffix = warps.weights[:, rank] > 0, str(rank + 1) if rank else ""
         for name, column in (("reference", names[warps.references[:, rank]]), ("weight", warps.weights[:, rank])):
-            description.parameters += [Parameter(name + suffix, column[used].tolist(), series[used])] if used.any() else []
-    description.parameters += [Parameter(name, column, series) for name, column in values.items()]
-    description.parameters = [replace(one, role="headline") if one.name in HEADLINES else one for one in description.parameters]
-    return description
+            summary.parameters += [Parameter(name + suffix, column[used].tolist(), series[used])] if used.any() else []
+    summary.parameters += [Parameter(name, column, series) for name, column in values.items()]
+    summary.parameters = [replace(one, role="headline") if one.name in HEADLINES else one for one in summary.parameters]
+    return summary
 
 
 def _best_warp(node: Warp, shapes: Shapes, warps: Warps) -> dict[str, Array]:
@@ -99,11 +101,11 @@ def _shown(view: View, series: Array) -> list[tuple[int, int]]:
 
 def _curve(node: Warp, state: State, view: View, shapes: Shapes, warps: Warps, row: int, series: int) -> Curve:
     first = state["first"][row] - view.start
-    steps = np.arange(first, view.steps + view.horizon)
+    steps = np.arange(first, view.input_steps)
     ages, best = 1.0 * (steps - first)[None], warps.references[row, :1]
     columns = {
         "step": steps,
-        "observed": np.append(view.y[series, first:], np.full(view.horizon, np.nan)),
+        "observed": np.append(view.y[series, first:], np.full(view.input_steps - view.steps, np.nan)),
         "warped": evaluated(maps_of(node), shapes, warps[[row]], [ages])[0],
         "reference": shapes.at(best, [ages - shapes.low[best]])[0][0] * shapes.peak[best],
     }

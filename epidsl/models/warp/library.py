@@ -35,6 +35,7 @@ class Library:
     @classmethod
     def of(cls, node: Warp, view: View) -> Library:
         whole = view.others[node.reference.digest]
+        whole = whole.but(target=whole.training_target)
         values = np.where(located(whole, node), whole.y, np.nan)
         varied = (arrays.highest(values, 1) > arrays.lowest(values, 1))[:, 0]
         rows = np.flatnonzero(varied & (np.isfinite(values).sum(axis=1) >= FEWEST_VALUES))

@@ -6,14 +6,16 @@ import numpy as np
 from scipy.signal import lfilter, lfiltic
 
 from epidsl.common.arrays import Array
+from epidsl.common.states import State
+from epidsl.forecasts.forms import Point
 from epidsl.language.ir.models import Arima
-from epidsl.models.autocorrelation import Innovations, unless_exact
-from epidsl.models.base import FailedFit, Seeds, State, Summary
+from epidsl.models.base import FailedFit, Forecaster, Innovations, Seeds, unless_exact
 from epidsl.models.classical.arima.exact import Likelihood, continued
 from epidsl.models.classical.arima.orders import Orders, differences, differencing, seasonal_differences
 from epidsl.models.classical.arima.search import Search
-from epidsl.models.classical.innovations import Series, described, deviance, interpolated, regress, season_length, statistics
-from epidsl.views.base import View
+from epidsl.models.classical.innovations import Series, deviance, interpolated, regress, season_length, statistics, summary_of
+from epidsl.models.summary import Summary
+from epidsl.views.history import History
 
 FACTORS = {"ar": -1, "ma": 1, "sar": -1, "sma": 1}
 """Each factor's name, and the sign with which textbooks write its coefficients."""
@@ -21,16 +23,26 @@ SHORT_SEASON = 24
 """Past this period, a second seasonal lag costs far more time than it gains."""
 
 
-class ArimaModel:
-    def __init__(self, node: Arima) -> None:
-        self.node = node
+class ArimaState(State):
+    differences: tuple[int, int]
+    """d and D."""
+    period: int
+    factors: list[Array]
+    constant: float | None
+    scales: dict[str, list[float]]
+    """The mean and standard deviation of each input that is used."""
+    slopes: Array
+    """On the standardized inputs."""
+    statistics: dict[str, float]
 
-    def fit(self, view: View, draws: Seeds) -> State:
+
+class ArimaModel(Forecaster[Arima, ArimaState]):
+    def fit(self, history: History, seeds: Seeds) -> ArimaState:
         seasonal = self.node.seasonal
-        period = 1 if seasonal in (None, (0, 0, 0)) else season_length(view, required=seasonal != "auto")
-        series = Series.of(view, period)
-        scales = {name: _scale(values[0, : view.steps]) for name, values in view.inputs.items()}
-        inputs = _inputs(view, scales)[:, : view.steps]
+        period = 1 if seasonal in (None, (0, 0, 0)) else season_length(history, required=seasonal != "auto")
+        series = Series.of(history, period)
+        scales = {name: _scale(values[0, : history.steps]) for name, values in history.inputs.items()}
+        inputs = _inputs(history, scales)[:, : history.steps]
         d, seasonal_d = self._differences(series, inputs, period)
         operator = differencing(d, seasonal_d, period)
         count = series.observed - (len(operator) - 1)
@@ -51,49 +63,49 @@ class ArimaModel:
         likelihood = Likelihood(values, design, len(series.gaps), period)
         factors = likelihood.maximum(best.factors, count)
         fit = likelihood.at(factors)[0]
-        constant, slopes, _ = np.split(series.spread * fit.coefficients, [best.constant, best.constant + len(used)])
+        constant, slopes, _ = np.split(series.unit * fit.coefficients, [best.constant, best.constant + len(used)])
         parameters = sum(best.orders) + len(constant) + len(used) + 1
         names = [list(scales)[row] for row in used]
-        return {
-            "differences": [d, seasonal_d],
-            "period": period,
-            "factors": list(factors),
-            "constant": float(constant[0] + (0 if d + seasonal_d else series.centre)) if best.constant else None,
-            "scales": {name: scales[name] for name in names},
-            "slopes": slopes,
-            "statistics": statistics(
-                deviance(fit.residuals, count, fit.log_determinant), fit.residuals, count, parameters, series.spread
+        return ArimaState(
+            differences=(d, seasonal_d),
+            period=period,
+            factors=list(factors),
+            constant=float(constant[0] + (0 if d + seasonal_d else series.centre)) if best.constant else None,
+            scales={name: scales[name] for name in names},
+            slopes=slopes,
+            statistics=statistics(
+                deviance(fit.residuals, count, fit.log_determinant), fit.residuals, count, parameters, series.unit
             ),
-        }
+        )
 
-    def predict(self, state: State, view: View) -> Array:
-        return _filtered(state, view)[0][None, None, : view.steps, None]
+    def fitted(self, state: ArimaState, history: History) -> Point:
+        return Point(_filtered(state, history)[0][None, : history.steps])
 
-    def forecast(self, state: State, view: View) -> Array:
-        return _filtered(state, view)[0][None, None, view.steps :, None]
+    def forecast(self, state: ArimaState, history: History) -> Point:
+        return Point(_filtered(state, history)[0][None, history.steps :])
 
-    def innovations(self, state: State, view: View) -> Innovations:
+    def innovations(self, state: ArimaState, history: History) -> Innovations:
         # The first predictions rest on few values, so their errors are put on the scale of the later ones.
-        predicted, variances = _filtered(state, view)
-        errors = (view.y - predicted[: view.steps]) / np.sqrt(variances)
-        return Innovations(unless_exact(errors[..., None], view), sum(map(len, state["factors"])))
+        predicted, variances = _filtered(state, history)
+        errors = (history.y - predicted[: history.steps]) / np.sqrt(variances)
+        return Innovations(unless_exact(errors[..., None], history), sum(map(len, state.factors)))
 
-    def describe(self, state: State, view: View, curves: bool) -> Summary:
-        (d, seasonal_d), orders = state["differences"], Orders(*map(len, state["factors"]))
+    def summary(self, state: ArimaState, history: History, curves: bool) -> Summary:
+        (d, seasonal_d), orders = state.differences, Orders(*map(len, state.factors))
         values: dict[str, str | float] = {"form": f"ARIMA({orders.p},{d},{orders.q})", "p": orders.p, "d": d, "q": orders.q}
         if orders.P or seasonal_d or orders.Q:
-            form = f"{values['form']}({orders.P},{seasonal_d},{orders.Q})[{state['period']}]"
+            form = f"{values['form']}({orders.P},{seasonal_d},{orders.Q})[{state.period}]"
             values |= {"form": form, "P": orders.P, "D": seasonal_d, "Q": orders.Q}
-        for (name, sign), factor in zip(FACTORS.items(), state["factors"], strict=True):
+        for (name, sign), factor in zip(FACTORS.items(), state.factors, strict=True):
             values |= {f"{name}{lag}": sign * float(term) for lag, term in enumerate(factor, 1)}
-        centres, spreads = np.reshape(list(state["scales"].values()), (-1, 2)).T
-        slopes = state["slopes"] / spreads
-        if state["constant"] is not None and d + seasonal_d:
-            values["drift"] = state["constant"] / (state["period"] if seasonal_d else 1)
-        elif state["constant"] is not None:
-            values["intercept"] = state["constant"] - float(slopes @ centres)
-        values |= {f"b[{name}]": float(slope) for name, slope in zip(state["scales"], slopes, strict=True)}
-        return described(values | state["statistics"])
+        centres, stds = np.reshape(list(state.scales.values()), (-1, 2)).T
+        slopes = state.slopes / stds
+        if state.constant is not None and d + seasonal_d:
+            values["drift"] = state.constant / (state.period if seasonal_d else 1)
+        elif state.constant is not None:
+            values["intercept"] = state.constant - float(slopes @ centres)
+        values |= {f"b[{name}]": float(slope) for name, slope in zip(state.scales, slopes, strict=True)}
+        return summary_of(values | state.statistics)
 
     def _differences(self, series: Series, inputs: Array, period: int) -> tuple[int, int]:
         """Tested on what the inputs leave unexplained."""
@@ -125,15 +137,16 @@ def _scale(values: Array) -> list[float]:
     return [float(seen.mean()), float(seen.std())] if len(seen) and np.ptp(seen) else [float(seen[:1].sum()), 1.0]
 
 
-def _inputs(view: View, scales: dict[str, list[float]]) -> Array:
+def _inputs(history: History, scales: dict[str, list[float]]) -> Array:
     """[K, T + horizon], standardized. An input that is not known ahead keeps its last value."""
-    rows = [interpolated((view.inputs[name][0] - centre) / spread) for name, (centre, spread) in scales.items()]
-    return np.reshape(rows, (len(rows), view.steps + view.horizon))
+    rows = [interpolated((history.inputs[name][0] - centre) / std) for name, (centre, std) in scales.items()]
+    return np.reshape(rows, (len(rows), history.steps + history.horizon))
 
 
 def _differenced(values: Array, operator: Array) -> Array:
     steps = max(values.shape[-1] - len(operator) + 1, 0)
-    return sum(operator[lag] * values[..., len(operator) - 1 - lag :][..., :steps] for lag in np.flatnonzero(operator))
+    first, *rest = (operator[lag] * values[..., len(operator) - 1 - lag :][..., :steps] for lag in np.flatnonzero(operator))
+    return sum(rest, first)
 
 
 def _gap_rows(series: Series, operator: Array) -> Array:
@@ -150,24 +163,24 @@ def _independent(inputs: Array, beside_constant: bool) -> list[int]:
     return kept
 
 
-def _filtered(state: State, view: View) -> tuple[Array, Array]:
+def _filtered(state: ArimaState, history: History) -> tuple[Array, Array]:
     """[T + horizon]: one-step predictions, then the forecast. And [T]: each error's variance, relative to the shocks'."""
-    period, factors = state["period"], state["factors"]
-    series = Series.of(view, period)
-    d, seasonal_d = state["differences"]
+    period, factors = state.period, state.factors
+    series = Series.of(history, period)
+    d, seasonal_d = state.differences
     operator = differencing(d, seasonal_d, period)
     lost = len(operator) - 1
-    result = np.full(view.steps + view.horizon, np.nan)
-    if series.observed <= lost or any(np.isnan(view.inputs[name]).all() for name in state["scales"]):
-        return result, np.ones(view.steps)
-    explained = state["slopes"] @ _inputs(view, state["scales"])
-    rest = series.centre + series.spread * series.values - explained[: view.steps]
-    constant = state["constant"] or 0.0
+    result = np.full(history.steps + history.horizon, np.nan)
+    if series.observed <= lost or any(np.isnan(history.inputs[name]).all() for name in state.scales):
+        return result, np.ones(history.steps)
+    explained = state.slopes @ _inputs(history, state.scales)
+    rest = series.centre + series.unit * series.values - explained[: history.steps]
+    constant = state.constant or 0.0
     gaps = _gap_rows(series, operator)
     fit, variances = Likelihood(_differenced(rest, operator) - constant, gaps, len(gaps), period).at(factors)
     rest[series.gaps] -= fit.coefficients
-    result[lost : view.steps] = rest[lost:] - fit.residuals * np.sqrt(variances)
-    if view.horizon:
-        ahead = constant + continued(_differenced(rest, operator) - constant, factors, period, view.horizon)
-        result[view.steps :] = lfilter([1.0], operator, ahead, zi=lfiltic([1.0], operator, rest[::-1]))[0] if lost else ahead
+    result[lost : history.steps] = rest[lost:] - fit.residuals * np.sqrt(variances)
+    if history.horizon:
+        ahead = constant + continued(_differenced(rest, operator) - constant, factors, period, history.horizon)
+        result[history.steps :] = lfilter([1.0], operator, ahead, zi=lfiltic([1.0], operator, rest[::-1]))[0] if lost else ahead
     return result + explained, np.concatenate([np.ones(lost), variances])

@@ -15,9 +15,6 @@ from statsmodels.tsa.stattools import kpss
 from epidsl.common.arrays import Array
 from epidsl.models.classical.innovations import PERFECT
 
-# It is about the p-value, which is not read. `catch_warnings` around the call would not be safe on threads.
-warnings.filterwarnings("ignore", category=InterpolationWarning, module=__name__)
-
 STRONG_SEASON = 0.64
 """The share of the detrended variance that calls for a seasonal difference, as in R's forecast package."""
 
@@ -103,6 +100,8 @@ def differences(values: Array) -> int:
             break
         # A handful of values can never fail the test, but those in a straight line plainly need a difference.
         if np.var(np.diff(values)) > PERFECT:
+            # The warning is about the p-value, which is not read. `catch_warnings` would not be safe on threads.
+            warnings.filterwarnings("ignore", category=InterpolationWarning, module=__name__)
             test = kpss(values, nlags=int(3 * np.sqrt(len(values)) / 13), result_object=True)
             if test.statistic <= test.critical_values["5%"]:
                 break

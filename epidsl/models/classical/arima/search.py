@@ -51,7 +51,7 @@ class Search:
     def best(self) -> Candidate:
         tried: dict[tuple[Orders, bool], Candidate] = {}
 
-        def attempt(orders: Array, constant: bool, near: Candidate | None) -> Candidate:
+        def attempt(orders: Array | Orders, constant: bool, near: Candidate | None) -> Candidate:
             key = (Orders(*np.clip(orders, self.least, self.most).tolist()), constant)
             if key not in tried:
                 tried[key] = self._fitted(*key, near)
@@ -73,7 +73,8 @@ class Search:
         if near is not None:
             for factor, known in zip(split(start, orders), near.factors, strict=True):
                 factor[: len(known)] = known[: len(factor)]
-            start *= stable(split(start, orders), SAFE_ROOT)
+            if not stable(split(start, orders), SAFE_ROOT):
+                start[:] = 0
         factors, errors = self._descend(orders, np.concatenate([start, regress(self.values, design, 0).coefficients]), design)
         score = aicc(deviance(errors, self.count), self.count, sum(orders) + len(design) + 1)
         return Candidate(orders, constant, factors, score if stable(factors, SAFE_ROOT) else math.inf)
