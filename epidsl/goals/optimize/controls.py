@@ -132,7 +132,7 @@ def bounded(control: Control, seen: Array, cut: bool, fine: bool) -> Control:
     return control
 
 
-class Settings:
+class ControlSettings:
     """Each row's grid, as whole numbers of steps from its current values. Arrays are [.., rows, controls]."""
 
     def __init__(self, controls: list[Control], current: Array, usual: Array) -> None:

@@ -16,7 +16,7 @@ from epidsl.goals import columns
 from epidsl.goals.base import Context, Lowered
 from epidsl.goals.optimize import results
 from epidsl.goals.optimize.controls import Control, learned_rows, seen_in_training, stated_controls
-from epidsl.goals.optimize.recomputing import Recomputer, Rows
+from epidsl.goals.optimize.recomputing import RecomputedRows, Recomputer
 from epidsl.goals.optimize.region import Region
 from epidsl.language.ir.expressions import Column, Expr
 from epidsl.language.ir.goals import Regress
@@ -44,7 +44,7 @@ class Task:
                 message = f"`{named.name}` cannot be optimized, since JAX cannot trace its predictions"
                 raise fault(Code.WRONG_GOAL, message, goal.place_of("model"), "use `linear`, `bp` or `lstm`")
         self.targets = [target.column.name for target in regress.target]
-        self.rows = Rows(goal.rows, context.tables)
+        self.rows = RecomputedRows(goal.rows, context.tables)
         self.given = table = self.rows.table
         if not len(table):
             raise fault(Code.UNUSABLE_DATA, "there are no rows to improve", goal.place_of("rows"), "check the filters")

@@ -23,7 +23,7 @@ _Route = tuple[object, ...]
 """The joins and stacks that a value came through. The same value by another route is in other rows."""
 
 
-class Rows:
+class RecomputedRows:
     """The rows to improve, and the series that they were filtered from, which holds their past."""
 
     def __init__(self, node: TableNode, tables: Tables) -> None:
@@ -51,7 +51,7 @@ class Rows:
 class Recomputer:
     """A column's definition comes from the rows' own table, or else from the table that the model was trained on."""
 
-    def __init__(self, rows: Rows, nodes: Iterable[TableNode], variables: Collection[str], context: Context) -> None:
+    def __init__(self, rows: RecomputedRows, nodes: Iterable[TableNode], variables: Collection[str], context: Context) -> None:
         def columns_of(node: TableNode) -> list[str]:
             return list(context.tables.table(node).frame.columns)
 

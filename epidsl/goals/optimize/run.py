@@ -12,7 +12,7 @@ from epidsl.common.diagnostics import Code, fault
 from epidsl.data.cells import flag_column, kind_of
 from epidsl.goals.base import Context, GoalResult, Lowered
 from epidsl.goals.optimize import results
-from epidsl.goals.optimize.controls import Control, Settings, bounded, seen_in_training
+from epidsl.goals.optimize.controls import Control, ControlSettings, bounded, seen_in_training
 from epidsl.goals.optimize.findings import Findings
 from epidsl.goals.optimize.plan import Task, has_own_fits
 from epidsl.language.ir.expressions import Unary
@@ -77,7 +77,7 @@ def run(lowered: Lowered[Optimize, Task], context: Context) -> GoalResult:
     return GoalResult(goal, {"solutions": solutions, "path": path}, findings.sentences, details)
 
 
-def _grids(task: Task, fitted: Fitted, modelled: set[str]) -> tuple[list[Control], Settings]:
+def _grids(task: Task, fitted: Fitted, modelled: set[str]) -> tuple[list[Control], ControlSettings]:
     """The controls that matter, with their ranges and steps settled. Only the `modelled` ones can extrapolate."""
     goal, training = task.goal, task.context.tables.table(task.training)
     controls, usual = [], []
@@ -87,7 +87,7 @@ def _grids(task: Task, fitted: Fitted, modelled: set[str]) -> tuple[list[Control
         controls.append(bounded(control, seen, cut, fine=isinstance(goal.method, Joint)))
         usual.append(np.median(seen) if len(seen) else 0)
     current = np.reshape([task.given.numbers(control.column) for control in controls], (len(controls), len(task.given))).T
-    return controls, Settings(controls, current, np.array(usual))
+    return controls, ControlSettings(controls, current, np.array(usual))
 
 
 def _like(original: pd.Series, values: Array) -> pd.Series:

@@ -15,7 +15,7 @@ from epidsl.common.threads import parallel_map
 from epidsl.goals.modelling.fitted import Fitted
 from epidsl.goals.optimize.doubt import Doubt
 from epidsl.goals.optimize.formulas import Formulas
-from epidsl.goals.optimize.recomputing import Rows
+from epidsl.goals.optimize.recomputing import RecomputedRows
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Apply, Expr
 from epidsl.language.ir.inputs import Season, Trend
@@ -75,7 +75,7 @@ def used_inputs(fitted: Fitted, labels: Sequence[str]) -> list[str]:
     return among(labels)
 
 
-def _laid_out(fitted: Fitted, rows: Rows) -> tuple[View, Array, Array]:
+def _laid_out(fitted: Fitted, rows: RecomputedRows) -> tuple[View, Array, Array]:
     """The rows as the model sees them, with as much of their past as it reads."""
     parts = list(fitted.node.walk(Node, TableNode))
     carries = any(isinstance(part, Per) or (isinstance(part, Impute) and part.by == "carry") for part in parts)
@@ -112,7 +112,7 @@ class Aim:
 
 
 class Surface:
-    def __init__(self, fitted: Fitted, rows: Rows, controls: Sequence[str], aim: Aim) -> None:
+    def __init__(self, fitted: Fitted, rows: RecomputedRows, controls: Sequence[str], aim: Aim) -> None:
         self._fitted, self._table, self._controls, self._aim = fitted, rows.table, controls, aim
         self._view, self._series, self._step = _laid_out(fitted, rows)
         # Rows that are changed together must be too far apart to see each other.

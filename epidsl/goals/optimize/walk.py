@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from epidsl.common.arrays import Array
-from epidsl.goals.optimize.controls import Settings
+from epidsl.goals.optimize.controls import ControlSettings
 from epidsl.goals.optimize.region import Region
 from epidsl.goals.optimize.surface import Outcome, Surface
 
@@ -51,7 +51,7 @@ class Point(NamedTuple):
 
 
 class Walk:
-    def __init__(self, surface: Surface, settings: Settings, region: Region) -> None:
+    def __init__(self, surface: Surface, settings: ControlSettings, region: Region) -> None:
         self.surface, self.settings, self.region, self.steps = surface, settings, region, settings.start
         self.rows = np.arange(len(self.steps))
         both = surface.at(np.stack([settings.current, settings.values(self.steps)]))

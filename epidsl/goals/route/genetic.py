@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from epidsl.common.arrays import Array
-from epidsl.goals.route.problem import Problem, Tours
+from epidsl.goals.route.problem import RoutingProblem, Tours
 
 GROUP = 8
 # A child keeps its parent's order, or reverses, swaps the ends of, or rotates a span; the second four also get new cuts.
@@ -13,7 +13,7 @@ _MOVES = np.arange(GROUP) % 4
 _RECUT = np.arange(GROUP) >= 4
 
 
-def evolve(problem: Problem, depot: int, tours: Tours, generations: int, seed: int, population: int) -> Tours:
+def evolve(problem: RoutingProblem, depot: int, tours: Tours, generations: int, seed: int, population: int) -> Tours:
     """`tours` is one genome of the first generation, and the others are random."""
     random, groups = np.random.default_rng(seed), population // GROUP
     orders = np.tile(np.concatenate(tours), (population, 1))
@@ -36,13 +36,13 @@ def evolve(problem: Problem, depot: int, tours: Tours, generations: int, seed: i
     return [tour.tolist() for tour in np.split(orders[best], cuts[best])]
 
 
-def _random_cuts(problem: Problem, random: np.random.Generator, count: int) -> Array:
+def _random_cuts(problem: RoutingProblem, random: np.random.Generator, count: int) -> Array:
     spare = problem.sites - 1 - problem.teams * problem.min_stops
     shares = np.sort(random.integers(spare + 1, size=(count, problem.teams - 1)), axis=1)
     return shares + problem.min_stops * np.arange(1, problem.teams)
 
 
-def _costs(problem: Problem, depot: int, orders: Array, cuts: Array) -> Array:
+def _costs(problem: RoutingProblem, depot: int, orders: Array, cuts: Array) -> Array:
     rows, (count, stops) = np.arange(len(orders))[:, None], orders.shape
     travelled = np.zeros(orders.shape)
     np.cumsum(problem.distances[orders[:, :-1], orders[:, 1:]], axis=1, out=travelled[:, 1:])

@@ -16,7 +16,7 @@ _TURNS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class RoutingProblem:
     distances: Array
     teams: int
     min_stops: int
@@ -67,7 +67,7 @@ class Problem:
         central = np.argsort(self.distances.sum(axis=1), kind="stable").tolist()
         if self.sites <= count or count == 1:
             return central[:count]
-        circuit = Problem(self.distances, 1, 1, round_trip=True, longest=False)
+        circuit = RoutingProblem(self.distances, 1, 1, round_trip=True, longest=False)
         ring = np.array([central[0], *circuit.uncrossed(central[0], circuit.first_tours(central[0])[0])])
         if self.longest and self.teams > 1:
             # No route is shorter than the trip to the furthest site, and a short such trip leaves room to balance the rest.

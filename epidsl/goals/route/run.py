@@ -12,7 +12,7 @@ from epidsl.common.diagnostics import Code, counted
 from epidsl.data.cells import as_text
 from epidsl.goals.base import Context, GoalResult, Lowered
 from epidsl.goals.route.plan import Sites
-from epidsl.goals.route.problem import Problem, Tours
+from epidsl.goals.route.problem import RoutingProblem, Tours
 from epidsl.goals.route.search import auto_iterations, solve
 from epidsl.language.ir.route import LatLon, Route, Vrp
 
@@ -28,7 +28,7 @@ def run(lowered: Lowered[Route, Sites], context: Context) -> GoalResult:
     if not len(sites.names):
         return _result(goal, sites, np.empty((0, 0)), 0, [])
     distances = _distances(sites, isinstance(goal.position, LatLon))
-    problem = Problem(distances, goal.teams, goal.min_stops, goal.round_trip, goal.minimize == "longest")
+    problem = RoutingProblem(distances, goal.teams, goal.min_stops, goal.round_trip, goal.minimize == "longest")
     if isinstance(goal.method, Vrp) and goal.method.iterations == "auto":
         context.record.add(Code.FIT_NOTE, f"`vrp` searched for {auto_iterations(problem.sites):,} iterations", goal.place)
     depot, tours = solve(problem, sites.depot, goal.method, goal.seed)

@@ -7,12 +7,12 @@ from functools import partial
 
 from epidsl.common.threads import parallel_map
 from epidsl.goals.route.genetic import evolve
-from epidsl.goals.route.problem import Problem, Tours
+from epidsl.goals.route.problem import RoutingProblem, Tours
 from epidsl.language.ir.route import Vrp
 from epidsl.language.ir.training import Genetic
 
 Plan = tuple[int, Tours]
-Improver = Callable[[Problem, int, Tours, int, int], Tours]
+Improver = Callable[[RoutingProblem, int, Tours, int, int], Tours]
 
 _CHAINS = 2
 _SHARED_SITES = 2000
@@ -35,7 +35,7 @@ def _candidates(sites: int) -> int:
     return min(max(4000 // sites, _CHAINS), 32)
 
 
-def solve(problem: Problem, depot: int | None, method: Vrp | Genetic, seed: int) -> Plan:
+def solve(problem: RoutingProblem, depot: int | None, method: Vrp | Genetic, seed: int) -> Plan:
     improve: Improver
     if isinstance(method, Genetic):
         improve = partial(evolve, population=method.population)

@@ -14,7 +14,7 @@ import numpy as np
 import pyvrp
 from pyvrp import search
 
-from epidsl.goals.route.problem import Problem, Tours
+from epidsl.goals.route.problem import RoutingProblem, Tours
 
 _UNITS = 10**7
 """The greatest distance, in PyVRP's whole numbers."""
@@ -28,7 +28,7 @@ _TOTAL_WEIGHT = 0.5
 _NEIGHBOURS = 20
 
 
-def improve(problem: Problem, depot: int, tours: Tours, iterations: int, seed: int) -> Tours:
+def improve(problem: RoutingProblem, depot: int, tours: Tours, iterations: int, seed: int) -> Tours:
     model, random = _Model(problem, depot), np.random.default_rng(seed)
     solver_random = pyvrp.RandomNumberGenerator(seed=int(random.integers(2**32)))
     evaluators = [pyvrp.CostEvaluator([], 0, penalty) for penalty in _PENALTIES]
@@ -56,7 +56,7 @@ def improve(problem: Problem, depot: int, tours: Tours, iterations: int, seed: i
 
 
 class _Model:
-    def __init__(self, problem: Problem, depot: int) -> None:
+    def __init__(self, problem: RoutingProblem, depot: int) -> None:
         self._problem, self._depot = problem, depot
         self._stops = [site for site in range(problem.sites) if site != depot]
         self._balanced = problem.longest and problem.teams > 1
