@@ -96,7 +96,8 @@ def test_a_warp_has_wider_intervals_before_its_peak(desk):
     # Each series' typical change cancels in the ratio of two models.
     ratio = on_the_common_scale("m") / on_the_common_scale("last")
     assert outcome.parameter("peaked") == [1, 1, 0, 0]
-    assert ratio[1] == pytest.approx(ratio[0]) and (ratio[2:] / ratio[0] > 1.249).all()
+    # With so few errors before a peak, the widening is the least.
+    assert ratio / ratio[0] == pytest.approx([1, 1, 1.25, 1.25])
 
 
 def test_the_members_with_quantiles_set_an_ensemble_s_spread(desk):

@@ -163,3 +163,9 @@ def test_ar_distance_differences_only_a_series_with_a_unit_root(desk):
     model = "linear(inputs = [x] |> select(by = ar_distance(3), top = 1))"
     ours, theirs = (AutoReg(values, 3).fit().params[1:] for values in (x[1:], y))
     assert regress(desk, {"x": x.cumsum(), "y": y}, model).parameter("score.x") == pytest.approx([np.linalg.norm(ours - theirs)])
+
+
+def test_a_constant_input_is_never_selected(desk):
+    x = noise(2, 20)
+    model = "linear(inputs = [flat, x] |> select(by = pearson(), top = 2))"
+    assert regress(desk, {"flat": 1, "x": x[0], "y": x[1]}, model).parameter("selected") == ["x"]
