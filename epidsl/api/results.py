@@ -42,7 +42,7 @@ class Results(Mapping[str, Mapping[str, "pd.DataFrame"]]):
         return len(self._run.results)
 
     def __repr__(self) -> str:
-        from epidsl.tooling.rendering import printable
+        from epidsl.common.printable import printable
 
         lines = [f"{goal} ({', '.join(self[goal])}): {' '.join(self.findings[goal])}" for goal in self]
         lines += [f"warning[{entry.code}]: {entry.message}" for entry in self.diagnostics if entry.severity == "warning"]

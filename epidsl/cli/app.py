@@ -12,7 +12,7 @@ from epidsl import __version__
 from epidsl.cli import Status, WrongUsage, checking, locking, review, running, writing
 from epidsl.cli.failures import report_failure
 from epidsl.common.diagnostics import SpecError
-from epidsl.tooling.rendering import printable
+from epidsl.common.printable import printable
 
 app = App("epidsl", "A language and compiler for disease-forecasting studies.", version=__version__, result_action="return_value")
 _REVIEW = (review.explain, review.diff, locking.lock, locking.verify)

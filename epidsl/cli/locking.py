@@ -11,8 +11,8 @@ from cyclopts import Parameter, validators
 from epidsl.cli import Status, assignments, show
 from epidsl.cli.many import NO_GOAL, Outcome, for_each, is_one_spec, main_specs, shared_overrides
 from epidsl.cli.options import Allow, Jobs, Overrides
+from epidsl.common.printable import printable
 from epidsl.language.load import load, require_goals
-from epidsl.tooling.rendering import printable
 
 if TYPE_CHECKING:
     from epidsl.storage.lock import Verdict

@@ -13,10 +13,10 @@ from typing import TypeVar
 from epidsl.cli import Status, WrongUsage
 from epidsl.cli.failures import report_failure
 from epidsl.common.diagnostics import SpecError, counted
+from epidsl.common.printable import printable
 from epidsl.language.access import Paths, real
 from epidsl.language.check.scope import UnknownParam
 from epidsl.language.load import check_file
-from epidsl.tooling.rendering import printable
 
 P = TypeVar("P", Path, str)
 

@@ -13,10 +13,10 @@ from epidsl.cli import Status, WrongUsage, assignments, show
 from epidsl.cli.many import share_out
 from epidsl.cli.options import Allow, Flag, Overrides
 from epidsl.common.diagnostics import Code, Diagnostic, SpecError
+from epidsl.common.printable import printable
 from epidsl.language.ir.spec import Spec
 from epidsl.language.load import load
 from epidsl.tooling.blocks import Block, as_markdown, as_terminal
-from epidsl.tooling.rendering import printable
 
 Format = Literal["text", "markdown"]
 

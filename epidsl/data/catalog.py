@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -104,13 +104,16 @@ class Tables:
         return content
 
     def publish(self, goal: str, tables: Mapping[str, pd.DataFrame]) -> None:
+        """Makes a finished goal's results available as `goal.table`."""
         self._results[goal] = tables
 
     def loaded(self) -> dict[str, Table]:
+        """The `data` declarations that have been evaluated."""
         nodes = {name: entry.node for name, entry in self._spec.declarations.items() if isinstance(entry.node, TableNode)}
         return {name: self._kept[node] for name, node in nodes.items() if node in self._kept}
 
     def ranges(self, node: Within) -> dict[str, tuple[float, float]]:
+        """The low and high of each name in a `within`'s table."""
         table = self.table(node.ranges)
         name, low, high = (Column(name=name, source=node.source) for name in ("name", "low", "high"))
         names = cells.as_text(table.column(name, "the table of ranges"))
@@ -122,6 +125,7 @@ class Tables:
         return {name: (float(lows[row]), float(highs[row])) for row, name in names.dropna().items()}
 
     def _own_read(self, name: str) -> ir.Read:
+        """The one `read` of a declaration that a new file stands in for."""
         declared = {name: entry.node for name, entry in self._spec.declarations.items() if isinstance(entry.node, TableNode)}
         if name not in declared:
             raise fault(Code.UNKNOWN_NAME, f"the spec has no `data {name}`", None, suggest(name, declared))
@@ -139,23 +143,23 @@ class Tables:
         if not isinstance(node, ir.Pipeline):
             with _within_memory(node):
                 return self._source(node)
-        chain, timing = list(ir.flattened(node.steps)), _last_timing(node)
-        source = node.table
-        if as_of is not None or ahead:
-            # The steps before the first that depends on the origin are done once for all origins.
-            varies = (place == timing or (as_of is not None and _is_versioned(step)) for place, step in enumerate(chain))
-            fixed = next((place for place, varying in enumerate(varies) if varying), 0)
-            if fixed:
-                source = ir.Pipeline(table=source, steps=tuple(chain[:fixed]))
-            chain, timing = chain[fixed:], None if timing is None else timing - fixed
-        table = self.table(source, as_of, ahead if timing is not None and timing < 0 else 0)
-        if as_of is not None or ahead:
+        source, steps, timing = node.table, list(ir.flattened(node.steps)), _last_timing(node)
+        for_one_origin = as_of is not None or ahead > 0
+        # The steps before the first that depends on the origin are done once for all origins.
+        if for_one_origin and (shared := _steps_shared(steps, timing, versioned=as_of is not None)):
+            source, steps = ir.Pipeline(table=source, steps=tuple(steps[:shared])), steps[shared:]
+            timing = None if timing is None else timing - shared
+
+        def ahead_at(place: int) -> int:
+            """Rows for later times exist only after the step that sets the calendar."""
+            return ahead if timing is not None and place > timing else 0
+
+        table = self.table(source, as_of, ahead_at(0))
+        if for_one_origin:
             table = table.but(record=DiagnosticLog())
-        for place, step in enumerate(chain):
+        for place, step in enumerate(steps):
             with _within_memory(step):
-                table = self._apply(
-                    self._with_optional(table, step), step, as_of, ahead if timing is not None and place > timing else 0
-                )
+                table = self._apply(self._with_optional(table, step), step, as_of, ahead_at(place))
                 if place == timing:
                     table = extended(table, ahead, step.place)
         return table
@@ -193,7 +197,13 @@ class Tables:
         return Table.of({str(name): cells.normalized(values) for name, values in frame.items()}, len(frame), self._record)
 
     def _apply(self, table: Table, step: Step, as_of: AsOf | None, ahead: int) -> Table:
+        """One step. The leak test overrides it, to run the same steps on altered rows."""
         return apply_step(table, step, StepContext(self, self._shared, as_of, ahead))
+
+
+def _steps_shared(steps: Sequence[Step], timing: int | None, versioned: bool) -> int:
+    """How many steps come before the first that sets the calendar or, if `versioned`, reads versions. 0 if none does."""
+    return next((place for place, step in enumerate(steps) if place == timing or (versioned and _is_versioned(step))), 0)
 
 
 def _last_timing(node: TableNode) -> int | None:
@@ -202,7 +212,9 @@ def _last_timing(node: TableNode) -> int | None:
         return None
     steps = enumerate(ir.flattened(node.steps))
     places = [place for place, step in steps if isinstance(step, ir.TableStep) and step.sets_calendar]
-    return places[-1] if places else None if _last_timing(node.table) is None else -1
+    if places:
+        return places[-1]
+    return None if _last_timing(node.table) is None else -1
 
 
 def _is_versioned(node: Node) -> bool:

@@ -14,22 +14,25 @@ from epidsl.data.table import require_room
 from epidsl.language.access import GivenTable
 
 
-def given_table(name: str, frame: object) -> GivenTable:
-    """`frame` is a pandas DataFrame or Series, a dict of columns, or any table that Arrow can read, such as one of Polars."""
-    if isinstance(frame, pd.Series):
-        frame = frame.to_frame("value" if frame.name is None else frame.name)
-    elif isinstance(frame, Mapping):
-        frame = pd.DataFrame(frame)
-    elif not isinstance(frame, pd.DataFrame):
-        if not hasattr(frame, "__arrow_c_stream__"):
-            raise TypeError(f"data[{name!r}] must be a data frame, not {type(frame).__name__}")
-        frame = pa.table(frame).to_pandas(types_mapper=pd.ArrowDtype)
-    require_room(*frame.shape, None)
+def given_table(name: str, given: object) -> GivenTable:
+    """`given` is a pandas DataFrame or Series, a dict of columns, or any table that Arrow can read, such as one of Polars."""
+    frame = _as_frame(name, given)
+    require_room(len(frame), len(frame.columns), None)
     columns = [*_index_columns(frame), *frame.items()]
     table = pa.table([_plain(values) for _, values in columns], names=[_column_name(label) for label, _ in columns])
     # The hash is of the cells as CSV, so it does not depend on how they were held in memory.
     pa.csv.write_csv(table, text := pa.BufferOutputStream())
     return GivenTable(table, hashlib.sha256(text.getvalue()).hexdigest())
+
+
+def _as_frame(name: str, given: object) -> pd.DataFrame:
+    if isinstance(given, pd.Series):
+        return given.to_frame("value" if given.name is None else given.name)
+    if isinstance(given, pd.DataFrame | Mapping):
+        return pd.DataFrame(given)
+    if hasattr(given, "__arrow_c_stream__"):
+        return pa.table(given).to_pandas(types_mapper=pd.ArrowDtype)
+    raise TypeError(f"data[{name!r}] must be a data frame, not {type(given).__name__}")
 
 
 def _index_columns(frame: pd.DataFrame) -> list[tuple[Hashable, pd.Series]]:

@@ -53,7 +53,7 @@ def outline_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[
     if comparable and (revised := [time for time in after if before.get(time, after[time]) != after[time]]):
         yield f"has revised values for {_some_times(revised)}"
     if new["all_times"] and (gone := [time for time in before if time not in after]):
-        yield f"no longer has {_some_times(gone)}"
+        yield f"no longer has data for {_some_times(gone)}"
 
 
 def _some_times(times: list[str]) -> str:

@@ -74,6 +74,7 @@ class Node(BaseModel):
     source: Annotated[Source, _BY_CLASS] = Field(default=Source(), exclude=True, repr=False)
 
     def problems(self) -> Iterator[Problem]:
+        """The ways in which its settings, each valid alone, do not go together."""
         return iter(())
 
     @classmethod
@@ -93,9 +94,11 @@ class Node(BaseModel):
         return self.source.span
 
     def place_of(self, setting: str) -> Span | None:
+        """Where the spec states a setting, or else where it states the node."""
         return self.source.given.get(setting) or self.place
 
     def given(self, setting: str) -> bool:
+        """Whether the spec states a setting, rather than leaving it at its default."""
         return setting in self.source.given
 
     def replaced(self, **changes: Any) -> Self:
@@ -139,8 +142,10 @@ class Node(BaseModel):
     @cached_property
     def extent(self) -> tuple[int, int, int]:
         """Depth, number of nodes and number of operations, with every declaration written out."""
-        depths, sizes, calls = zip((0, 0, 0), *(child.extent for child in self.children()), strict=True)
-        return 1 + max(depths), 1 + sum(sizes), bool(self.op) + sum(calls)
+        depth, size, calls = 1, 1, int(bool(self.op))
+        for child_depth, child_size, child_calls in (child.extent for child in self.children()):
+            depth, size, calls = max(depth, 1 + child_depth), size + child_size, calls + child_calls
+        return depth, size, calls
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.digest == other.digest

@@ -90,7 +90,7 @@ def write_lock(checked: Checked, overrides: Mapping[str, str], jobs: int | None 
 def locked_overrides(spec: Spec) -> dict[str, str]:
     """The `--set` values in a spec's lock, if it has one that can be read."""
     try:
-        return _read(lock_path(spec.path), spec.access).set
+        return _read(path, spec.access).set if os.path.isfile(path := lock_path(spec.path)) else {}
     except SpecError:
         return {}
 
