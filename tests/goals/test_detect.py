@@ -122,7 +122,10 @@ def test_the_summary_leads_with_this_weeks_alarms_and_chance(desk):
     counts[3, -5], counts[7, -1], counts[9, -1], counts[11, -1] = 900, 120, 200, np.nan
     write(desk, counts)
     text = printed(desk, "over = last(10)")
-    assert "2016-02-22, there is an alarm in 2 of 29 series: p9, p7. Chance alone would give about" in text
+    assert (
+        "2016-02-22, there is an alarm in 2 of 29 series: p9, p7. Chance alone would give fewer than 1." in text
+        and "would give about" in text
+    )
     assert "1 series cannot be judged at 2016-02-22" in text
     table = text[text.index("Alarms, newest first") :]
     assert table.index("p9") < table.index("p7") < table.index("p3")
@@ -159,7 +162,7 @@ def test_explain_diff_and_lock(desk):
     # The newest week is 2020-03-02. The fit leaves out the 26 weeks before it.
     assert (newest["first"], newest["last"], newest["series"]) == ("2015-02-09", "2019-08-26", 2)
     other = desk.write("other.epi", spec("over = last(2), exclude = [2016..2016]"))
-    assert "2016..2016" in desk.epidsl("diff", path, other, status=0).out
+    assert "2016..2016" in desk.epidsl("diff", path, other, status=3).out
     desk.epidsl("lock", path)
     desk.epidsl("verify", path)
     counts[0, 100] += 30

@@ -85,6 +85,13 @@ def test_degenerate_histories_still_have_a_threshold(form):
     assert found.alarms(counts[:, -1]).tolist() == [True, False, True, True, False]
 
 
+def test_one_outbreak_of_a_rare_disease_does_not_blind_the_method():
+    random = np.random.default_rng(0)
+    counts = random.poisson(0.01, (100, 280)) * random.choice([1.0, 1, 3, 500], (100, 280))
+    found, *_ = judged(Farrington(), counts, last=10)
+    assert found.threshold.max() < 10 * counts.max()
+
+
 def test_the_count_quantile_agrees_with_scipy():
     random = np.random.default_rng(0)
     mean, dispersion = np.exp(random.uniform(-8, 12, 300)), 1 + random.exponential(2, 300)

@@ -167,7 +167,7 @@ def test_the_summary_report_explain_diff_and_lock(desk):
     assert "Standardized rates with 95% intervals" in report and "Rates by age" in report
     assert "Fay and Feuer" in " ".join(desk.epidsl("explain", "s.epi").out.split())
     other = desk.write("other.epi", spec(desk, settings="by = [place], age = age, standard = european"))
-    assert "european" in desk.epidsl("diff", "s.epi", other).out
+    assert "european" in desk.epidsl("diff", "s.epi", other, status=3).out
     desk.epidsl("lock", "s.epi")
     desk.epidsl("verify", "s.epi")
     desk.write("d.csv", ROWS.assign(deaths=ROWS.deaths + 1))

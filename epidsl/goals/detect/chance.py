@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from epidsl.goals.detect import methods
+from epidsl.goals.detect import farrington, methods
 from epidsl.goals.detect.history import Cells, History, Thresholds
 from epidsl.goals.detect.methods import Assignment
 from epidsl.language.ir.surveillance import Farrington
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # A rate of 1% is then found to within about a tenth of itself.
 _FARRINGTON_TRIALS, _EARS_TRIALS = 8_000, 40_000
+_EARS_RUN_IN = 11
 _MOST_SIMULATED_COUNTS = 3_000_000
 
 
@@ -32,22 +33,18 @@ def false_alarm_rate(assignment: Assignment, history: History, found: Thresholds
     moments = pd.DataFrame({"mean": found.expected, "variance": found.variance}).groupby(cells.series).transform("mean").dropna()
     if moments.empty:
         return 0.0
-    newest, stride = int(cells.steps.max()), history.seasons.stride
+    seasons = replace(history.seasons, dates=None)
     if isinstance(method, Farrington):
-        trials, judged = _FARRINGTON_TRIALS, 4
-        length = newest + 1 - int(methods.reach(method, history, Cells(np.array([0]), np.array([newest])))[0][0])
-        dates = history.seasons.dates
-        seasons = replace(history.seasons, dates=None if dates is None else dates[newest + 1 - length : newest + 1])
+        trials, judged = _FARRINGTON_TRIALS, 4 * seasons.stride
+        run_in = -int(farrington.reach(method, seasons, np.zeros(1, int))[0][0])
     else:
-        trials, judged = _EARS_TRIALS, 20
-        length, seasons = judged + 12 * (stride if method.weekday else 1), history.seasons
-    # Daily series are long, so more of each is judged, and fewer are drawn.
-    judged = min(max(judged, trials * length // _MOST_SIMULATED_COUNTS), max(judged, length // 8))
+        trials, judged, run_in = _EARS_TRIALS, 20, _EARS_RUN_IN * seasons.stride
+    length = run_in + judged
     series = max(min(trials // judged, _MOST_SIMULATED_COUNTS // length), 1)
 
     sample = moments.iloc[np.linspace(0, len(moments) - 1, series).round().astype(int)]
     counts = _steady_series(sample["mean"].to_numpy(), sample["variance"].to_numpy(), length, whole=_holds_counts(history))
-    trial = Cells(np.repeat(np.arange(series), judged), np.tile(np.arange(length - judged, length), series))
+    trial = Cells(np.repeat(np.arange(series), judged), np.tile(np.arange(run_in, length), series))
     simulated = methods.thresholds(method, History(counts, counts, seasons), trial)
     return float(simulated.alarms(counts[trial.series, trial.steps]).mean())
 

@@ -28,6 +28,8 @@ def findings(goal: Detect, monitoring: Monitoring, verdicts: pd.DataFrame) -> It
     yield from _methods(goal, monitoring)
     if held := int(verdicts["too_few"].sum()):
         yield f"No threshold is set for {counted(held, 'count')}, where the last four weeks had fewer cases than `min_cases`."
+    if monitoring.has_versions:
+        yield "Counts are judged as reported so far, so late reports may still raise an alarm for a recent time."
     if monitoring.excluded.any():
         yield f"No count is compared with {listing(Printer().value(window) for window in goal.exclude)}."
 
@@ -50,7 +52,7 @@ def _newest_counts(monitoring: Monitoring, rows: pd.DataFrame) -> Iterator[str]:
         which = monitoring.listing(raised["series"])
         yield f"{when}, there is an alarm in {len(raised):,} of {len(judged):,} series: {which}. {_by_chance(judged)}"
     elif len(judged):
-        yield f"{when}, there is no alarm in {len(judged):,} series. {_by_chance(judged)}"
+        yield f"{when}, there is no alarm in any of {len(judged):,} series. {_by_chance(judged)}"
     if len(silent := np.setdiff1d(np.arange(len(grid.keys)), judged["series"])):
         time, which = grid.time(rows["step"].iloc[0]), monitoring.listing(silent)
         yield f"{len(silent):,} series cannot be judged at {time}, for want of a count or of history: {which}."
@@ -67,7 +69,7 @@ def _whole_span(monitoring: Monitoring, judged: pd.DataFrame) -> str:
 
 def _by_chance(judged: pd.DataFrame) -> str:
     expected = judged["chance"].sum()
-    return "Chance alone would give " + (f"about {_amount(float(f'{expected:.2g}'))}." if expected >= 0.1 else "fewer than 0.1.")
+    return "Chance alone would give " + (f"about {_amount(float(f'{expected:.2g}'))}." if expected >= 0.5 else "fewer than 1.")
 
 
 def _methods(goal: Detect, monitoring: Monitoring) -> Iterator[str]:

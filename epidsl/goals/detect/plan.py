@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 COLUMNS = ("time", "observed", "expected", "threshold", "alarm", "score", "method")
 _LARGEST_COUNT = 1e12
-_SECONDS_A_FIT = {Farrington: 6e-5, Ears: 2e-6}
+_SECONDS_A_FIT = {Farrington: 7e-5, Ears: 2e-6}
 _BYTES_A_CELL = 400
 
 
@@ -45,6 +45,7 @@ class Monitoring:
     assignments: list[Assignment]
     """A cell that is in none has no count, or too little history."""
     excluded: Bool[Array, " T"]
+    has_versions: bool
 
     @property
     def unit(self) -> str:
@@ -74,9 +75,9 @@ def lower(goal: Detect, context: Context) -> Lowered[Detect, Monitoring]:
     history = History(counts, np.where(excluded, np.nan, counts), seasons)
     cells = _cells(goal, grid, counts)
     assignments = list(methods.assign(methods.candidates(goal.method, seasons), history, cells))
-    monitoring = Monitoring(grid, history, cells, assignments, excluded)
+    monitoring = Monitoring(grid, history, cells, assignments, excluded, context.tables.is_versioned(goal.target.table))
     _require_history(goal, monitoring)
-    _note_assumptions(goal, monitoring, context)
+    _note_assumptions(goal, monitoring)
     return Lowered(goal, monitoring, _plan(monitoring))
 
 
@@ -136,7 +137,8 @@ def _require_history(goal: Detect, monitoring: Monitoring) -> None:
         needs = f"`farrington` needs {counted(LEAST_YEARS if method.years == 'auto' else method.years, 'year')} of history"
         hint = "lower `years`, or remove `method` to have it chosen by the history at hand"
     else:
-        needs, hint = f"EARS needs a baseline of {BASELINE} earlier counts", "give more history, or start `over` later"
+        gap = "" if isinstance(method, Ears) and method.variant == "c1" else ", before a gap of 2"
+        needs, hint = f"EARS needs a baseline of {BASELINE} counts{gap}", "give more history, or start `over` later"
     if goal.exclude:
         needs += " outside `exclude`"
     if not monitoring.assignments:
@@ -148,7 +150,7 @@ def _require_history(goal: Detect, monitoring: Monitoring) -> None:
     grid.table.warn(message, goal.place_of("over"), hint)
 
 
-def _note_assumptions(goal: Detect, monitoring: Monitoring, context: Context) -> None:
+def _note_assumptions(goal: Detect, monitoring: Monitoring) -> None:
     table, seasons, place = monitoring.grid.table, monitoring.history.seasons, goal.place_of("target")
     assert table.layout is not None
     by_season = any(isinstance(assignment.method, Farrington) for assignment in monitoring.assignments)
@@ -158,8 +160,6 @@ def _note_assumptions(goal: Detect, monitoring: Monitoring, context: Context) ->
         table.note(
             "EARS as published mixes the days of the week; `weekday = true` compares like with like", goal.place_of("method")
         )
-    if context.tables.is_versioned(goal.target.table):
-        table.note("each count is judged in its newest version, so late reports may still raise an alarm for a past time", place)
 
 
 def _plan(monitoring: Monitoring) -> Plan:

@@ -35,7 +35,7 @@ _EXPECTED, _ALARM = PALETTE[:2]
 
 
 def present(result: GoalResult, occasion: Occasion) -> Section:
-    rows = _rows(result)
+    rows = result.details["verdicts"]
     table: list[Piece] = [_alarm_table(result, rows, occasion)] if rows["alarm"].any() else []
     if occasion.brief:
         return Section(answer=table)
@@ -43,11 +43,6 @@ def present(result: GoalResult, occasion: Occasion) -> Section:
     if not result.keys:
         return Section(answer=[_figure(result, rows, ranked), *table])
     return Section(answer=[*table, _figure(result, rows, ranked)], evidence=[_series_table(result, rows, ranked, occasion)])
-
-
-def _rows(result: GoalResult) -> pd.DataFrame:
-    """The table of alarms, with each series' name in place of its keys, which could be called anything."""
-    return pd.concat([result.tables["alarms"].drop(columns=list(result.keys)), result.details["order"]], axis=1)
 
 
 def _newest_first(rows: pd.DataFrame) -> pd.DataFrame:
@@ -63,11 +58,13 @@ def _ranked_series(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _measures(rows: pd.DataFrame) -> dict[str, list[str]]:
+    """As in `alarms.csv`, where a count that `min_cases` holds back has no threshold."""
+    judged = rows[["expected", "threshold", "score"]].mask(rows["too_few"], axis=0)
     return {
         "observed": numbers(rows["observed"]),
-        "expected": numbers(rows["expected"].round(3)),
-        "threshold": numbers(rows["threshold"]),
-        "score": numbers(rows["score"], like=[1]),
+        "expected": numbers(judged["expected"].round(2), like=np.maximum(judged["expected"], 1)),
+        "threshold": numbers(judged["threshold"]),
+        "score": numbers(judged["score"], like=[1]),
     }
 
 
@@ -92,7 +89,7 @@ def _alarm_table(result: GoalResult, rows: pd.DataFrame, occasion: Occasion) -> 
 def _with_earlier(result: GoalResult, rows: pd.DataFrame, series: pd.Index) -> pd.DataFrame:
     """The rows to draw for some series, each in order of time."""
     earlier = result.details["earlier"]
-    drawn = pd.concat([earlier.assign(alarm=False), rows], ignore_index=True) if len(earlier) else rows
+    drawn = pd.concat([earlier.assign(alarm=False, too_few=False), rows], ignore_index=True) if len(earlier) else rows
     return drawn[drawn["series"].isin(series)]
 
 
@@ -106,11 +103,12 @@ def _figure(result: GoalResult, rows: pd.DataFrame, ranked: pd.DataFrame) -> Fig
         "observed": Segments((), (), (), (), FAINT, 8),
         "expected": Line((), (), _EXPECTED),
         "threshold": Line((), (), _ALARM, dashed=True),
+        "newest threshold": Points((), (), _ALARM, 6, hollow=True),
         "alarm": Points((), (), _ALARM, 8),
     }
     caption = sentences(
         "A count above its threshold raises an alarm. Each threshold rests only on earlier counts.",
-        "The lines break where no threshold is set." if rows[rows["series"].isin(shown.index)]["threshold"].isna().any() else "",
+        "There is no alarm while the last four weeks have fewer cases than `min_cases`." if drawn["too_few"].any() else "",
         f"These are the {len(shown)} of {len(ranked):,} series that most need a look." if len(ranked) > len(shown) else "",
     )
     data = drawn[["time", "observed", "expected", "threshold", "alarm"]]
@@ -127,6 +125,8 @@ def _panel(rows: pd.DataFrame, title: str, columns: int) -> Panel:
         Segments(x, np.zeros(len(x)), x, observed, FAINT, bar),
         Line(x, rows["expected"], _EXPECTED),
         Line(x, rows["threshold"], _ALARM, 1.4, dashed=True),
+        # A line through one period alone would not show.
+        Points(x[-1:], rows["threshold"].to_numpy()[-1:], _ALARM, 6, hollow=True),
         Points(x[alarm], observed[alarm], _ALARM, 8),
     ]
     return Panel(marks, time_axis(rows["time"]), Axis(include=[0]), title)

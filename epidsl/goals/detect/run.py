@@ -20,15 +20,19 @@ def run(lowered: Lowered[Detect, Monitoring], context: Context) -> GoalResult:
     goal, monitoring = lowered.goal, lowered.data
     grid, cells = monitoring.grid, monitoring.cells
     verdicts = _judge(monitoring)
-    if failed := int((verdicts["method"].notna() & verdicts["threshold"].isna() & ~verdicts["too_few"]).sum()):
+    if failed := int((verdicts["method"].notna() & verdicts["threshold"].isna()).sum()):
         message = f"no threshold for {counted(failed, 'count')}: too many past values are missing for the regression"
         context.record.add(Code.FIT_WARNING, message, goal.place_of("method"), "widen `window`, or use `ears()`")
     keys = grid.key_frame.iloc[cells.series].reset_index(drop=True)
     shown = verdicts[["observed", "expected", "threshold", "alarm", "score", "method"]]
+    shown.loc[verdicts["too_few"], ["expected", "threshold", "score"]] = np.nan
     alarms = pd.concat([keys, grid.times(cells.steps).rename("time"), shown], axis=1)
 
-    order = verdicts[["urgency"]].assign(series=cells.series, step=cells.steps, name=np.array(monitoring.names)[cells.series])
-    details = {"order": order, "earlier": _earlier(monitoring)}
+    # The report draws the thresholds that `min_cases` leaves out of the table too, so that its lines do not break.
+    drawn = verdicts.assign(
+        time=alarms["time"], series=cells.series, step=cells.steps, name=np.array(monitoring.names)[cells.series]
+    )
+    details = {"verdicts": drawn, "earlier": _earlier(monitoring)}
     return GoalResult(goal, {"alarms": alarms}, list(findings(goal, monitoring, verdicts)), details, keys=tuple(keys))
 
 
@@ -54,7 +58,6 @@ def _judge(monitoring: Monitoring) -> pd.DataFrame:
         alarm[rows], names[rows] = found.alarms(observed[rows]), assignment.name
         if len(monitoring.grid.keys) > 1:
             chance[rows] = false_alarm_rate(assignment, history, found)
-    expected[too_few] = threshold[too_few] = np.nan
     # C3 can alarm whatever the count.
     threshold[threshold == -np.inf] = 0
     score = (observed - expected) / np.where(threshold > expected, threshold - expected, np.nan)
