@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import accuracy, large_csv, panels, verdicts
+from benchmarks import accuracy, large_csv, many_specs, panels, verdicts
 from benchmarks.measuring import ROOT, heading, peer_run, prepared, row, warm_run, whole_run
 from benchmarks.workloads import Workload, workloads
 
@@ -56,7 +56,13 @@ def _sized(prepare: Callable[[Path, int], None], size: int, folder: Path) -> Non
 
 
 def main() -> None:
-    others = {"readme": readme_study, "growth": growth, "coverage": accuracy.coverage, "verdicts": verdicts.size_and_power}
+    others = {
+        "readme": readme_study,
+        "growth": growth,
+        "coverage": accuracy.coverage,
+        "verdicts": verdicts.size_and_power,
+        "many-specs": many_specs.verify_many,
+    }
     parser = argparse.ArgumentParser("benchmarks", description=__doc__)
     names = [*(workload.name for workload in workloads(None)), *others, "flusight"]
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(names)}; by default, all")
