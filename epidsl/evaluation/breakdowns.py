@@ -82,15 +82,18 @@ def trust_by_series(
     lost = (own_total > other_total) & ~tied
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = np.where(tied & (n > 0), 1, own_total / other_total)
+    # Forecasts of one period from several origins share its surprise, so they are one piece of evidence.
+    periods = own.groupby("series")["time"].nunique().reindex(range(count), fill_value=0).to_numpy() if "time" in own else n
+    periods = np.where(periods > 0, periods, n)
     intervals, held, narrow = np.zeros(count, int), np.zeros(count, int), np.zeros(count, bool)
     if interval:
         low, high = interval
         intervals = np.bincount(series[own[low].notna().to_numpy()], minlength=count)
         held = np.bincount(series[own["observed"].between(own[low], own[high]).to_numpy()], minlength=count)
-        narrow = too_narrow(held, intervals, float(high[1:]) - float(low[1:]))
+        narrow = too_narrow(held, intervals, periods, float(high[1:]) - float(low[1:]))
     cases = {
         Trust.UNTESTED: n == 0,
-        Trust.TOO_FEW: (n < LEAST_POINTS) & ~narrow,
+        Trust.TOO_FEW: (periods < LEAST_POINTS) & ~narrow,
         Trust.LOST_AND_NARROW: lost & narrow,
         Trust.LOST: lost,
         Trust.NARROW: narrow,
@@ -100,14 +103,16 @@ def trust_by_series(
     return pd.DataFrame({"n": n, "ratio": ratio, "lost": lost, "intervals": intervals, "held": held, "trust": trust})
 
 
-def too_narrow(held: Int[Array, " S"], intervals: Int[Array, " S"], level: float) -> Array:
-    """Whether coverage is over 10 points short of `level`, and P(Binomial(intervals, level) <= held) < 5%.
+def too_narrow(held: Int[Array, " S"], intervals: Int[Array, " S"], periods: Int[Array, " S"], level: float) -> Array:
+    """Whether coverage is over 10 points short of `level`, and short beyond chance.
 
-    The margin is there because errors from one origin are alike, which makes the binomial test alone too strict.
+    That is P(Binomial(m, level) <= m * coverage) < 5%, with m the number of distinct periods that were tested.
     """
     from scipy.special import bdtr
 
-    return (held < (level - _TOLERATED_SHORTFALL) * intervals) & (bdtr(held, intervals, level) < _SIGNIFICANCE)
+    coverage, trials = held / np.maximum(intervals, 1), np.minimum(periods, intervals)
+    chance = bdtr(np.round(coverage * trials), trials, level)
+    return (coverage < level - _TOLERATED_SHORTFALL) & (chance < _SIGNIFICANCE)
 
 
 def reliability(rows: pd.DataFrame, models: Sequence[str]) -> pd.DataFrame:

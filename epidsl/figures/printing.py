@@ -36,9 +36,11 @@ def printed(chart: Chart, file_format: Literal["pdf", "png"], width_mm: float = 
     if not _WIDTHS_MM[0] <= width_mm <= _WIDTHS_MM[1]:
         raise ValueError(f"a figure must be from {_WIDTHS_MM[0]} to {_WIDTHS_MM[1]} mm wide")
     # Journals refuse Type 3 fonts, matplotlib's default. A `$` in a user's label is no formula.
-    style = {"font.size": _LETTER_POINTS, "font.family": _fonts(), "pdf.fonttype": 42, "text.parse_math": False}
+    style: dict[Any, Any] = {"font.size": _LETTER_POINTS, "font.family": _fonts(), "pdf.fonttype": 42, "text.parse_math": False}
     content = BytesIO()
-    with mpl.rc_context(style | {"text.usetex": False, "savefig.bbox": None}):
+    # A user's own settings must not change the width.
+    style |= {"text.usetex": False, "savefig.bbox": None}
+    with mpl.rc_context(style):
         undated = {"CreationDate": None} if file_format == "pdf" else None
         _figure(chart, width_mm).savefig(content, format=file_format, dpi=dpi, metadata=undated)
     return content.getvalue()
@@ -82,7 +84,7 @@ def _figure(chart: Chart, width_mm: float) -> Figure:
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
     for axes, panel, y in zip(all_axes, chart.panels, scales, strict=True):
-        width, height = axes.bbox.size * 72 / figure.dpi / _POINTS_PER_PIXEL
+        width, height = np.array(axes.bbox.size) * 72 / figure.dpi / _POINTS_PER_PIXEL
         area = Area.of(panel, y, width, height)
         _frame(axes, panel, area)
         for layer, mark in enumerate(panel.marks):

@@ -76,7 +76,11 @@ def _held_out(fit: PlannedFit) -> str:
 
 def place(diagnostic: Diagnostic) -> str:
     """A diagnostic's file and line, without the folders, which say more of the author's machine than of the study."""
-    return f"{Path(diagnostic.span.file).name}:{diagnostic.span.line}" if diagnostic.span else ""
+    if (span := diagnostic.span) is None:
+        return ""
+    line = f"{Path(span.file).name}:{span.line}"
+    # Several studies may share one line of a template.
+    return f"{line}, {span.related[0][0]}" if span.related else line
 
 
 def _rest(count: int) -> str:

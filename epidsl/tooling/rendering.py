@@ -21,15 +21,25 @@ def as_text(diagnostics: Sequence[Diagnostic], color: bool = False) -> str:
     def paint(text: str, role: str) -> str:
         return f"\x1b[{_COLORS[role]}m{text}\x1b[0m" if color else text
 
+    def quoted_line(span: Span, severity: str) -> list[str]:
+        if not span.source_line:
+            return []
+        source, carets = _excerpt(span)
+        number = f"{span.line:>5}"
+        return [
+            f"{paint(f'{number} |', 'margin')} {source}",
+            f"{paint(' ' * len(number) + ' |', 'margin')} {paint(carets, severity)}",
+        ]
+
     entries = []
     for diagnostic in diagnostics:
         span, severity = diagnostic.span, diagnostic.severity
         place = f"{printable(str(span))}: " if span else ""
         lines = [f"{place}{paint(f'{severity}[{diagnostic.code}]', severity)}: {paint(printable(diagnostic.message), 'message')}"]
-        if span and span.source_line:
-            source, carets = _excerpt(span)
-            lines.append(f"{paint(f'{span.line:>5} |', 'margin')} {source}")
-            lines.append(f"{paint(' ' * len(f'{span.line:>5}') + ' |', 'margin')} {paint(carets, severity)}")
+        if span:
+            lines += quoted_line(span, severity)
+            for note, related in span.related:
+                lines += [printable(f"  {related}: {note}"), *quoted_line(related, "note")]
         if diagnostic.hint:
             lines.append(f"{paint('  hint:', 'margin')} {printable(diagnostic.hint)}")
         entries.append("\n".join(lines))
@@ -56,9 +66,16 @@ def as_json(diagnostics: Sequence[Diagnostic]) -> str:
     entries = [
         {"code": d.code, "severity": d.severity, "message": d.message, "hint": d.hint}
         | {name: getattr(d.span, name, None) for name in places}
+        | _related(d.span)
         for d in diagnostics
     ]
     return json.dumps({"format": 1, "diagnostics": entries}, indent=2)
+
+
+def _related(span: Span | None) -> dict[str, Any]:
+    if span is None or not span.related:
+        return {}
+    return {"related": [{"message": note, "file": at.file, "line": at.line, "column": at.column} for note, at in span.related]}
 
 
 def as_sarif(diagnostics: Sequence[Diagnostic]) -> str:
@@ -114,7 +131,11 @@ def _escaped(text: str, special: str) -> str:
 
 
 def with_hint(diagnostic: Diagnostic) -> str:
-    return diagnostic.message + (f"\nhint: {diagnostic.hint}" if diagnostic.hint else "")
+    """The message, then a line for each related place, then the hint."""
+    lines = [diagnostic.message, *(f"{place}: {note}" for note, place in (diagnostic.span.related if diagnostic.span else ()))]
+    if diagnostic.hint:
+        lines.append(f"hint: {diagnostic.hint}")
+    return "\n".join(lines)
 
 
 FORMATS: dict[str, Callable[[Sequence[Diagnostic]], str]] = {"json": as_json, "sarif": as_sarif, "github": as_github}

@@ -220,7 +220,7 @@ def test_each_warp_is_drawn_beside_its_reference(desk):
     report, _ = reported(desk, spec)
     labels = report.labels("g/warp-grey")
     assert "early like next" in labels and labels.count("not peaked") == 1
-    assert "1 of 3 series have not peaked: late." in report.text and "y, as the warp saw it" in labels
+    assert "y has not peaked in 1 of 3 series: late." in report.text and "y, as the warp saw it" in labels
     assert report.table("grey, by series").loc["next", "reference"] == "early"
 
 

@@ -64,9 +64,10 @@ def test_every_series_is_there_by_its_label_with_a_verdict_of_its_own(desk):
 
 @pytest.mark.parametrize("count", [4, 10, 40, 200])
 def test_sound_intervals_are_seldom_called_narrow_and_poor_ones_are(count):
-    rng, intervals = np.random.default_rng(0), np.full(20_000, count)
-    assert too_narrow(rng.binomial(intervals, 0.95), intervals, 0.95).mean() < 0.05
-    assert too_narrow(rng.binomial(intervals, 0.3), intervals, 0.95).mean() > 0.9
+    # At worst, all four forecasts of a period hold or miss together.
+    rng, periods = np.random.default_rng(0), np.full(20_000, count)
+    assert too_narrow(4 * rng.binomial(periods, 0.95), 4 * periods, periods, 0.95).mean() < 0.05
+    assert too_narrow(4 * rng.binomial(periods, 0.3), 4 * periods, periods, 0.95).mean() > 0.9
 
 
 def test_an_untested_classifier_still_says_what_it_found(desk):

@@ -1,4 +1,5 @@
 import io
+import json
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from epidsl.common.diagnostics import Code, Diagnostic, Span
 from epidsl.common.printable import width
 from epidsl.report.terminal import live_progress
+from epidsl.tooling.rendering import as_json, as_text, with_hint
 from tests.conftest import rows, series
 from tests.report.reading import reported
 
@@ -74,3 +77,13 @@ def test_progress_is_silent_in_a_pipe(capsys):
         progress.expect(1)
         progress.advance()
     assert capsys.readouterr() == ("", "")
+
+
+def test_a_diagnostic_shows_the_places_that_led_to_it():
+    study = Span("main.epi", 7, 3, 7, 8, source_line="  ahead = 0")
+    span = Span("template.epi", 2, 1, 2, 5, source_line="goal g", related=(("in the study `flu`", study),))
+    diagnostics = [Diagnostic(Code.FIT_WARNING, "too short", span, "give more")]
+    assert "  main.epi:7:3: in the study `flu`\n    7 |   ahead = 0\n      |   ^^^^^\n  hint" in as_text(diagnostics)
+    assert with_hint(diagnostics[0]) == "too short\nmain.epi:7:3: in the study `flu`\nhint: give more"
+    (entry,) = json.loads(as_json(diagnostics))["diagnostics"]
+    assert entry["related"] == [{"message": "in the study `flu`", "file": "main.epi", "line": 7, "column": 3}]

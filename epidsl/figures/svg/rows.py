@@ -67,7 +67,7 @@ def _layer(mark: Line | Band | Points, x_ends: Float[Array, "S 2"], y_ends: Floa
     """One mark's path element in each row."""
     x = _pixels(np.asarray(mark.x, float), x_ends, _LEFT, _RIGHT)
     edges = [_pixels(edge, y_ends, _BOTTOM, _TOP) for edge in _edges(mark)]
-    present = np.isfinite([x, *edges]).all(axis=0)
+    present = np.isfinite(x + edges[0] + edges[-1])
     paint = f'stroke="{mark.color}" opacity="{mark.opacity:g}"'
     if isinstance(mark, Band):
         # Out along the low edge and back along the high one. The stroke shows a band that has a single x.

@@ -36,6 +36,7 @@ from epidsl.goals.modelling.present.data import MOST_PANELS, ReportData
 from epidsl.goals.modelling.present.evidence import errors_and_fits
 from epidsl.goals.modelling.present.series import SeriesTrust, in_name_order
 from epidsl.goals.modelling.present.timelines import columns_of, outline
+from epidsl.goals.modelling.sweep_figure import sweep_figures
 from epidsl.goals.presenting import Occasion, Section
 from epidsl.language.ir.goals import Classify
 
@@ -63,7 +64,7 @@ def present(result: GoalResult, occasion: Occasion) -> Section:
     error_figures: list[Piece] = [*_calibration(data, target), *errors.seeds(data, target)]
     if trust and trust.tested:
         error_figures.append(trust.table(f"Every series: {target} by {trust.model}", in_name_order(data), {}))
-    evidence = errors_and_fits(data, error_figures)
+    evidence = [*sweep_figures(result), *errors_and_fits(data, error_figures)]
     return (
         Section(headline, attention, answer, [*rankings, *evidence])
         if answer

@@ -15,6 +15,7 @@ from epidsl.goals.modelling.present import curves, errors, score_tables, timelin
 from epidsl.goals.modelling.present.data import ReportData
 from epidsl.goals.modelling.present.evidence import errors_and_fits
 from epidsl.goals.modelling.present.series import SeriesTrust, in_name_order, recent_history, series_charts
+from epidsl.goals.modelling.sweep_figure import sweep_figures
 from epidsl.goals.presenting import Occasion, Section
 from epidsl.language.ir.goals import ForecastGoal
 from epidsl.language.ir.printing import to_text
@@ -40,12 +41,13 @@ def present(result: GoalResult, occasion: Occasion) -> Section:
         return Section(outlook.headline(), attention, [*outlook.brief_table(), *rankings])
     figures = timelines.Timelines(data, target, "forecast", "Forecasts", known)
     main = figures.best_model()
+    answer: list[Piece]
+    evidence: list[Piece] = [*rankings, *sweep_figures(result)]
     if len(data.names) > 1:
         answer = [*figures.by_series(), *outlook.every_series(trust), *outlook.whole_table()]
-        evidence = [*rankings, main]
+        evidence.append(main)
     else:
         answer = [main, *outlook.whole_table()]
-        evidence = [*rankings]
     error_figures = [
         *errors.seeds(data, target),
         *errors.by_horizon(data, target),
@@ -120,10 +122,12 @@ class _Outlook:
         last = last.assign(latest=self._latest["value"].to_numpy()[last["series"]]).dropna(subset="latest")
         if last.empty:
             return []
-        change = (last["predicted"] - last["latest"]).where(~np.isclose(last["predicted"], last["latest"], atol=0), 0)
+        # A change that the rounded values would not show is not counted as one.
+        visible = np.not_equal(*(self._written(last[name], last["series"]) for name in ("predicted", "latest")))
+        change = (last["predicted"] - last["latest"]).where(visible, 0)
         when = f"By {texts(last['time'])[0]}" if last["time"].nunique() == 1 else "By the end of the forecast"
         if not (moves := _counts({"rise in": (change > 0).sum(), "fall in": (change < 0).sum()})):
-            return [f"{when}, {self._target} is forecast to stay at its latest value in all {len(last):,} series."]
+            return [f"{when}, {self._target} is forecast to stay at about its latest value in all {len(last):,} series."]
         said = [f"{when}, {self._target} is forecast to {moves} of {len(last):,} series."]
         if self._interval and last[self._interval].notna().all(axis=None):
             low, high = (last[end] for end in self._interval)

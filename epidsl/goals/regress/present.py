@@ -15,6 +15,7 @@ from epidsl.goals.modelling.present.data import ReportData
 from epidsl.goals.modelling.present.evidence import errors_and_fits
 from epidsl.goals.modelling.present.series import SeriesTrust, in_name_order, recent_history, series_charts
 from epidsl.goals.modelling.present.timelines import Timelines
+from epidsl.goals.modelling.sweep_figure import sweep_figures
 from epidsl.goals.presenting import Occasion, Section
 
 _RANKED_BY = ("mae", "rmse", "skill")
@@ -29,7 +30,7 @@ def present(result: GoalResult, occasion: Occasion) -> Section:
     answer: list[Piece] = [*score_tables.applied(data, "Predicted"), *score_tables.rankings(data, _RANKED_BY)]
     if occasion.brief:
         return Section(attention=attention, answer=answer)
-    evidence: list[Piece] = []
+    evidence: list[Piece] = [*sweep_figures(result)]
     for target in timed_targets:
         figures = Timelines(data, target, "predictions", "Predictions")
         answer += [figures.best_model(), *figures.by_series()]

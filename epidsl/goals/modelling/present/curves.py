@@ -208,7 +208,8 @@ def not_peaked(data: ReportData) -> list[str]:
         if rising := [series for series, has_peaked in peaked.items() if has_peaked == 0]:
             subject = f"By `{_title(model, member, '')}`"
             if len(peaked) > 1:
-                found = f"{subject}, {len(rising):,} of {len(peaked):,} series have not peaked: {listing(rising, 40)}."
+                share = f"{len(rising):,} of {len(peaked):,} series"
+                found = f"{subject}, {data.targets[0]} has not peaked in {share}: {listing(rising, 40)}."
             else:
                 found = f"{subject}, the series has not peaked."
             said.append(f"{found} Before a peak, its height and date are little more than a guess.")

@@ -185,10 +185,12 @@ class ReportData:
         seen = self._from_table(self.names[series], target)
         if seen is None:
             seen = self._from_predictions(series, target)
-        backwards = seen[::-1]
-        begun = backwards["value"].notna().groupby(backwards["place"]).cummax()
-        steps_back = begun.groupby(backwards["place"]).cumsum()
-        seen = backwards[begun & (steps_back <= (most_steps or np.inf))][::-1]
+        # Each series' rows are together, so its last value and the steps before that are a range of positions.
+        place, position = seen["place"].to_numpy(), np.arange(len(seen))
+        last = np.full(len(series), -1)
+        np.maximum.at(last, place, np.where(seen["value"].notna(), position, -1))
+        steps_back = last[place] - position
+        seen = seen[(steps_back >= 0) & (steps_back < (most_steps or np.inf))]
         called = pd.array(self.names[series], "str").take(seen["place"].to_numpy())
         return seen.assign(series=called, target=target)[["place", "series", "target", "time", "value", "filled"]]
 
@@ -211,7 +213,7 @@ class ReportData:
         rows = self.predictions
         seen = pd.DataFrame({"place": self.places(series), "time": rows["time"], "value": rows["observed"], "filled": False})
         seen = seen[(seen["place"] >= 0) & (rows["target"] == target)].dropna().drop_duplicates(["place", "time"])
-        return seen.take(np.argsort(positions(seen["time"]), kind="stable"))
+        return seen.take(np.lexsort((positions(seen["time"]), seen["place"])))
 
     @cached_property
     def fallbacks(self) -> list[str]:
