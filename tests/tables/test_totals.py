@@ -135,3 +135,8 @@ def test_a_total_that_includes_cases_of_unknown_place_is_not_added_in_silence(be
     total = "summarize(by = [day], n = sum(n))"
     assert 'filter(area != "N")' in bench.refusal(f'read("d.csv") |> {total}')
     assert bench.table(f'read("d.csv") |> filter(area != "N") |> {total}').frame.n.tolist() == counts.sum(axis=1).tolist()
+
+
+def test_the_last_of_lettered_classes_is_no_sure_total(bench):
+    table = 'table(class = ["A", "B", "C"], cases = [1418, 957, 2375])'
+    assert "total_rows = keep" in bench.refusal(table + SUM)

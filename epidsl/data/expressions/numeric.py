@@ -54,7 +54,8 @@ def listed(values: Values, numbers: Sequence[float]) -> Values:
     xp = namespace(values)
     ordered = xp.asarray(np.sort(numbers))
     above = xp.minimum(xp.searchsorted(ordered, values), len(ordered) - 1)
-    return (gap(values, ordered[above]) == 0) | (gap(values, ordered[xp.maximum(above - 1, 0)]) == 0)
+    below = xp.maximum(above - 1, 0)
+    return xp.logical_or(gap(values, ordered[above]) == 0, gap(values, ordered[below]) == 0)
 
 
 def membership(found: Values, missing: Values) -> Values:
@@ -70,7 +71,9 @@ def deciding(symbol: str) -> float:
 def connected(symbol: str, left: Values, right: Values) -> Values:
     """`and` or `or`."""
     xp, settled = namespace(left, right), deciding(symbol)
-    return xp.where((left == settled) | (right == settled), settled, xp.where(any_missing([left, right]), np.nan, 1 - settled))
+    return xp.where(
+        xp.equal(left, settled) | xp.equal(right, settled), settled, xp.where(any_missing([left, right]), np.nan, 1 - settled)
+    )
 
 
 def extreme(name: str, *operands: Values) -> Values:

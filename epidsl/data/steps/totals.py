@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -116,6 +117,7 @@ def totals_in(frame: pd.DataFrame, summed: Sequence[str], ignored: Collection[st
             if any(abs(times - levels) <= 0.1 for levels in (1, 2, 3)):
                 yield Total(str(name), label, math.inf)
         elif len(labels) > 2 and 0.8 <= times <= 3.3 and (odds := _odds(frame.drop(columns=name), summed, codes == largest)):
+            odds = min(odds, _LIKELY) if _ends_a_lettered_list(label, list(labels)) else odds
             yield Total(str(name), None if pd.isna(label) else label, odds)
         if levels := _levels_below(sums):
             marked = codes == largest
@@ -123,6 +125,12 @@ def totals_in(frame: pd.DataFrame, summed: Sequence[str], ignored: Collection[st
             flattened = frame.drop(columns=name).assign(**{summed[0]: np.where(marked, levels * amounts, amounts)})
             if (odds := _odds(flattened, summed[:1], marked)) >= SURE:
                 yield Total(str(name), None if pd.isna(label) else label, odds, levels)
+
+
+def _ends_a_lettered_list(label: object, labels: list[object]) -> bool:
+    """Whether a label is the C of A, B, C. It is named like a part, so its numbers alone do not make it a sure total."""
+    letters = sorted(other.upper() for other in labels if isinstance(other, str))
+    return letters == list(ascii_uppercase[: len(labels)]) and str(label).upper() == letters[-1]
 
 
 def _levels_below(sums: Array) -> int:
