@@ -251,3 +251,11 @@ def test_the_recursion_limit_is_put_back_by_the_last_thread_to_leave():
         assert while_open > 1000 == sys.getrecursionlimit()
     finally:
         sys.setrecursionlimit(before)
+
+
+def test_last_years_value_is_known_a_year_ahead_and_next_years_is_not():
+    main = """data d = read("d.csv") |> series(time = m)
+data past = d |> derive(m = date(year(m) {}, month(m)), before = y) |> keep([m, before])
+goal g = forecast(target = (d |> join(past, on = m)).y, known = [before], models = [linear(inputs = [before])], horizon = 3)"""
+    assert check(main.format("+ 1")).errors == []
+    assert [error.code for error in check(main.format("- 1")).errors] == [Code.TARGET_LEAK]

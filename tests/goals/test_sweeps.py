@@ -46,7 +46,10 @@ def test_a_swept_param_never_replaces_a_column_of_its_name(desk, wave):
         ("method = linear(lags = each([5, 6]))", "holds for all 2 values of `lags`: linear beat naive with each"),
         ("method = linear(lags = each([1, 6]))", "depends on `lags`: linear beat naive with 6, but not clearly with 1"),
         ("method = linear(lags = 6), since = each([1, 11])", "holds for all 2 values of `since`: linear beat naive"),
-        ("method = each([drift(), linear(lags = 6)])", "the swept model beat naive with linear(lags = 6), but not clearly with"),
+        (
+            "method = each([mean(), linear(lags = 6)])",
+            "the swept model beat naive with linear(lags = 6), but did worse with mean()",
+        ),
     ],
 )
 def test_the_summary_says_whether_the_conclusion_holds_and_points_to_tune(desk, wave, spec, words):

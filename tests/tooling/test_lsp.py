@@ -167,3 +167,12 @@ def test_a_byte_order_mark_counts_in_positions_and_is_otherwise_ignored(editor):
     editor.open("library.epi", "\ufeffmodel grey = gm()")
     assert editor.at("definition", "model m = gr¦ey")["range"] == on_first_line(7, 11) and editor.diagnostics() == []
     editor.notify("textDocument/didClose", {"textDocument": {"uri": editor.uri("library.epi")}})
+
+
+def test_a_study_leads_to_its_template_and_shows_its_errors_on_the_argument(editor):
+    (editor.folder / "template.epi").write_text("param units = 2\nmodel inner = bp(hidden = units)\n")
+    assert editor.at("definition", 'study s = use("temp¦late.epi")')["uri"] == editor.uri("template.epi")
+    param = editor.at("definition", 'study s = use("template.epi", un¦its = 0)')
+    assert (param["uri"], param["range"]["start"]) == (editor.uri("template.epi"), {"line": 0, "character": 6})
+    [error] = editor.diagnostics()
+    assert error["range"]["start"] == {"line": 3, "character": 30} and "template.epi:2" in error["message"]

@@ -104,7 +104,8 @@ def _conclusion(rows: pd.DataFrame, wins: pd.Series, name_target: bool) -> str:
         return f"The conclusion is the same for {values}: {model} did not clearly beat {baseline} with any."
     shown = rows["value"] if ", " not in first["setting"] else "(" + rows["value"] + ")"
     won, others = listing(shown[wins]), listing(shown[~wins])
-    return f"The conclusion depends on `{first['setting']}`: {model} beat {baseline} with {won}, but not clearly with {others}."
+    otherwise = "did worse" if (rows["verdict"][~wins] == Verdict.WORSE).all() else "not clearly"
+    return f"The conclusion depends on `{first['setting']}`: {model} beat {baseline} with {won}, but {otherwise} with {others}."
 
 
 def _about_the_best(rows: pd.DataFrame, tried: int) -> str:

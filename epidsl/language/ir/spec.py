@@ -47,7 +47,8 @@ class Spec:
 
     @property
     def goals(self) -> dict[str, Goal]:
-        return {name: entry.node for name, entry in self.declarations.items() if isinstance(entry.node, Goal)}
+        declared = (entry for entry in self.declarations.values() if entry.kind == "goal")
+        return {entry.name: entry.node for entry in declared if isinstance(entry.node, Goal)}
 
     def goals_named(self, name: str) -> list[str]:
         """The goal of that name, or the goals of that study. Empty for any other name."""

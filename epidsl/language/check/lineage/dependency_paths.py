@@ -151,6 +151,3 @@ def _onward(path: DependencyPath, parts: tuple[Value, ...], time_columns: TimeCo
                 shift = joined if shifted < 0 else path.shift
                 step = replace(step, rows=value.rows, lag=path.lag + shifted, joins=joins, shift=shift)
         yield step
-
-
-Calendar = TimeColumns

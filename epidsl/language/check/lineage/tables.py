@@ -50,10 +50,6 @@ class Frame:
     def __getitem__(self, name: str) -> Value:
         return self.columns.get(name) or self.other_column(name)
 
-    @property
-    def gates(self) -> tuple[Value, ...]:
-        return self.filter_conditions
-
     def copy(self) -> Frame:
         return replace(self, columns=dict(self.columns), gone=set(self.gone))
 

@@ -244,6 +244,3 @@ def recurring(time: Value) -> set[Value]:
     whole = implied([time])
     stated = (part for value in whole if isinstance(value, Formula) and value.label in _CALENDAR for part in value.parts[1:])
     return {*stated, *(Formula(name, (value,)) for value in whole for name in ("month", "week"))}
-
-
-Summary = Aggregate
