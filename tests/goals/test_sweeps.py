@@ -44,7 +44,7 @@ def test_a_swept_param_never_replaces_a_column_of_its_name(desk, wave):
     ("spec", "words"),
     [
         ("method = linear(lags = each([5, 6]))", "holds for all 2 values of `lags`: linear beat naive with each"),
-        ("method = linear(lags = each([1, 6]))", "depends on `lags`: linear beat naive with 6, but not clearly with 1"),
+        ("method = linear(lags = each([1, 6]))", "depends on `lags`: linear beat naive with 6, but did worse with 1"),
         ("method = linear(lags = 6), since = each([1, 11])", "holds for all 2 values of `since`: linear beat naive"),
         (
             "method = each([mean(), linear(lags = 6)])",
