@@ -62,8 +62,8 @@ def _basis(goal: Optimize, occasion: Occasion) -> TextTable:
     }
     if goal.subject_to:
         settings["subject to"] = "; ".join(map(to_text, goal.subject_to))
-        settings["confidence for constraints on a prediction"] = f"{100 * goal.confidence:g}%"
-    settings["may leave the training data"] = {False: "no", True: "yes", "combinations": "in combinations only"}[goal.extrapolate]
+        settings["confidence"] = f"{100 * goal.confidence:g}%"
+    settings["extrapolation"] = {False: "no", True: "yes", "combinations": "in combinations only"}[goal.extrapolate]
     return TextTable("What this rests on", {"setting": list(settings), "value": list(settings.values())})
 
 
