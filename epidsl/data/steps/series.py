@@ -28,8 +28,6 @@ from epidsl.language.ir.expressions import Column, Duration
 if TYPE_CHECKING:
     from jaxtyping import Int
 
-Origin = AsOf | None
-
 
 @dataclass(frozen=True)
 class _Versions:
