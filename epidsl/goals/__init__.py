@@ -13,15 +13,11 @@ if TYPE_CHECKING:
 
 
 def runner_of(goal: Goal) -> GoalRunner[Any, Any]:
-    return cast("GoalRunner[Any, Any]", import_module(_package(goal)))
+    return cast("GoalRunner[Any, Any]", import_module(goal.implementation))
 
 
 def presenter_of(goal: Goal) -> ModuleType | None:
     """The goal's `present.py`, which makes its section of the report, if it has one."""
-    name = f"{_package(goal)}.present"
+    name = f"{goal.implementation}.present"
     is_package = hasattr(runner_of(goal), "__path__")
     return import_module(name) if is_package and find_spec(name) else None
-
-
-def _package(goal: Goal) -> str:
-    return getattr(goal, "implementation", "") or f"{__name__}.{goal.op}"

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from epidsl.common.diagnostics import DiagnosticLog
     from epidsl.data import Tables
     from epidsl.evaluation.findings import CheckedClaim
-    from epidsl.goals.modelling.fitted import Fitted
+    from epidsl.goals.modelling.fitted import Fitted, SavedFit
     from epidsl.language.ir.kinds import Goal
     from epidsl.language.ir.spec import Spec
     from epidsl.runtime.jobs import Runner
 
 G = TypeVar("G", bound="Goal")
 D = TypeVar("D")
-Saved = Mapping[str, Mapping[str, Any]]
+Saved = Mapping[str, "SavedFit"]
 """Each model's `Fitted.stored()`."""
 
 

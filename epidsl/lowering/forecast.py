@@ -18,7 +18,7 @@ from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.origins import backtest, calibration_origins
 from epidsl.lowering.plan import Split
 from epidsl.lowering.study import Study, as_of, expressions, known_inputs, with_ranges_expanded
-from epidsl.views.base import View
+from epidsl.views.history import History
 
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float, Int
@@ -76,14 +76,14 @@ class ForecastData:
         """The table as it was known at an origin. The final forecast has the newest version."""
         return self._lined_up(steps) if steps < self.end and self.study.tables.is_versioned(self.goal.table) else self._newest
 
-    def view(self, steps: int, horizon: int) -> View:
-        view = self.grid_at(steps).view("forecast", self.study.targets, self.study.inputs, steps, horizon, self.known)
+    def view(self, steps: int, horizon: int) -> History:
+        view = self.grid_at(steps).history(self.study.targets, self.study.inputs, steps, horizon, self.known)
         wanted = self.wanted(view.last, steps)
         return view.but(
             wanted=None if wanted.all() else wanted, others=self.study.others(self.grid, steps), ranges=self.study.ranges
         )
 
-    def view_on(self, split: Split) -> View:
+    def view_on(self, split: Split) -> History:
         return self.view(split.steps, split.horizon)
 
     def wanted(self, last: Int[Array, " S"], steps: int) -> Bool[Array, " S"]:

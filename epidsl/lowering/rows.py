@@ -18,7 +18,7 @@ from epidsl.lowering.origins import LEAST_POINTS, backtest
 from epidsl.lowering.plan import Split
 from epidsl.lowering.study import Study, as_of, with_ranges_expanded
 from epidsl.lowering.time_order import TimeOrder, time_order
-from epidsl.views.base import View
+from epidsl.views.rows import Rows
 
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float, Int
@@ -54,8 +54,8 @@ class RowData:
         seen = (np.arange(self.grid.steps) < split.steps) & ~self.tested(split)
         return np.where(seen[..., None], self.whole.target, np.nan)
 
-    def view_of(self, grid: PanelGrid, steps: int | None = None) -> View:
-        return grid.view(self.goal.task, self.study.targets, self.study.inputs, steps).but(ranges=self.study.ranges)
+    def view_of(self, grid: PanelGrid, steps: int | None = None) -> Rows:
+        return grid.row_view(self.study.targets, self.study.inputs, steps, self.goal.true_or_false).but(ranges=self.study.ranges)
 
     def applied(self) -> PanelGrid | None:
         """The rows of `apply`, if there are any."""
@@ -85,7 +85,7 @@ class RowData:
         """The rows of the whole table that this split's fit is scored on."""
         return _mask_of(split.tested, self.labelled.shape)
 
-    def view(self, split: Split) -> View:
+    def view(self, split: Split) -> Rows:
         """All that this split's fit may see."""
         grid = self.grid
         if split.steps < self.end and self.study.tables.is_versioned(self.goal.table):
@@ -98,7 +98,9 @@ class RowData:
         rows = np.isfinite(view.target).any(axis=2)
         part = self._splits(self.goal.validate_, "validate", rows, split.steps)[0]
         held = _mask_of(part.tested, rows.shape)
-        return view.but(validation=held, others=view.hiding(held).others)
+        # Marked and not hidden where the table is borrowed, so that the refit learns from them there too.
+        others = {name: other.but(validation=held) if other.own else other for name, other in view.others.items()}
+        return view.but(validation=held, others=others)
 
     def _splits(self, part: Node, setting: str, rows: Bool[Array, "S T"], end: int) -> list[Split]:
         place, whole, rows = self.goal.place_of(setting), rows, rows[:, :end]

@@ -25,6 +25,7 @@ from epidsl.language.ir.warp import ByInputs, Warp
 from epidsl.lowering.grid import PanelGrid
 from epidsl.models.tree import ModelTree, lower_model
 from epidsl.views.base import View
+from epidsl.views.rows import Rows
 
 if TYPE_CHECKING:
     from jaxtyping import Bool
@@ -142,7 +143,7 @@ class Study:
             # Cell for cell with the goal's view, so that one mask hides rows in both.
             other, visible = PanelGrid(table, grid.keys, grid.start), steps
         view = other.view(self.goal.task, [column.column], self._borrowed[column], visible)
-        if hidden is not None and _source(column.table) == _source(self.goal.table):
+        if hidden is not None and isinstance(view, Rows) and _source(column.table) == _source(self.goal.table):
             view = view.hiding(_same_rows(other, grid, hidden, view.steps))
         return view.but(borrowed=True, own=own)
 

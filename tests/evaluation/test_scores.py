@@ -4,8 +4,9 @@ from scipy import stats
 from sklearn import metrics as peer
 
 from epidsl.evaluation.metrics import class_scores, point_scores, weighted_interval_score
+from epidsl.forecasts.base import LEVELS
 from epidsl.forecasts.calibration import ErrorScale, PastForecast, calibrate
-from epidsl.models.base import LEVELS
+from epidsl.forecasts.forms import Point, Quantiles
 
 DRAW = np.random.default_rng(0)
 
@@ -50,10 +51,15 @@ def test_wis_matches_the_r_package_scoringutils():
 
 def intervals(history, forecast, origins, levels):
     """For a one-step `forecast(past)` of [S, 1, Q]."""
-    ruler, sure = ErrorScale(history), np.zeros(len(history), bool)
-    earlier = [PastForecast(steps, forecast(history[:, :steps]), sure) for steps in origins]
-    calibration = calibrate(earlier, ruler, np.ones(history.shape, bool), 1, levels)
-    return calibration.quantiles(PastForecast(history.shape[1], forecast(history), sure), ruler, levels)[:, 0]
+    scale, sure = ErrorScale(history), np.zeros(len(history), bool)
+
+    def made_at(steps):
+        values = forecast(history[:, :steps])
+        return PastForecast(steps, Point(values[..., 0]) if values.shape[-1] == 1 else Quantiles(values), sure)
+
+    earlier = [made_at(steps) for steps in origins]
+    calibration = calibrate(earlier, scale, np.ones(history.shape, bool), 1, levels)
+    return calibration.apply(made_at(history.shape[1]), scale, levels).quantiles(levels)[:, 0]
 
 
 def naive(past):

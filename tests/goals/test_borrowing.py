@@ -58,3 +58,23 @@ def test_a_warp_never_takes_its_own_series_from_a_library_of_the_same_file(desk)
     found = result["g"]["parameters"]
     assert float(rows(found, name="references").value.item()) >= 1
     assert set(found[found.name.str.fullmatch(r"reference\d?")].value) <= {"a", "c"}
+
+
+def test_a_refit_borrows_the_validation_rows_of_its_own_table(desk):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"x": random.normal(size=30)})
+    data["y"], data["z"] = 20 + data.x.to_numpy() + random.normal(size=(2, 30))
+    spec = """data d = read("d.csv")
+        model m = linear(inputs = [x], learn_from = [d.z])
+        goal g = regress(target = d.y, models = [m], test = none, validate = last(10))"""
+
+    def predicted(part):
+        desk.write("d.csv", data)
+        rows = desk.run(spec)["g"]["predictions"]
+        return rows.predicted[(rows.model == "m") & (rows.part == part)].to_numpy()
+
+    def line(count):
+        return np.polyfit(np.tile(data.x[:count], 2), np.r_[data.y[:count], data.z[:count]], 1)
+
+    assert predicted("train") == pytest.approx(np.polyval(line(30), data.x), rel=1e-5)
+    assert predicted("validate") == pytest.approx(np.polyval(line(20), data.x[20:]), rel=1e-5)

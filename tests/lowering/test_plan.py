@@ -4,7 +4,6 @@ import json
 import sys
 from collections import Counter
 from types import ModuleType
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -129,7 +128,7 @@ def with_a_new_goal(desk, monkeypatch):
     """Gives a spec whose goal `g` is of a kind from another package, with one tested fit that sees 20 steps."""
 
     class Outside(Goal):
-        implementation: ClassVar[str] = "outside_goal"
+        implementation = "outside_goal"
         counts: TableColumn
 
     package = ModuleType("outside_goal")

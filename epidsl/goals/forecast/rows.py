@@ -51,7 +51,8 @@ def train_rows(data: ForecastData, final: Origin) -> PredictionRows:
     series, step = np.nonzero(np.isfinite(data.truth))
     high = data.goal.bounds.high if isinstance(data.goal.bounds, Interval) else np.inf
     none = np.zeros(len(step), bool)
-    fitted = {name: np.clip(outcome.fitted[series, step, 0], final.low[series], high) for name, outcome in final.outcomes.items()}
+    whole = {name: outcome.fitted for name, outcome in final.outcomes.items() if outcome.fitted is not None}
+    fitted = {name: np.clip(values[series, step, 0], final.low[series], high) for name, values in whole.items()}
     answers = {name: Answers(np.where(np.isfinite(values), values, np.nan), none) for name, values in fitted.items()}
     origin, observed = final.own_origin[series], _observed(data)[series, step]
     return PredictionRows("train", data.grid, series, step, np.zeros_like(step), origin, observed, final.scale[series], answers)

@@ -63,7 +63,7 @@ def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
     data.entrants = [named for named in data.goal.entrants() if named.name in saved]
     require_same_inputs(data, saved)
     require_same_calendar(data.grid, data, saved)
-    if data.calendar.positions(np.array([data.grid.start + data.end - 1]))[0] < first["ends"][1]:
+    if first["ends"] and data.calendar.positions(np.array([data.grid.start + data.end - 1]))[0] < first["ends"][1]:
         message = "the new data ends before the training data did, so the models have seen dates that they now forecast"
         context.record.add(Code.FIT_WARNING, message, goal.place, "to judge a model on the past, use `test`")
     note_unforecast(data, context)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from epidsl.common.states import State
 from epidsl.goals.base import Saved
 from epidsl.lowering.plan import PlannedFit
 from epidsl.lowering.study import Study
-from epidsl.models.base import Seeds, State
+from epidsl.models.base import Seeds
 from epidsl.models.tree import ModelTree
 
 JobModels = dict[str, tuple[ModelTree, Seeds]]
@@ -21,5 +22,5 @@ def models_to_reuse(saved: Saved, study: Study) -> JobModels:
     return {name: (tree, Seeds(study.goal.seed, study.goal.repeats)) for name, tree in study.trees.items() if name in saved}
 
 
-def saved_states(saved: Saved | None) -> dict[str, State] | None:
+def saved_states(saved: Saved | None) -> dict[str, State | None] | None:
     return {name: entry["state"] for name, entry in saved.items()} if saved else None

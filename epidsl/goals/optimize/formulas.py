@@ -122,7 +122,7 @@ class Formulas:
         gap = numeric.gap(self.value(condition.left), self.value(condition.right))
         if symbol == "==":
             return [gap, -gap]
-        excess = -abs(gap) if symbol == "!=" else gap if symbol in ("<", "<=") else -gap
+        excess = -namespace(gap).abs(gap) if symbol == "!=" else gap if symbol in ("<", "<=") else -gap
         return [excess if symbol in ("<=", ">=") else namespace(gap).where(gap == 0, _JUST_MISSED, excess)]
 
     def excess(self, condition: Expr, holds: bool = True) -> Traceable:

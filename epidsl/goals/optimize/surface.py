@@ -23,7 +23,7 @@ from epidsl.language.ir.kinds import ModelNode, TableNode
 from epidsl.language.ir.models import Lags
 from epidsl.language.ir.transforms import Ago, Deseason, Diff, Impute, Per
 from epidsl.solvers.runtime import jit_to_numpy, padded
-from epidsl.views.base import View
+from epidsl.views.rows import Rows
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -55,7 +55,7 @@ def _reach(fitted: Fitted) -> int:
 
 def used_inputs(fitted: Fitted, labels: Sequence[str]) -> list[str]:
     """The inputs that move a prediction when they are shuffled. Whole halves are tried at once, since selection drops most."""
-    view, random = fitted.view.blind(), np.random.default_rng(0)
+    view, random = fitted.rows.blind(), np.random.default_rng(0)
     shuffled = {}
     recent = view.since(max(int(fitted.view.last[fitted.view.last >= 0].min()) - _PROBED_STEPS - _reach(fitted), 0))
     for name, values in view.inputs.items():
@@ -75,7 +75,7 @@ def used_inputs(fitted: Fitted, labels: Sequence[str]) -> list[str]:
     return among(labels)
 
 
-def _laid_out(fitted: Fitted, rows: RecomputedRows) -> tuple[View, Array, Array]:
+def _laid_out(fitted: Fitted, rows: RecomputedRows) -> tuple[Rows, Array, Array]:
     """The rows as the model sees them, with as much of their past as it reads."""
     parts = list(fitted.node.walk(Node, TableNode))
     carries = any(isinstance(part, Per) or (isinstance(part, Impute) and part.by == "carry") for part in parts)
@@ -86,7 +86,7 @@ def _laid_out(fitted: Fitted, rows: RecomputedRows) -> tuple[View, Array, Array]
     wanted, series = np.unique(series[rows.places], return_inverse=True)
     step = step[rows.places]
     first = 0 if carries else max(int(step.min()) - _reach(fitted), 0)
-    return view.only(wanted.tolist()).until(int(step.max()) + 1, 0).since(first).but(others=view.others), series, step - first
+    return view.only(wanted.tolist()).until(int(step.max()) + 1).since(first).but(others=view.others), series, step - first
 
 
 def _median(repeats: Traceable) -> jax.Array:

@@ -64,7 +64,7 @@ class RowLayout:
             failed = np.isin(np.nonzero(rows)[0], unfitted)[:, None]
             fallback.append((failed & np.isfinite(stand_in)).ravel())
             predicted.append(np.clip(np.where(failed, stand_in, own), low, high).ravel())
-            each = outcome.repeats if part == "test" else own[None]
+            each = outcome.repeats if part == "test" and outcome.repeats is not None else own[None]
             repeats.append(np.clip(np.where(failed, stand_in, each), low, high).reshape(len(each), -1))
         count = max(map(len, repeats))
         together = np.concatenate([np.broadcast_to(some, (count, some.shape[1])) for some in repeats], axis=1)
@@ -74,5 +74,9 @@ class RowLayout:
 def _values(outcome: Outcome, part: str, rows: Bool[Array, "S T"]) -> Float[Array, "N K"]:
     """What a model predicts for these rows, with NaN for any value that is not finite."""
     on_own_rows = {"train": outcome.fitted, "validate": outcome.validated}
-    values = on_own_rows[part][rows] if part in on_own_rows else outcome.predicted
+    values = outcome.predicted
+    if part in on_own_rows:
+        whole = on_own_rows[part]
+        assert whole is not None
+        values = whole[rows]
     return np.where(np.isfinite(values), values, np.nan)

@@ -91,7 +91,7 @@ def reapply(goal: RowGoal, context: Context, saved: Saved) -> tuple[GoalResult, 
     (outcomes,) = context.runner.run([partial(_job, data, data.final, grid, models, False, saved)], len(saved))
     layout = RowLayout(data, Failures(data, context.record), next(iter(saved.values()))["floor"])
     parts = [layout.rows("apply", grid, [(grid.rows >= 0, data.final, outcomes)])]
-    supports = {name: Support.from_state(entry["support"]) for name, entry in saved.items() if entry.get("support")}
+    supports = {name: Support.from_state(state) for name, entry in saved.items() if (state := entry.get("support"))}
     _mark_outside(data, parts[0], supports, context)
     _note_unpredicted(data, parts, context)
     return goal_result(data, parts, [], None, context), parts

@@ -188,7 +188,7 @@ class ForecastGoal(ModelGoal):
     """Tests each model on the past, then fits it on everything and forecasts, with intervals."""
 
     op = "forecast"
-    implementation: ClassVar[str] = "epidsl.goals.forecast"
+    implementation = "epidsl.goals.forecast"
     task = "forecast"
     forecasts = True
     metrics = ("mae", "rmse", "mape", "smape", "mase", "r2", "skill", "wis", "relative_wis", "coverage80", "coverage95")
@@ -283,7 +283,7 @@ class Regress(RowGoal):
     """Predicts a row from that row's inputs."""
 
     op = "regress"
-    implementation: ClassVar[str] = "epidsl.goals.regress"
+    implementation = "epidsl.goals.regress"
     task = "regress"
     several_targets = True
     metrics = ("mae", "rmse", "mape", "smape", "r2", "skill")
@@ -296,7 +296,7 @@ class Classify(RowGoal):
     """Predicts the probability that a true/false target is true."""
 
     op = "classify"
-    implementation: ClassVar[str] = "epidsl.goals.classify"
+    implementation = "epidsl.goals.classify"
     task = "classify"
     true_or_false = True
     metrics = ("sensitivity", "specificity", "ppv", "accuracy", "auc", "brier", "log_loss")
@@ -317,7 +317,7 @@ class Save(Goal):
     """Writes a table, and shows it in the report."""
 
     op = "save"
-    implementation: ClassVar[str] = "epidsl.goals.save"
+    implementation = "epidsl.goals.save"
     results = ("table",)
     positional = ("table",)
     table: TableNode
