@@ -107,9 +107,9 @@ def test_check_returns_what_it_finds(desk, frame):
 
 
 def test_a_notebook_shows_the_report_and_text_stays_text(desk, frame):
-    results = epidsl.run(text=SPEC, data={"d": frame.assign(place='"><script>' + frame.place)})
+    results = epidsl.run(text=SPEC, data={"d": frame.assign(place='"><img src=x>' + frame.place)})
     shown = results._repr_html_()
-    assert shown.count("<") == 2 and "<svg" in html.unescape(shown) and "<script>" not in html.unescape(shown)
+    assert shown.count("<") == 2 and "<svg" in html.unescape(shown) and "<img src=x>" not in html.unescape(shown)
     assert not list(desk.folder.iterdir())
 
 
@@ -154,3 +154,17 @@ def test_the_callers_process_is_left_as_it_was(desk):
     assert done.returncode == 0 and not done.stderr, done.stderr
     before, after = json.loads(done.stdout)
     assert after == before
+
+
+def test_a_study_with_a_sweep_is_saved_locked_and_predicted(desk, frame):
+    template = 'param source = "d.csv"\ndata d = read(source) |> series(time = month, by = place)\n'
+    template += (
+        "model ar = linear(lags = each(1..2))\ngoal g = forecast(target = d.y, models = [ar], test = last(1), quantiles = [])"
+    )
+    desk.write("t.epi", template), desk.write("d.csv", frame)
+    desk.run('study flu = use("t.epi")\nstudy rsv = use("t.epi")', data={"rsv.d": frame[:24]}, out="out")
+    later = epidsl.predict("out", data={"rsv.d": frame}, out="later")
+    assert {"ar[lags=1]", "ar[lags=2]"} <= set(later["rsv.g"]["predictions"].model) and set(later.hashes) == {"d.csv", "<rsv.d>"}
+    assert (desk.folder / "later/flu/g/predictions.csv").is_file()
+    desk.epidsl("lock", "spec.epi"), desk.epidsl("verify", "spec.epi", "--tolerance", 0)
+    assert "flu.g ar[lags=2] y test mae" in json.loads((desk.folder / "spec.epi.lock").read_text())["results"]

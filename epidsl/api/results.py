@@ -67,7 +67,8 @@ class Results(Mapping[str, Mapping[str, "pd.DataFrame"]]):
         # A frame keeps the report's styles out of the notebook. Without a base, its links would load the notebook inside it.
         page = self.report().replace("<head>", '<head><base href="about:srcdoc">', 1)
         style = "width: 100%; height: 80vh; min-height: 600px; border: 0"
-        return f'<iframe sandbox title="epidsl report" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
+        settings = f'sandbox="allow-scripts allow-downloads" title="epidsl report" style="{style}"'
+        return f'<iframe {settings} srcdoc="{html.escape(page)}"></iframe>'
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,7 @@ from epidsl.common.diagnostics import Code, Diagnostic, SpecError, fault, listin
 from epidsl.language.access import real
 from epidsl.language.ir.spec import Spec
 from epidsl.language.ir.tables import FilePath
-from epidsl.storage.manifest import FORMAT as FORMAT
-from epidsl.storage.manifest import MANIFEST as MANIFEST
-from epidsl.storage.manifest import manifest_digest
+from epidsl.storage.manifest import FORMAT, MANIFEST, manifest_digest
 
 _LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db", "desktop.ini"}
 # A manifest's time is cut to the second, and some file systems keep times to two.

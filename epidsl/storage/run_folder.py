@@ -10,10 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from epidsl.common.file_names import file_name as file_name
 from epidsl.common.file_names import goal_path
 from epidsl.common.threads import cores, parallel_map, threads
-from epidsl.storage.manifest import FORMAT_VERSION as FORMAT_VERSION
 from epidsl.storage.manifest import MANIFEST, manifest_of
 from epidsl.storage.outputs import file_digest, staged, system_errors
 
