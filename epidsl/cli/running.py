@@ -90,7 +90,7 @@ def run(
 
     def run_one(path: Path) -> Outcome:
         checked = load(path, overrides[path], allow or ())
-        goals = [name for name in goal or () if name in checked.spec.goals]
+        goals = [name for name in goal or () if checked.spec.goals_named(name)]
         if not (goals if goal else checked.spec.goals_to_run()):
             return NO_GOAL
         return _outcome(*execute(checked, path, goals, folders[path]))
@@ -100,9 +100,9 @@ def run(
 
 def _require_goals_somewhere(goals: Sequence[str], overrides: Mapping[Path, Mapping[str, str]], allow: Paths) -> None:
     if goals:
-        declared = {name for path, values in overrides.items() for name in check_file(path, values, allow).spec.goals}
-        if unknown := [name for name in goals if name not in declared]:
-            raise WrongUsage(f"none of these specs has a sound goal called {unknown[0]}")
+        specs = [check_file(path, values, allow).spec for path, values in overrides.items()]
+        if unknown := [name for name in goals if not any(spec.goals_named(name) for spec in specs)]:
+            raise WrongUsage(f"none of these specs has a sound goal or study called {unknown[0]}")
 
 
 def _outcome(finished: Run, out: Path) -> Outcome:

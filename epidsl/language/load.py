@@ -65,7 +65,7 @@ def without_errors(checked: Checked) -> Checked:
 def require_goals(spec: Spec, names: Sequence[str] = ()) -> None:
     """The spec must have each of the named goals, or with none named, some goal to run."""
     for name in names:
-        if name not in spec.goals:
+        if not spec.goals_named(name):
             raise fault(Code.UNKNOWN_NAME, f"{spec.path} has no goal `{name}`", None, suggest(name, spec.goals))
     if not spec.goals_to_run(list(names)):
         raise fault(Code.MISSING_SETTING, f"{spec.path} has no goal to run", None, "add one, such as `goal g = forecast(..)`")

@@ -85,3 +85,11 @@ def test_a_lock_records_set_and_verifies_from_any_folder(studies, monkeypatch):
     assert "E604" in studies.epidsl("verify", "north/a.epi", status=1).err, "a lock's path is not a typed one"
     studies.epidsl("verify", "north/a.epi", "--allow", "..")
     assert "earlier lock had --set ahead=2" in studies.epidsl("lock", "north/a.epi").out
+
+
+def test_goal_may_name_a_study(studies):
+    studies.write("studies/all.epi", 'study one = use("south/a.epi")\nstudy two = use("south/a.epi")\n')
+    studies.epidsl("run", "studies", "--goal", "one", "--out", "many")
+    studies.epidsl("run", "studies/all.epi", "--goal", "two", "--out", "single")
+    tables = sorted(path.relative_to(studies.folder).as_posix() for path in studies.folder.rglob("table.csv"))
+    assert tables == ["many/all/one/t/table.csv", "single/two/t/table.csv"]
