@@ -71,7 +71,7 @@ def _opened(folder: Path, process: int) -> CacheFiles:
 def _packed(state: State) -> bytes:
     text, pools = encode(state)
     buffer = io.BytesIO()
-    np.savez(buffer, json=np.frombuffer(json.dumps(text).encode(), np.uint8), **pools)
+    np.savez(buffer, allow_pickle=False, json=np.frombuffer(json.dumps(text).encode(), np.uint8), **pools)
     return buffer.getvalue()
 
 

@@ -98,7 +98,8 @@ class Support:
 
     def outside(self, rows: Array) -> Array:
         """[rows]: whether each lies outside the training data."""
-        return ((rows < self.low) | (rows > self.high)).any(axis=1) | (self.distances(rows) > 1).any(axis=1)
+        out_of_range = (rows < self.low) | (rows > self.high)
+        return np.asarray(out_of_range.any(axis=1) | (self.distances(rows) > 1).any(axis=1))
 
     def distances(self, rows: Array) -> Array:
         """[rows, groups]: from the nearest training row, where 1 is the edge of the support."""

@@ -48,7 +48,7 @@ def write_models(models: Mapping[str, Fitted], folder: Path) -> None:
         fit, pools = encode(fitted.stored())
         path = folder / "models" / f"{file_name(name)}.npz"
         path.parent.mkdir(exist_ok=True)
-        np.savez(path, **pools)
+        np.savez(path, allow_pickle=False, **pools)
         about = {
             "format_version": MODEL_VERSION,
             "model": to_text(fitted.node, defaults=True),
@@ -153,7 +153,7 @@ class _RunFolder:
         if not (files := {goal: models for goal, models in files.items() if models}):
             raise _unusable(self._folder, "it holds no fitted model", "name a run of a `forecast`, `regress` or `classify` goal")
         spec, nodes = self._resolved([file for models in files.values() for file in models.values()])
-        saved = {}
+        saved: dict[str, Mapping[str, SavedFit]] = {}
         for name, models in files.items():
             goal = self._with_models(spec.goals[name], entries[name], {model: nodes[file.path] for model, file in models.items()})
             spec.declarations[name] = replace(spec.declarations[name], node=goal)

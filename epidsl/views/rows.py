@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Rows(View):
         """With `refit` set, here and in the borrowed rows, which may hold the same validation rows."""
         return self.but(refit=on, others={name: other.refitting(on) for name, other in self.others.items()})
 
-    def until(self, steps: int, horizon: Literal[0] = 0) -> Self:
+    def until(self, steps: int) -> Self:
         """Only the first `steps`."""
         return self.but(
             target=self.target[:, :steps],

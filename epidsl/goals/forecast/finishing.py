@@ -111,6 +111,7 @@ class Finisher:
             made = _past_forecast(steps, outcome)
             if self.saved:
                 calibration = self.saved[name]["calibration"]
+                assert calibration is not None
             else:
                 earlier = [past for past in self._past[name].values() if past.steps < steps]
                 calibration = calibrate(earlier, scale, real, made.forecast.shape[1], levels)
@@ -120,7 +121,9 @@ class Finisher:
                     forecast = calibration.apply(made, scale, levels)
             quantiles = self._bounded(forecast.quantiles(levels), history, origin.low)
             origin.calibrations[name] = calibration
-            origin.answers[name] = Answers(outcome.predicted, np.zeros(outcome.predicted.shape, bool), quantiles, outcome.repeats)
+            origin.answers[name] = Answers(
+                outcome.predicted.copy(), np.zeros(outcome.predicted.shape, bool), quantiles, outcome.repeats
+            )
 
     def _failed(self, entrant: NamedModel, origin: Origin) -> Array:
         """[S]: the series that the model should have forecast, and did not."""

@@ -94,7 +94,7 @@ class Fitted:
             "period": self.view.period,
             "ends": view.calendar.positions(ends).tolist() if view.calendar else None,
             "floor": self.floor,
-            "never_negative": arrays.is_nonnegative(self.view.target, 1).all(axis=(1, 2)),
+            "never_negative": np.asarray(arrays.is_nonnegative(view.target, 1).all(axis=(1, 2))),
             "calibration": self.calibration,
             "support": self.support.state() if isinstance(view, Rows) else None,
             "state": self.state,

@@ -155,7 +155,7 @@ class EtsModel(Forecaster[Ets, EtsState]):
         return Innovations(super().innovations(state, history).values, len(state.weights))
 
     def summary(self, state: EtsState, history: History, curves: bool) -> Summary:
-        values = {"form": Form(state.trend, state.period).name, **state.weights, **state.statistics}
+        values: dict[str, str | float] = {"form": Form(state.trend, state.period).name, **state.weights, **state.statistics}
         return summary_of(values)
 
     def _smoothed(self, state: EtsState, history: History) -> Array:
