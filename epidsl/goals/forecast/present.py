@@ -123,7 +123,7 @@ class _Outlook:
         if last.empty:
             return []
         # A change that the rounded values would not show is not counted as one.
-        visible = np.not_equal(*(self._written(last[name], last["series"]) for name in ("predicted", "latest")))
+        visible = np.not_equal(self._written(last["predicted"], last["series"]), self._written(last["latest"], last["series"]))
         change = (last["predicted"] - last["latest"]).where(visible, 0)
         when = f"By {texts(last['time'])[0]}" if last["time"].nunique() == 1 else "By the end of the forecast"
         if not (moves := _counts({"rise in": (change > 0).sum(), "fall in": (change < 0).sum()})):
