@@ -128,6 +128,3 @@ def descend(
     )
     last = lax.while_loop(lambda now: now.stop == Stop.RUNNING, until_next_check, first)
     return Solution(last.best, last.history, last.stop)
-
-
-Settings = DescentSettings  # TEMPORARY

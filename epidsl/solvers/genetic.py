@@ -79,6 +79,3 @@ def _choose_parents(errors: Float[jax.Array, " genomes"], key: noise.Key) -> Int
         winners = jnp.where(noise.rows(errors, rival) < noise.rows(errors, winners), rival, winners)
     in_first_pair = np.arange(2 * size) % size == 0
     return jnp.where(in_first_pair, lax.argmin(errors, 0, np.int32), winners)
-
-
-Settings = GeneticSettings  # TEMPORARY

@@ -185,6 +185,3 @@ def _has_settled(
     """Whether the last few epochs changed the training loss by less than `share` of it."""
     earlier = history[jnp.maximum(epoch - _EPOCHS_TO_SETTLE, 0), TRAINING]
     return (epoch >= _EPOCHS_TO_SETTLE) & (jnp.abs(earlier - loss) < share * loss)
-
-
-Problem, Settings = LeastSquares, LevenbergSettings  # TEMPORARY

@@ -57,7 +57,7 @@ def mind_evolution(errors_of: ErrorsOf, genes: int, seed: noise.Key, settings: M
     def one_round(groups: _Groups, number: jax.Array) -> tuple[_Groups, jax.Array]:
         key = noise.stream(seed, number + 1)
         keys = noise.stream(key, np.arange(settings.groups))
-        groups = lax.map(lambda each: _converge(errors_of, *each, settings), (groups, keys))
+        groups = lax.map(lambda each: _converge(errors_of, group=each[0], key=each[1], settings=settings), (groups, keys))
         fresh = random_genomes(noise.stream(key, settings.groups), settings.groups, genes)
         return _dissimilate(groups, fresh, settings), groups.errors
 
@@ -98,6 +98,3 @@ def _dissimilate(groups: _Groups, fresh: Float[jax.Array, "groups genes"], setti
 
     # A fresh centre has no score yet, so any of its first members beats it.
     return _Groups(exchanged(groups.centres, fresh[:pairs], promoted[:, None]), exchanged(groups.errors, np.inf, promoted))
-
-
-Settings = MindSettings  # TEMPORARY

@@ -53,6 +53,3 @@ def last_reason(reasons: dict[Stop, Bool[jax.Array, ""] | bool]) -> Int[jax.Arra
     for reason, holds in reasons.items():
         stop = jnp.where(holds, jnp.int32(reason), stop)
     return stop
-
-
-Trained = Solution  # TEMPORARY

@@ -4,7 +4,8 @@ import pytest
 from scipy.special import expit
 from sklearn.neural_network import MLPRegressor
 
-from epidsl.models.networks.architectures import Architecture, glorot, nguyen_widrow
+from epidsl.models.networks.architectures import Architecture
+from epidsl.models.networks.starts import glorot, nguyen_widrow
 from epidsl.solvers.runtime import float64
 
 DRAW = np.random.default_rng(0)

@@ -14,7 +14,7 @@ from epidsl.models.build import build_model
 from epidsl.models.learners.examples import Examples
 from epidsl.models.networks import training
 from epidsl.models.networks.collapse import collapsed
-from epidsl.models.networks.estimator import Network
+from epidsl.models.networks.estimator import NetworkEstimator
 from epidsl.models.tree import lower_model
 from epidsl.runtime.jobs import RowJob
 from epidsl.views.rows import Rows
@@ -52,7 +52,7 @@ def test_a_network_is_refitted_for_the_epochs_that_validation_chose(trainer):
     outcome = outcome_of(ir.Bp(inputs=INPUTS, hidden=(3,), train=trainer), BENT, X > 30)
     assert np.abs(outcome.fitted.ravel() - BENT)[30:].mean() < np.abs(outcome.validated.ravel() - BENT)[30:].mean()
     state = outcome.state.model.series[0].fit.estimator
-    assert state["epochs"][0] == max(np.nanargmin(state["history"][0, :, 1]), 1) * state["epochs_per_check"]
+    assert state.log.epochs[0] == max(np.nanargmin(state.log.history[0, :, 1]), 1) * state.log.epochs_per_check
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_constant_is_a_collapse_only_where_there_is_a_pattern(count):
 
 
 def test_a_collapsed_repeat_is_restarted_and_a_hopeless_network_fails(monkeypatch):
-    network, examples = Network(ir.Bp(hidden=(3,), train=Levenberg(epochs=30))), Examples(X[:, None], BENT[:, None])
+    network, examples = NetworkEstimator(ir.Bp(hidden=(3,), train=Levenberg(epochs=30))), Examples(X[:, None], BENT[:, None])
     started, dead_starts = training.initial_weights, [1]
 
     def start(*arguments):
@@ -106,15 +106,15 @@ def test_a_collapsed_repeat_is_restarted_and_a_hopeless_network_fails(monkeypatc
             weights[: dead_starts.pop()] = 0
         return weights, search
 
-    monkeypatch.setattr(training, "started", start)
+    monkeypatch.setattr(training, "initial_weights", start)
     state = network.fit(examples, np.arange(2))
-    assert state["restarts"] == 1 and np.abs(network.outputs(state, examples.x)[..., 0] - examples.y).mean() < 5
+    assert state.log.restarts == 1 and np.abs(network.outputs(state, examples.x)[..., 0] - examples.y).mean() < 5
     dead_starts += [2] * 4
     with pytest.raises(FailedFit, match="collapsed"):
         network.fit(examples, np.arange(2))
     dead_starts += [2]
     noise = np.random.default_rng(0).normal(size=(40, 1))
-    assert network.fit(replace(examples, y=noise), np.arange(2))["restarts"] == 0
+    assert network.fit(replace(examples, y=noise), np.arange(2)).log.restarts == 0
 
 
 def test_a_learner_pools_by_default_in_classify_alone():

@@ -19,7 +19,7 @@ from epidsl.models.base import Seeds
 from epidsl.models.warp import WarpModel, library
 from epidsl.models.warp.maps import Maps
 from epidsl.models.warp.shapes import Shapes, grid
-from epidsl.models.warp.smoothing import smoothed
+from epidsl.models.warp.splines import smoothed
 from epidsl.solvers.runtime import float64
 from epidsl.views.history import History
 from epidsl.views.rows import Rows
@@ -198,7 +198,7 @@ def test_a_forecast_does_not_depend_on_other_series_or_threads():
 def test_a_huge_library_is_thinned_and_that_is_said(monkeypatch):
     monkeypatch.setattr(library, "MOST_REFERENCES", 3)
     fit = Fit(with_library(wave(DAYS[:30]), np.arange(1, 10)[:, None] * wave(DAYS)))
-    assert fit.state["references"] == ["r0", "r4", "r8"] and "3 of the 9 references" in fit.description.warnings[0]
+    assert fit.state.references == ("r0", "r4", "r8") and "3 of the 9 references" in fit.description.warnings[0]
 
 
 def test_a_saved_warp_runs_on_from_a_later_origin():
@@ -207,7 +207,7 @@ def test_a_saved_warp_runs_on_from_a_later_origin():
     plain, pools = encode(fit.state)
     saved = decode(json.loads(json.dumps(plain)), pools)
     later = panel(truth[10:47], "s", start=510, horizon=5)
-    assert fit.model.forecast(saved, later).median().ravel() == pytest.approx(fit.predicted[0, 7:12])
+    assert fit.model.forecast(fit.model.restore(saved), later).median().ravel() == pytest.approx(fit.predicted[0, 7:12])
 
 
 def surface_view(moved=0.0):

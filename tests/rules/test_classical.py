@@ -96,3 +96,9 @@ def test_linear_reaches_nist_s_certified_values_for_polynomials(desk, certified)
     y = np.polyval(certified[::-1], np.arange(21)).round(5)
     outcome = regress(desk, powers | {"y": y}, "linear(inputs = [x1..x5])")
     assert [outcome.parameter(name)[0] for name in ("intercept", *powers)] == pytest.approx(certified, rel=1e-7)
+
+
+def test_a_series_with_no_training_target_gets_the_mean_of_all(desk):
+    columns = {"k": list("aabbcc"), "t": [1, 2] * 3, "y": [1, 3, 5, 7, np.nan, np.nan]}
+    goal = 'test = none, apply = table(k = ["a", "c"], t = [3, 3]) |> series(time = t, by = [k])'
+    assert regress(desk, columns, "mean()", goal, steps="|> series(time = t, by = [k])").applied().tolist() == [2, 4]

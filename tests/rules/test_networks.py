@@ -7,10 +7,11 @@ import pytest
 from epidsl.language.ir import models as ir
 from epidsl.language.ir.training import Adam, Bayesian, Levenberg
 from epidsl.models.learners.examples import Examples
-from epidsl.models.networks.architectures import Architecture, glorot
+from epidsl.models.networks.architectures import Architecture
 from epidsl.models.networks.collapse import collapsed, live_share
 from epidsl.models.networks.defaults import held_rows, recipe_for, schedule_for
-from epidsl.models.networks.training import Rows
+from epidsl.models.networks.losses import PaddedRows
+from epidsl.models.networks.starts import glorot
 from tests.rules.studies import forecast, regress
 
 ONCE = "test = none, repeats = 1"
@@ -129,7 +130,7 @@ def test_glorot_is_scaled_to_each_layer_and_opens_the_forget_gates():
 
 def test_a_search_scores_evenly_spaced_rows():
     x = np.arange(1023.0)[:, None]
-    assert Rows.of(x, x, np.float32, most=512).x.ravel().tolist() == list(range(0, 1023, 2))
+    assert PaddedRows.of(x, x, np.float32, most=512).x.ravel().tolist() == list(range(0, 1023, 2))
 
 
 def test_the_live_share_is_that_of_the_units_that_respond():

@@ -5,8 +5,7 @@ import pytest
 
 from epidsl.language.ir.warp import Spline
 from epidsl.models.warp import smoothing
-from epidsl.models.warp.library import remaining
-from epidsl.models.warp.points import as_fitted, of_curves, of_surface
+from epidsl.models.warp.points import as_fitted, curve_points, share_of_peak, surface_points
 from tests.rules.studies import forecast, wave
 
 DAYS = np.arange(60)
@@ -53,7 +52,7 @@ def test_the_forecast_is_the_mean_of_the_middle_fifth_of_the_weight(desk):
 def test_levels_are_means_over_an_eighth_of_the_curve(steps, averaged):
     values = np.ones(steps)
     values[steps // 2] = 11
-    assert remaining(values) == pytest.approx(1 / (1 + 10 / averaged))
+    assert share_of_peak(values) == pytest.approx(1 / (1 + 10 / averaged))
 
 
 def test_past_its_end_a_reference_falls_as_it_fell_from_its_peak_or_stays_flat():
@@ -64,7 +63,7 @@ def test_past_its_end_a_reference_falls_as_it_fell_from_its_peak_or_stays_flat()
 
 
 def test_the_newest_32_steps_count_and_fade():
-    points, _ = of_curves(np.arange(1.0, 51)[None], pace=1)
+    points, _ = curve_points(np.arange(1.0, 51)[None], pace=1)
     assert points.weights[0] / points.weights[0, 0] == pytest.approx(0.85 ** np.arange(32))
     assert points.values[0] / points.values[0, 0] == pytest.approx(np.arange(50, 18, -1) / 50)
 
@@ -76,4 +75,4 @@ def test_a_backlog_is_cut_to_four_times_the_next_report_and_a_correction_to_zero
 
 def test_a_surface_is_fitted_to_at_most_1000_rows():
     places = np.random.default_rng(0).random((1500, 2))
-    assert of_surface(places, places.sum(axis=1))[0].values.shape == (1, 1000)
+    assert surface_points(places, places.sum(axis=1))[0].values.shape == (1, 1000)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,11 +11,15 @@ from epidsl.common import arrays
 from epidsl.common.arrays import Array
 from epidsl.models.networks.architectures import Architecture, activated
 
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float
+
 _CONSTANT = 0.05
 """Predictions that vary by less than this share of the target's deviation are a constant."""
 _LIVE = 1e-3
 """A unit whose output has a smaller deviation than this is dead or saturated."""
 _FEW_UNITS = 0.25
+"""A layer with at most this share of live units is suspect."""
 _MISSED = 0.1
 """The share of a constant's loss that a simple regression must take off a network's."""
 _CHANCE = 12
@@ -23,8 +28,8 @@ _MOST_FEATURES = 32
 _MOST_KNOTS = 10
 
 
-def live_share(architecture: Architecture, weights: Array, x: Array) -> Array:
-    """[R]: the share of units that respond to the rows `x`, in the hidden layer with the least. 1 for an LSTM."""
+def live_share(architecture: Architecture, weights: Float[Array, "R W"], x: Float[Array, "N D"]) -> Float[Array, " R"]:
+    """The share of units that respond to the rows `x`, in the hidden layer with the least. 1 for an LSTM."""
     shares = [np.ones(len(weights))]
     if architecture.window is None:
         for matrix, bias in list(architecture.layers(weights))[:-1]:
@@ -33,10 +38,17 @@ def live_share(architecture: Architecture, weights: Array, x: Array) -> Array:
     return np.min(shares, axis=0)
 
 
-def collapsed(x: Array, y: Array, predicted: Array, live: Array, squared: bool, surely: bool = False) -> Array:
-    """[R]: whether a repeat is a constant, or has few live units, although the data hold a pattern that it misses.
+def collapsed(
+    x: Float[Array, "N D"],
+    y: Float[Array, "N K"],
+    predicted: Float[Array, "R N K"],
+    live: Float[Array, " R"],
+    squared: bool,
+    surely: bool = False,
+) -> Bool[Array, " R"]:
+    """Whether each repeat is a constant, or has few live units, although the data hold a pattern that it misses.
 
-    `y` is [N, outputs] and `predicted` [R, N, outputs]. The loss is `squared` error, or else absolute.
+    `live` is the `live_share`. The loss is `squared` error, or else absolute.
     `surely` asks for twice the evidence, as is fit for failing a network rather than restarting it.
     """
     verdict = np.zeros(len(predicted), bool)
@@ -49,8 +61,10 @@ def collapsed(x: Array, y: Array, predicted: Array, live: Array, squared: bool, 
     return verdict
 
 
-def _misses_a_pattern(x: Array, y: Array, errors: Array, power: int, surely: bool) -> Array:
-    """[R]: whether a regression on the inputs, straight or curved, predicts the errors of rows that it has not seen."""
+def _misses_a_pattern(
+    x: Float[Array, "N D"], y: Float[Array, " N"], errors: Float[Array, "R N"], power: int, surely: bool
+) -> Bool[Array, " R"]:
+    """Whether a regression on the inputs, straight or curved, predicts the errors of rows that it has not seen."""
     least = np.min([np.mean(np.abs(_left_out(design, errors)) ** power, axis=1) for design in _designs(x)], axis=0)
     of_constant = np.mean(np.abs(y - y.mean()) ** power)
     gain = np.mean(np.abs(errors) ** power, axis=1) - least
@@ -61,7 +75,7 @@ def _misses_a_pattern(x: Array, y: Array, errors: Array, power: int, surely: boo
     return (gain > needed * of_constant) & (of_constant > 0)
 
 
-def _designs(x: Array) -> Iterator[Array]:
+def _designs(x: Float[Array, "N D"]) -> Iterator[Float[Array, "N features"]]:
     """The inputs as they are, random curves of them all, and, if they are few, a broken line in each by itself."""
     x = (x - arrays.mean(x, 0)) / arrays.or_one(arrays.deviation(x, 0))
     yield x
@@ -72,8 +86,8 @@ def _designs(x: Array) -> Iterator[Array]:
         yield np.column_stack([np.interp(column, knots, at_knots) for at_knots in np.eye(len(knots))])
 
 
-def _left_out(design: Array, targets: Array) -> Array:
-    """[R, N]: a ridge regression's leave-one-out errors, e / (1 - h), for each row's error e and leverage h."""
+def _left_out(design: Float[Array, "N features"], targets: Float[Array, "R N"]) -> Float[Array, "R N"]:
+    """A ridge regression's leave-one-out errors: e / (1 - h), for error e and leverage h (Allen, Technometrics 16, 1974)."""
     design = np.column_stack([np.ones(len(design)), design])
     solved = np.linalg.solve(design.T @ design + 0.1 * np.eye(design.shape[1]), design.T)
     return (targets - targets @ design @ solved) / (1 - np.einsum("nd,dn->n", design, solved))

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from epidsl.common import limits
+from epidsl.common.arrays import Array
 from epidsl.forecasts.base import LEVELS
 from epidsl.language.ir import models as ir
 from epidsl.language.ir.training import Adam, Bayesian, FirstOrder, SecondOrder, Trainer
 from epidsl.models.learners.examples import Examples
 from epidsl.models.networks.architectures import Architecture
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool
+
+Loss = Literal["mse", "mae", "quantile", "binary"]
 
 # About a millisecond an epoch.
 _BAYESIAN_WORK = 3e7
@@ -23,27 +29,29 @@ _BAYESIAN_OVERLAPPING_ROWS = 250
 
 @dataclass(frozen=True)
 class Recipe:
+    """A network with no `auto` left. Without a trainer, it keeps its starting weights."""
+
     architecture: Architecture
     trainer: Trainer | None
-    loss: str
+    loss: Loss
 
 
 def recipe_for(node: ir.Network, examples: Examples) -> Recipe:
     (rows, inputs), outputs = examples.x.shape, examples.y.shape[1]
-    loss = "binary" if examples.binary else node.loss
+    loss: Loss = "binary" if examples.binary else node.loss
     width = outputs * (len(LEVELS) if loss == "quantile" else 1)
-    trainer: Any = node.train
     if isinstance(node, ir.Lstm):
-        trainer = Adam.model_construct() if trainer == "auto" else trainer
+        trainer: Trainer | None = Adam.model_construct() if node.train == "auto" else node.train
         architecture = Architecture(inputs, node.hidden, width, window=examples.window, dropout=node.dropout)
     else:
         assert isinstance(node, ir.Bp)
         hidden = _few_units(rows) if node.hidden == "auto" else node.hidden
-        if trainer == "auto":
-            small, large = sorted((rows * outputs, Architecture(inputs, hidden, width).size))
-            exact = loss == "mse" and small * small * large <= _BAYESIAN_WORK and large <= limits.LEVENBERG_WEIGHTS
-            exact &= not examples.overlapping or rows < _BAYESIAN_OVERLAPPING_ROWS
-            trainer = (Bayesian if exact else Adam).model_construct()
+        if node.train != "auto":
+            trainer = node.train
+        elif loss == "mse" and _suits_bayesian(examples, weights=Architecture(inputs, hidden, width).size):
+            trainer = Bayesian.model_construct()
+        else:
+            trainer = Adam.model_construct()
         stepwise = isinstance(trainer, FirstOrder)
         hidden = _many_units(rows) if node.hidden == "auto" and stepwise else hidden
         activation = ("relu" if stepwise else "tansig") if node.activation == "auto" else node.activation
@@ -55,6 +63,13 @@ def recipe_for(node: ir.Network, examples: Examples) -> Recipe:
         architecture.size, limits.NETWORK_WEIGHTS, "weights in a network", node.place_of("hidden"), "use fewer units"
     )
     return Recipe(architecture, trainer, loss)
+
+
+def _suits_bayesian(examples: Examples, weights: int) -> bool:
+    """Whether an epoch is cheap, and the evidence sound. An epoch's work is the Jacobian's Gram matrix, on its shorter side."""
+    short, long = sorted((examples.y.size, weights))
+    cheap = short * short * long <= _BAYESIAN_WORK and long <= limits.LEVENBERG_WEIGHTS
+    return cheap and (not examples.overlapping or len(examples.x) < _BAYESIAN_OVERLAPPING_ROWS)
 
 
 def _few_units(rows: int) -> tuple[int, ...]:
@@ -70,25 +85,27 @@ class Schedule:
     batch: int
     steps: int
     decay: float
+    """Of the weights, relative to the learning rate."""
 
 
 def schedule_for(trainer: FirstOrder, rows: int, recurrent: bool) -> Schedule:
     batch = (64 if recurrent else 128) if trainer.batch == "auto" else trainer.batch
     per_epoch = math.ceil(rows / batch)
-    steps = (
-        int(np.clip(60 * per_epoch, 400, 1500 if rows < 10**5 else 6000))
-        if trainer.epochs == "auto"
-        else trainer.epochs * per_epoch
-    )
-    decay = (
-        (float(np.clip(100 / rows, 0.01, 0.3)) if isinstance(trainer, Adam) else 1e-4)
-        if trainer.decay == "auto"
-        else trainer.decay
-    )
-    return Schedule(batch, min(steps, 2**31 - 1), decay)
+    if trainer.epochs == "auto":
+        steps = int(np.clip(60 * per_epoch, 400, 1500 if rows < 10**5 else 6000))
+    else:
+        steps = min(trainer.epochs * per_epoch, np.iinfo(np.int32).max)
+    if trainer.decay != "auto":
+        decay = trainer.decay
+    elif isinstance(trainer, Adam):
+        # Fewer rows are easier to memorize.
+        decay = float(np.clip(100 / rows, 0.01, 0.3))
+    else:
+        decay = 1e-4
+    return Schedule(batch, steps, decay)
 
 
-def held_rows(trainer: Trainer | None, examples: Examples, recurrent: bool) -> Any:
+def held_rows(trainer: Trainer | None, examples: Examples, recurrent: bool) -> Bool[Array, " N"]:
     """The rows that stop training: the goal's `validate` rows, or else the share that `holdout` asks for, newest first."""
     held, own = examples.mask("held"), np.flatnonzero(~examples.mask("borrowed"))
     if held.any() or not isinstance(trainer, FirstOrder):
@@ -96,7 +113,8 @@ def held_rows(trainer: Trainer | None, examples: Examples, recurrent: bool) -> A
     share = (0.1 if recurrent and len(own) >= 100 else 0) if trainer.holdout == "auto" else trainer.holdout
     # Rows without a time may be sorted by anything, so they are taken at even intervals.
     order = np.arange(len(own)) * 0.618034 % 1 if examples.step is None else examples.step[own]
+    trained_count = len(own) - int(share * len(own))
     held = held.copy()
-    held[own[np.argsort(order, kind="stable")[len(own) - int(share * len(own)) :]]] = True
+    held[own[np.argsort(order, kind="stable")[trained_count:]]] = True
     one_class_left = examples.binary and not np.ptp(examples.y[~held])
     return examples.mask("held") if one_class_left else held

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from epidsl.common.arrays import Array, namespace
 from epidsl.common.threads import parallel_map
-from epidsl.language.ir.warp import Affine, Monotone, Warp
-from epidsl.models.warp.levenberg import Fitter, Penalty
+from epidsl.language.ir.warp import Warp
+from epidsl.models.warp.levenberg import DistortionPenalty, WarpFitter, log_weight
 from epidsl.models.warp.maps import HEIGHT, OFFSET, Maps
-from epidsl.models.warp.points import WINDOW, Frame, Points, of_curves, of_surface
+from epidsl.models.warp.points import WINDOW, FitPoints, SeriesUnits, curve_points, surface_points
 from epidsl.models.warp.shapes import Shapes
+from epidsl.models.warp.stacked import batches
 from epidsl.models.warp.starts import CurveStarts, SurfaceStarts
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 AVERAGED = 30
 """The references that are fitted in full for each series."""
@@ -24,35 +29,18 @@ CURVE_PENALTY, SURFACE_PENALTY = 1.0, 0.02
 STIFFNESS = {"height": 0.1, "offset": 1.0, "shift": 0.1, "stretch": 0.2, "bend": 0.3}
 WIDE = 50
 """References that are wider than this many steps are matched on blocks of steps, so that the window spans a wave."""
-BATCH = 2**17
-"""Values in one batch of warps: enough to pay for NumPy's calls, few enough to stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
-class Warps(Frame):
+class Warps(SeriesUnits):
     """Each of S series' K best warps, the best first."""
 
     references: Array
-    """[S, K]."""
+    """[S, K]: positions among the shapes."""
     parameters: Array
-    """[S, K, P]."""
+    """[S, K, P], as `Maps` lays them out."""
     weights: Array
     """[S, K], summing to 1."""
-
-
-def maps_of(node: Warp) -> Maps:
-    return Maps(len(node.over) or 1, isinstance(node.h, Affine), node.g.hidden[0] if isinstance(node.g, Monotone) else 0)
-
-
-def _fitter(node: Warp, shapes: Shapes) -> Fitter:
-    maps = maps_of(node)
-    stiffness = np.full(maps.size, STIFFNESS["bend"])
-    stiffness[[HEIGHT, OFFSET]] = STIFFNESS["height"], STIFFNESS["offset"]
-    for axis in range(maps.dimensions):
-        stiffness[maps.place(axis) + np.arange(2)] = STIFFNESS["shift"], STIFFNESS["stretch"]
-    if node.penalty != "auto":
-        return Fitter(shapes, maps, Penalty(node.penalty, 0.0, stiffness))
-    return Fitter(shapes, maps, Penalty(0.0, SURFACE_PENALTY if node.over else CURVE_PENALTY, stiffness))
 
 
 def pace_of(shapes: Shapes) -> int:
@@ -60,41 +48,83 @@ def pace_of(shapes: Shapes) -> int:
     return max(1, round(float(np.median(shapes.width)) / WIDE))
 
 
-def fit_curves(node: Warp, shapes: Shapes, y: Array, prior: Array) -> Warps:
+def fit_curves(node: Warp, shapes: Shapes, y: Float[Array, "S T"], log_prior: Float[Array, "S references"]) -> Warps:
     pace = pace_of(shapes)
     starts = CurveStarts(_fitter(node, shapes), node.starts, AVERAGED, pace)
-    points, frame = of_curves(y, pace)
-    size = max(1, BATCH // max(starts.keep * node.starts * WINDOW, starts.bank.shape[1] // 16))
-    batches = [slice(first, first + size) for first in range(0, len(y), size)]
-    return Warps.joined(parallel_map(lambda rows: _best(node, starts, points[rows], frame[rows], prior[rows]), batches))
+    points, units = curve_points(y, pace)
+    # Screening takes far less work for each of its values than fitting does.
+    values_per_series = max(starts.keep * node.starts * WINDOW, starts.bank.shape[1] // 16)
+
+    def fit(rows: slice) -> Warps:
+        return _best(node, starts, points[rows], units[rows], log_prior[rows])
+
+    return Warps.joined(parallel_map(fit, batches(len(y), values_per_series)))
 
 
-def fit_surfaces(node: Warp, shapes: Shapes, surfaces: list[tuple[Array, Array]], prior: Array) -> Warps:
+def fit_surfaces(
+    node: Warp,
+    shapes: Shapes,
+    surfaces: list[tuple[Float[Array, "N D"], Float[Array, " N"]]],
+    log_prior: Float[Array, "S references"],
+) -> Warps:
+    """Each surface is one series' places and values."""
     starts = SurfaceStarts(_fitter(node, shapes), node.starts, AVERAGED)
-    return Warps.joined(
-        parallel_map(lambda row: _best(node, starts, *of_surface(*surfaces[row]), prior[[row]]), range(len(surfaces)))
-    )
+
+    def fit(series: int) -> Warps:
+        return _best(node, starts, *surface_points(*surfaces[series]), log_prior[[series]])
+
+    return Warps.joined(parallel_map(fit, range(len(surfaces))))
 
 
-def _best(node: Warp, starts: CurveStarts | SurfaceStarts, points: Points, frame: Frame, prior: Array) -> Warps:
-    fitted, cost = starts.fitter.best(points, starts.tries(points, frame, prior), node.starts)
-    scores = (starts.fitter.evidence(cost) + prior[fitted.series, fitted.references]).reshape(len(prior), -1)
-    order = np.argsort(-scores, axis=1, kind="stable")[:, : 1 if node.choose == "best_fit" else None]
+def _fitter(node: Warp, shapes: Shapes) -> WarpFitter:
+    maps = Maps.of(node)
+    stiffness = np.full(maps.size, STIFFNESS["bend"])
+    stiffness[HEIGHT] = STIFFNESS["height"]
+    if maps.offset:
+        stiffness[OFFSET] = STIFFNESS["offset"]
+    for axis in range(maps.dimensions):
+        stiffness[maps.place(axis)], stiffness[maps.stretch(axis)] = STIFFNESS["shift"], STIFFNESS["stretch"]
+    if node.penalty == "auto":
+        penalty = DistortionPenalty(fixed=0.0, relative=SURFACE_PENALTY if node.over else CURVE_PENALTY, stiffness=stiffness)
+    else:
+        penalty = DistortionPenalty(fixed=node.penalty, relative=0.0, stiffness=stiffness)
+    return WarpFitter(shapes, maps, penalty)
+
+
+def _best(
+    node: Warp,
+    starts: CurveStarts | SurfaceStarts,
+    points: FitPoints,
+    units: SeriesUnits,
+    log_prior: Float[Array, "S references"],
+) -> Warps:
+    """Fits each series' shortlist of references, and weighs each warp by its prior over its squared cost."""
+    fitted, cost = starts.fitter.best(points, starts.trials(points, units, log_prior), node.starts)
+    scores = (log_weight(cost) + log_prior[fitted.series, fitted.references]).reshape(len(log_prior), starts.keep)
+    kept = 1 if node.choose == "best_fit" else starts.keep
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :kept]
     scores = np.take_along_axis(scores, order, axis=1)
     weights = np.exp(scores - scores[:, :1])
     best = fitted[order + starts.keep * np.arange(len(order))[:, None]]
-    return Warps(**vars(frame), references=best.references, parameters=best.parameters, weights=weights / weights.sum(1)[:, None])
+    return Warps(**vars(units), references=best.references, parameters=best.parameters, weights=weights / weights.sum(1)[:, None])
 
 
-def evaluated(maps: Maps, shapes: Shapes, warps: Warps, places: list[Array]) -> Array:
-    """[S, T] at `places`, [S, T] for each dimension: the weighted median of each series' warps."""
+def combined(maps: Maps, shapes: Shapes, warps: Warps, places: list[Float[Array, "S T"]]) -> Float[Array, "S T"]:
+    """The smoothed weighted median of each series' warps. `places` has an entry for each dimension, which JAX may trace."""
     xp, (series, count) = namespace(*places), warps.references.shape
     relative = [(place - warps.anchor[:, axis, None]) / warps.reach[:, axis, None] for axis, place in enumerate(places)]
     parameters = warps.parameters.reshape(series * count, -1).astype(float)
-    values = maps.values(shapes, warps.references.ravel(), parameters, [xp.repeat(place, count, axis=0) for place in relative])[0]
-    values, weights = values.reshape(series, count, -1), warps.weights[..., None]
-    if count > 1:
-        order = xp.argsort(values, axis=1)
-        values, weights = xp.take_along_axis(values, order, axis=1), xp.take_along_axis(xp.asarray(weights), order, axis=1)
-        weights = xp.diff(xp.clip((xp.cumsum(weights, axis=1) - 0.5) / MIDDLE, -0.5, 0.5), axis=1, prepend=-0.5)
-    return (weights * values).sum(axis=1) * warps.level[:, None]
+    values, _ = maps.values(shapes, warps.references.ravel(), parameters, [xp.repeat(place, count, axis=0) for place in relative])
+    return _middle_mean(values.reshape(series, count, -1), warps.weights[..., None]) * warps.level[:, None]
+
+
+def _middle_mean(values: Float[Array, "S K T"], weights: Float[Array, "S K 1"]) -> Float[Array, "S T"]:
+    """The mean of the weighted quantiles from 1/2 - `MIDDLE`/2 to 1/2 + `MIDDLE`/2, which is a trimmed mean."""
+    if values.shape[1] == 1:
+        return values[:, 0]
+    xp = namespace(values)
+    order = xp.argsort(values, axis=1)
+    values, weights = xp.take_along_axis(values, order, axis=1), xp.take_along_axis(xp.asarray(weights), order, axis=1)
+    # How far the running weight has come through the middle, from -1/2 to 1/2. Each value counts by its part of that way.
+    progress = xp.clip((xp.cumsum(weights, axis=1) - 0.5) / MIDDLE, -0.5, 0.5)
+    return (xp.diff(progress, axis=1, prepend=-0.5) * values).sum(axis=1)

@@ -1,70 +1,63 @@
-"""A fitted warp in the terms of its equation, y = height * f((t - shift) / stretch) + offset."""
+"""What a fitted warp tells people: its references, its shift, stretch and height, and how far to trust them."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from epidsl.common.arrays import Array
 from epidsl.language.ir.warp import Warp
 from epidsl.models.summary import Curve, Parameter, Summary
-from epidsl.models.warp.combine import Warps, evaluated, maps_of, pace_of
-from epidsl.models.warp.library import FINISHED, remaining
-from epidsl.models.warp.maps import HEIGHT, OFFSET
-from epidsl.models.warp.points import BACKLOG, as_fitted
-from epidsl.models.warp.shapes import Shapes
+from epidsl.models.warp.combine import combined, pace_of
+from epidsl.models.warp.library import FINISHED
+from epidsl.models.warp.maps import HEIGHT, OFFSET, Maps
+from epidsl.models.warp.points import BACKLOG, as_fitted, share_of_peak
+from epidsl.models.warp.state import WarpState
 from epidsl.views.base import View, shown_key
 
-State = Any
-PEAKED = 0.9
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
+
+_PEAKED = 0.9
 """A series has peaked once it is below this share of its highest level."""
-NAMED_REFERENCES = 3
-SERIES_WITH_CURVES = 12
-HEADLINES = ("reference", "weight", "shift", "stretch", "height", "peaked")
+_NAMED_REFERENCES = 3
+_SERIES_WITH_CURVES = 12
+_HEADLINES = ("reference", "weight", "shift", "stretch", "height", "peaked")
 
 
-def described(node: Warp, state: State, view: View, curves: bool) -> Summary:
-    """Of a random `f`, the first repeat."""
+def summarize(node: Warp, state: WarpState, view: View, curves: bool) -> Summary:
+    """If `f` is a network, this describes its first repeat."""
     position = {key: series for series, key in enumerate(view.keys)}
-    summary = Summary(failures={position[key]: reason for key, reason in state["failures"].items()})
-    if not state["keys"]:
+    summary = Summary(failures={position[key]: reason for key, reason in state.failures.items()})
+    if not state.keys:
         return summary
-    series = np.array([position[key] for key in state["keys"]])
-    shapes, warps = Shapes(**state["repeats"][0]["shapes"]), Warps(**state["repeats"][0]["warps"])
-    values = {"references": (warps.weights > 0).sum(axis=1), **_best_warp(node, shapes, warps)}
-    if state["available"] > len(state["references"]):
-        kept = f"{len(state['references'])} of the {state['available']:,} references are used, evenly spaced by size"
+    series, warps = np.array([position[key] for key in state.keys]), state.repeats[0].warps
+    values = {"references": (warps.weights > 0).sum(axis=1), **_best_warp(node, state)}
+    if state.available > len(state.references):
+        kept = f"{len(state.references)} of the {state.available:,} references are used, evenly spaced by size"
         summary.warnings.append(f"{kept}: filter the library to choose them yourself")
     if not node.over:
-        values["peaked"] = np.array([int(remaining(view.y[one]) < PEAKED) for one in series])
-        summary.before_peak = set(series[values["peaked"] == 0].tolist())
-        values["finished"] = state["finished"][warps.references[:, 0]].astype(int)
-        summary.warnings += _warnings(values["peaked"], values["finished"], view)
-        y = view.y[series]
-        read = as_fitted(y, pace_of(shapes))
-        for name, changed, what in (
-            ("capped", read < y, f"a recent report over {BACKLOG} times every other was cut to that, as a backlog"),
-            ("negative", read > y, "negative counts were read as 0"),
-        ):
-            if (rows := changed.any(axis=1)).any():
-                summary.parameters.append(Parameter(name, changed.sum(axis=1)[rows], series[rows]))
-                summary.warnings.append(what + (f", in {rows.sum():,} series" if view.series > 1 else ""))
+        assert state.finished is not None
+        peaked = np.array([share_of_peak(view.y[one]) < _PEAKED for one in series])
+        finished = state.finished[warps.references[:, 0]]
+        values |= {"peaked": peaked.astype(int), "finished": finished.astype(int)}
+        summary.before_peak = set(series[~peaked].tolist())
+        summary.warnings += _warnings(peaked, finished, view)
+        summary.add(_altered_reports(state, view, series))
         if curves:
-            summary.curves = [_curve(node, state, view, shapes, warps, row, one) for row, one in _shown(view, series)]
-    names = np.array([shown_key(key) or node.reference.column.name for key in state["references"]], object)
-    for rank in range(min(NAMED_REFERENCES, warps.weights.shape[1])):
-        used, suffix = warps.weights[:, rank] > 0, str(rank + 1) if rank else ""
-        for name, column in (("reference", names[warps.references[:, rank]]), ("weight", warps.weights[:, rank])):
-            summary.parameters += [Parameter(name + suffix, column[used].tolist(), series[used])] if used.any() else []
+            summary.curves = [_curve(node, state, view, row, int(series[row])) for row in _largest(view.y[series])]
+    summary.parameters += _named_references(node, state, series)
     summary.parameters += [Parameter(name, column, series) for name, column in values.items()]
-    summary.parameters = [replace(one, role="headline") if one.name in HEADLINES else one for one in summary.parameters]
+    summary.parameters = [replace(one, role="headline") if one.name in _HEADLINES else one for one in summary.parameters]
     return summary
 
 
-def _best_warp(node: Warp, shapes: Shapes, warps: Warps) -> dict[str, Array]:
-    maps, parameters, best = maps_of(node), warps.parameters[:, 0].astype(float), warps.references[:, 0]
+def _best_warp(node: Warp, state: WarpState) -> dict[str, Float[Array, " S"]]:
+    """The shift, stretch, height and any offset of each series' best warp, in the data's own units."""
+    maps, shapes, warps = Maps.of(node), state.repeats[0].shapes, state.repeats[0].warps
+    parameters, best = warps.parameters[:, 0].astype(float), warps.references[:, 0]
     values = {}
     for axis, suffix in enumerate([f"[{column.name}]" for column in node.over] or [""]):
         # A bent g is summed up by its chord over the reach before the anchor.
@@ -73,40 +66,70 @@ def _best_warp(node: Warp, shapes: Shapes, warps: Warps) -> dict[str, Array]:
         values[f"shift{suffix}"] = warps.anchor[:, axis] - (shapes.low[best, axis] + at) * stretch
         values[f"stretch{suffix}"] = stretch
     values["height"] = np.exp(parameters[:, HEIGHT]) * warps.level / shapes.peak[best]
-    return values | ({"offset": parameters[:, OFFSET] * warps.level} if maps.offset else {})
+    if maps.offset:
+        values["offset"] = parameters[:, OFFSET] * warps.level
+    return values
 
 
-def _warnings(peaked: Array, finished: Array, view: View) -> list[str]:
-    def subject(flags: Array) -> str:
-        return "the series" if view.series == 1 else f"{len(flags) - flags.sum():,} of {len(flags):,} series"
+def _named_references(node: Warp, state: WarpState, series: Int[Array, " S"]) -> list[Parameter]:
+    """`reference` and `weight` for the best warp, then `reference2` and so on."""
+    names = np.array([shown_key(key) or node.reference.column.name for key in state.references], object)
+    warps, parameters = state.repeats[0].warps, []
+    for rank in range(min(_NAMED_REFERENCES, warps.weights.shape[1])):
+        used, suffix = warps.weights[:, rank] > 0, str(rank + 1) if rank else ""
+        if used.any():
+            parameters.append(Parameter(f"reference{suffix}", names[warps.references[used, rank]].tolist(), series[used]))
+            parameters.append(Parameter(f"weight{suffix}", warps.weights[used, rank].tolist(), series[used]))
+    return parameters
+
+
+def _altered_reports(state: WarpState, view: View, series: Int[Array, " S"]) -> Summary:
+    """Counts the values that were not fitted as they were reported, and warns of them."""
+    summary, reported = Summary(), view.y[series]
+    fitted = as_fitted(reported, pace_of(state.repeats[0].shapes))
+    for name, changed, warning in (
+        ("capped", fitted < reported, f"a recent report over {BACKLOG} times every other was cut to that, as a backlog"),
+        ("negative", fitted > reported, "negative counts were read as 0"),
+    ):
+        if (rows := changed.any(axis=1)).any():
+            summary.parameters.append(Parameter(name, changed.sum(axis=1)[rows], series[rows]))
+            summary.warnings.append(f"{warning}, in {rows.sum():,} series" if view.series > 1 else warning)
+    return summary
+
+
+def _warnings(peaked: Bool[Array, " S"], finished: Bool[Array, " S"], view: View) -> list[str]:
+    def subject(affected: Array) -> str:
+        return "the series" if view.series == 1 else f"{affected.sum():,} of {len(affected):,} series"
 
     warnings = []
     if not peaked.all():
         warnings.append(
-            f"{subject(peaked)} had not peaked: before a peak, its height and its timing cannot be told apart, "
+            f"{subject(~peaked)} had not peaked: before a peak, its height and its timing cannot be told apart, "
             "so the forecast rests on the references' shapes"
         )
     if not finished.all():
         warnings.append(
-            f"no reference had fallen below {FINISHED:.0%} of its peak for {subject(finished)}, so unfinished ones were used"
+            f"no reference had fallen below {FINISHED:.0%} of its peak for {subject(~finished)}, so unfinished ones were used"
         )
     return warnings
 
 
-def _shown(view: View, series: Array) -> list[tuple[int, int]]:
-    """The rows and positions of the largest series."""
-    largest = np.argsort(-np.nansum(np.abs(view.y[series]), axis=1), kind="stable")[:SERIES_WITH_CURVES]
-    return [(int(row), int(series[row])) for row in np.sort(largest)]
+def _largest(y: Float[Array, "S T"]) -> list[int]:
+    """The rows of the series that get a figure, in their own order."""
+    return sorted(np.argsort(-np.nansum(np.abs(y), axis=1), kind="stable")[:_SERIES_WITH_CURVES].tolist())
 
 
-def _curve(node: Warp, state: State, view: View, shapes: Shapes, warps: Warps, row: int, series: int) -> Curve:
-    first = state["first"][row] - view.start
+def _curve(node: Warp, state: WarpState, view: View, row: int, series: int) -> Curve:
+    """One series beside its combined warps, and its best reference as it is. `row` is in the state, and `series` in the view."""
+    assert state.first is not None
+    shapes, warps, first = state.repeats[0].shapes, state.repeats[0].warps, state.first[row] - view.start
     steps = np.arange(first, view.input_steps)
-    ages, best = 1.0 * (steps - first)[None], warps.references[row, :1]
+    ages, best = (steps - first)[None].astype(float), warps.references[row, :1]
+    reference, _ = shapes.at(best, [ages - shapes.low[best]])
     columns = {
         "step": steps,
         "observed": np.append(view.y[series, first:], np.full(view.input_steps - view.steps, np.nan)),
-        "warped": evaluated(maps_of(node), shapes, warps[[row]], [ages])[0],
-        "reference": shapes.at(best, [ages - shapes.low[best]])[0][0] * shapes.peak[best],
+        "warped": combined(Maps.of(node), shapes, warps[[row]], [ages])[0],
+        "reference": reference[0] * shapes.peak[best],
     }
     return Curve("warp", columns, series)
