@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import accuracy, large_csv, many_specs, panels, verdicts
+from benchmarks import accuracy, detect, large_csv, many_specs, panels, verdicts
 from benchmarks.measuring import ROOT, heading, peer_run, prepared, row, warm_run, whole_run
 from benchmarks.workloads import Workload, workloads
 
@@ -63,13 +63,16 @@ def main() -> None:
         "verdicts": verdicts.size_and_power,
         "many-specs": many_specs.verify_many,
     }
+    others |= {"detect": detect.speed}
     parser = argparse.ArgumentParser("benchmarks", description=__doc__)
-    names = [*(workload.name for workload in workloads(None)), *others, "flusight"]
+    names = [*(workload.name for workload in workloads(None)), *others, "flusight", "outbreaks"]
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(names)}; by default, all")
     parser.add_argument("--peer-python", type=Path, required=True, help="a Python with peers.txt installed")
     parser.add_argument("--provinces", type=Path, help="China's monthly cases by province, to use instead of the bundled dengue")
     parser.add_argument("--flusight", type=Path, help="a folder of FluSight's data, without which `flusight` is skipped")
+    parser.add_argument("--surveillance", type=Path, help="a folder with noufaily_scenarios.csv, which `outbreaks` needs")
     chosen = parser.parse_args()
+    others |= {"outbreaks": partial(detect.scenarios, chosen.surveillance)} if chosen.surveillance else {}
     others |= {"flusight": partial(accuracy.flusight, chosen.flusight)} if chosen.flusight else {}
     if unknown := set(chosen.names) - set(names):
         parser.error(f"no workload is called {', '.join(unknown)}")

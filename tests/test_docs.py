@@ -3,6 +3,9 @@
 import json
 import os
 import re
+import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -15,7 +18,7 @@ from epidsl.tooling.blocks import as_markdown
 from epidsl.tooling.code_pages import all_pages
 from epidsl.tooling.rendering import as_text
 from epidsl.tooling.vocabulary import reference
-from tests.conftest import ROOT, rows
+from tests.conftest import ROOT, rows, series
 
 BANNER = "<!-- Generated from {}. To update: EPIDSL_UPDATE=1 pytest tests/test_docs.py -->\n\n"
 GENERATED = {"reference.md": (reference, "epidsl/language/ir/"), "errors.md": (all_pages, "epidsl/tooling/codes/")}
@@ -85,3 +88,16 @@ def test_the_tutorial_works_as_written(desk):
     metrics = pd.read_csv("results/outlook/metrics.csv")
     errors = [round(rows(metrics, model=model, part="test", metric="mae").value.item()) for model in ("grey", "naive")]
     assert "about {} cases,\nagainst {} for `naive`".format(*errors) in text
+
+
+def test_the_contributing_page_s_model_and_goal_work_as_written(desk):
+    shutil.copytree(ROOT / "epidsl", "epidsl")
+    shutil.copytree(ROOT / "grammar", "grammar")
+    for block in blocks(ROOT / "docs/contributing.md", "python"):
+        desk.write(block.splitlines()[0].removeprefix("# "), block)
+    goals = "goal g = forecast(target = d.y, models = [bootstrap], horizon = 2)\ngoal top = peak(d.y)"
+    desk.write("s.epi", series([3, 5, 4, 9, 6, 7, 5, 8, 6, 7]) + goals)
+    subprocess.run([sys.executable, "-m", "epidsl", "run", "s.epi", "--out", "out"], check=True, capture_output=True)
+    assert pd.read_csv("out/top/peaks.csv").to_numpy().tolist() == [[2004, 9]]
+    ahead = rows(pd.read_csv("out/g/predictions.csv"), model="bootstrap", part="future")
+    assert len(ahead) == 2 and (ahead["q0.1"] < ahead["q0.9"]).all()
