@@ -11,7 +11,7 @@ import pandas as pd
 from epidsl.common.arrays import Array
 from epidsl.data.cells import flag_column
 from epidsl.evaluation.metrics import Levels, weighted_interval_score
-from epidsl.evaluation.prediction_rows import NO_ORIGIN, PredictionRows
+from epidsl.evaluation.prediction_rows import NO_ORIGIN, Answers, PredictionRows
 from epidsl.lowering.grid import PanelGrid
 from epidsl.models.base import Summary
 
@@ -80,6 +80,7 @@ def _of_grid(
         "horizon": ahead[row],
         "observed": observed,
         "predicted": predicted,
+        **({"mean": _means(parts, models, rows)} if levels else {}),
         **{f"q{level:.10g}": values for level, values in zip(reported, quantiles.T, strict=True)},
         "fallback": fallback,
         "error": predicted - observed,
@@ -92,6 +93,14 @@ def _of_grid(
         ]
         columns["outside"] = flag_column(np.concatenate(outside))
     return pd.DataFrame(columns, copy=False)
+
+
+def _means(parts: Sequence[PredictionRows], models: Sequence[str], rows: Sequence[Array]) -> Array:
+    def of(answers: Answers) -> Array:
+        return np.full(len(answers.predicted), np.nan) if answers.mean is None else answers.mean
+
+    by_model = zip(models, rows, strict=True)
+    return np.concatenate([np.concatenate([of(one.answers[model]) for one in parts])[own] for model, own in by_model])
 
 
 def _outside(predictions: PredictionRows, model: str) -> Array:

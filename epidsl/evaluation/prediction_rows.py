@@ -28,12 +28,19 @@ class Answers:
     repeats: Float[Array, "R N"] | None = None
     outside: Bool[Array, " N"] | None = None
     """For new rows, whether each lies outside the model's training data."""
+    mean: Float[Array, " N"] | None = None
+    """The mean of the distribution whose quantiles are given."""
 
     @property
     def given_quantiles(self) -> Float[Array, "N Q"]:
         """The quantiles, in a part that is known to have them."""
         assert self.quantiles is not None
         return self.quantiles
+
+    @property
+    def given_mean(self) -> Float[Array, " N"]:
+        assert self.mean is not None
+        return self.mean
 
 
 @dataclass(frozen=True)

@@ -101,6 +101,19 @@ class Calibration(State):
         return Quantiles(median + (scale.restored(centre + distance) - scale.restored(centre)), levels)
 
 
+def standardized_errors(
+    earlier: Sequence[PastForecast], scale: ErrorScale, real: Bool[Array, "S T"], horizon: int
+) -> Float[Array, "O S H"]:
+    """Observed less predicted, in each series' typical changes. NaN where the outcome was not yet known."""
+    truth = arrays.extended(np.where(real, scale.history, np.nan), horizon)
+    errors = np.full((len(earlier[-_NEWEST_ORIGINS:]), len(truth), horizon), np.nan)
+    for row, past in zip(errors, earlier[-_NEWEST_ORIGINS:], strict=True):
+        centre = scale.measured(past.forecast.median()[:, :horizon, None])
+        reach = centre.shape[1]
+        row[:, :reach] = ((truth[:, past.steps : past.steps + reach, None] - centre) / scale.typical_change(past.steps))[..., 0]
+    return errors
+
+
 def calibrate(
     earlier: Sequence[PastForecast], scale: ErrorScale, real: Bool[Array, "S T"], horizon: int, levels: Float[Array, " Q"]
 ) -> Calibration:

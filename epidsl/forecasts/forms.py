@@ -13,7 +13,7 @@ from epidsl.forecasts.base import LEVELS, Forecast, Mapper, Tabulated
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
-_SLICES_FOR_A_MEAN = 200
+_SLICES_FOR_A_MEAN = 1000
 
 
 def _with_axes(values: Array, axes: str, form: str) -> Array:
@@ -90,14 +90,23 @@ class Quantiles(Tabulated):
     def quantiles(self, levels: Float[Array, " Q"]) -> Float[Array, "S H Q"]:
         return self.reduced().at_levels(np.asarray(levels))[0]
 
+    def at_scores(self, scores: Float[Array, "S H N"]) -> Float[Array, "S H N"]:
+        """The quantiles at levels that differ from cell to cell, given by their standard normal quantiles."""
+        (left, share), values = self._between(scores), self.reduced().values[0]
+        low, high = (np.take_along_axis(values, place, axis=-1) for place in (left, left + 1))
+        return low + share * (high - low)
+
     def mean(self) -> Float[Array, "S H"]:
-        """The integral of the quantile function, by the midpoint rule."""
-        return self.quantiles((np.arange(_SLICES_FOR_A_MEAN) + 0.5) / _SLICES_FOR_A_MEAN).mean(axis=-1)
+        """The integral of the quantile function. That is linear in the values, so it is a weighted sum of them."""
+        scores = np.linspace(-5, 5, _SLICES_FOR_A_MEAN + 1)
+        (left, share), density, size = self._between(scores), np.exp(-(scores**2) / 2), len(self.levels)
+        weights = np.bincount(left, density * (1 - share), size) + np.bincount(left + 1, density * share, size)
+        values = self.reduced().values[0]
+        # Taken about one of the values, so that a forecast without spread has exactly that mean.
+        return values[..., 0] + (values - values[..., :1]) @ (weights / density.sum())
 
     def paths(self, count: int, seed: int) -> Float[Array, "N S H"]:
-        left, share = self._between(np.random.default_rng(seed).standard_normal((*self.shape, count)))
-        low, high = (np.take_along_axis(self.reduced().values[0], place, axis=-1) for place in (left, left + 1))
-        return np.moveaxis(low * (1 - share) + high * share, -1, 0)
+        return np.moveaxis(self.at_scores(np.random.default_rng(seed).standard_normal((*self.shape, count))), -1, 0)
 
     def median_of_each_repeat(self) -> Float[Array, "R S H"]:
         return self.at_levels(np.array([0.5]))[..., 0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,14 +14,18 @@ from epidsl.common.diagnostics import Code
 from epidsl.common.threads import parallel_map
 from epidsl.evaluation.metrics import COVERAGES, Levels
 from epidsl.evaluation.prediction_rows import Answers
-from epidsl.forecasts.calibration import LEAST_ERRORS, Calibration, ErrorScale, PastForecast, calibrate
-from epidsl.forecasts.forms import Point
+from epidsl.forecasts.calibration import LEAST_ERRORS, Calibration, ErrorScale, PastForecast, calibrate, standardized_errors
+from epidsl.forecasts.distribution import KNOTS, Distribution, Possible
+from epidsl.forecasts.forms import Paths, Point, Quantiles
 from epidsl.goals.base import Context, Saved
 from epidsl.goals.modelling.failures import Attempt, Failures
 from epidsl.language.ir.expressions import Interval
 from epidsl.language.ir.goals import NamedModel
 from epidsl.lowering.forecast import ForecastData
 from epidsl.runtime.jobs import Outcome, Role
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 _NOT_FINITE = "its forecast is not a finite number, as when an input is missing throughout"
 _TOO_LITTLE_DATA = "the new data does not reach as far back as it reads, or lacks an input, or its saved fit had failed"
@@ -34,12 +39,15 @@ class Origin:
     role: Role
     outcomes: dict[str, Outcome]
     low: Array = field(init=False)
-    """[S]: the least value to forecast. This and the next three are set by `Finisher`."""
+    """[S]: the least value to forecast. This and the next four are set by `Finisher`."""
     wanted: Array = field(init=False)
     own_origin: Array = field(init=False)
     """[S]: the last step that each series is forecast from."""
     scale: Array = field(init=False)
+    possible: Possible = field(init=False)
     answers: dict[str, Answers] = field(default_factory=dict)
+    replaced: dict[str, tuple[Array, bool]] = field(default_factory=dict)
+    """For a model that failed in some series, their mask, and whether the baseline stands in."""
     calibrations: dict[str, Calibration] = field(default_factory=dict)
 
 
@@ -54,6 +62,10 @@ class Finisher:
         scored = np.unique(np.array(export.levels if export else data.goal.quantiles, float))
         reported = np.union1d(data.goal.quantiles, scored)
         self.levels = Levels(np.union1d(reported, list(COVERAGES.values())), reported, scored)
+        self._knots = np.union1d(KNOTS, self.levels.computed)
+        self._nodes = {entrant.name: entrant.model for entrant in data.entrants}
+        self._traits = {name: node.traits() for name, node in self._nodes.items()}
+        self._baseline = data.baselines[0].name
         self._past: dict[str, dict[int, PastForecast]] = {entrant.name: {} for entrant in data.entrants}
 
     def finish(self) -> list[Origin]:
@@ -71,12 +83,44 @@ class Finisher:
         self._warn_of_empty_intervals(reported)
         return reported
 
-    def _bounded(self, values: Array, history: Array, low: Array) -> Array:
-        """`values` is [.., S, horizon, any]."""
-        bounds = self.goal.bounds
-        if self.goal.cumulative:
-            values = np.maximum.accumulate(np.maximum(values, arrays.forward_fill(history)[:, -1:, None]), axis=-2)
-        return np.clip(values, low[:, None, None], bounds.high if isinstance(bounds, Interval) else np.inf)
+    def distribution(self, origin: Origin, model: str) -> Distribution:
+        """What the model reports from a test origin or the final one. It is made on demand, since all of them would be large."""
+        own = self._own_distribution(origin, model, self._error_scale(origin))
+        own = own.replaced(self._unknown(origin, model), None)
+        if model not in origin.replaced:
+            return own
+        series, stands_in = origin.replaced[model]
+        return own.replaced(
+            series, self._own_distribution(origin, self._baseline, self._error_scale(origin)) if stands_in else None
+        )
+
+    def past_errors(self, origin: Origin, model: str) -> Float[Array, "O S H"]:
+        """The model's standardized backtest errors as known at an origin, oldest first, with NaN where one is not known."""
+        real, horizon = self.data.history(origin.steps)[1], origin.outcomes[model].predicted.shape[1]
+        return standardized_errors(self._earlier(origin, model), self._error_scale(origin), real, horizon)
+
+    def _unknown(self, origin: Origin, model: str) -> Array:
+        """[S]: the series that the model cannot forecast, for want of a `known` input."""
+        return self.data.unknown_for(self._nodes[model]) & (origin.role == "final")
+
+    def _earlier(self, origin: Origin, model: str) -> list[PastForecast]:
+        return [past for past in self._past[model].values() if past.steps < origin.steps]
+
+    def _error_scale(self, origin: Origin) -> ErrorScale:
+        history = self.data.history(origin.steps)[0]
+        return ErrorScale(history, self._never_negative(history))
+
+    def _own_distribution(self, origin: Origin, model: str, scale: ErrorScale) -> Distribution:
+        made = _past_forecast(origin.steps, origin.outcomes[model])
+        if isinstance(made.forecast, Point) or self._traits[model].recalibrated:
+            with np.errstate(over="ignore", invalid="ignore"):
+                calibration = origin.calibrations[model]
+                # A model that was saved by an earlier version has widths only at the levels that it reported.
+                levels = self._knots if calibration.widths.shape[1] == len(self._knots) else self.levels.computed
+                table = Quantiles(calibration.apply(made, scale, levels).quantiles(self._knots), self._knots)
+            return Distribution(table, origin.possible)
+        draws = made.forecast if isinstance(made.forecast, Paths) else None
+        return Distribution(Quantiles(made.forecast.quantiles(self._knots), self._knots), origin.possible, draws)
 
     def _never_negative(self, history: Array) -> Array:
         """[S]. Newer data may leave out the negative values that a saved model was trained on."""
@@ -85,15 +129,21 @@ class Finisher:
 
     def _note(self, origin: Origin) -> None:
         """Bounds the raw forecasts, and keeps them to calibrate later origins."""
-        history, bounds = self.data.history(origin.steps)[0], self.goal.bounds
+        (history, real), bounds = self.data.history(origin.steps), self.goal.bounds
         never_negative = self._never_negative(history) & (bounds == "auto")
         origin.low = np.where(never_negative, 0, bounds.low if isinstance(bounds, Interval) else -np.inf)
+        origin.possible = possible = Possible(
+            low=origin.low,
+            high=bounds.high if isinstance(bounds, Interval) else np.inf,
+            whole=arrays.is_whole(np.where(real, history, np.nan), 1)[:, 0],
+            rises_from=arrays.forward_fill(history)[:, -1] if self.goal.cumulative else None,
+        )
         for name, outcome in origin.outcomes.items():
             assert outcome.forecast is not None
-            outcome.forecast = outcome.forecast.map(lambda values: self._bounded(values, history, origin.low))
+            outcome.forecast = outcome.forecast.map(possible.bounded)
             outcome.predicted = outcome.forecast.median()
             if outcome.repeats is not None:
-                outcome.repeats = self._bounded(outcome.repeats[..., None], history, origin.low)[..., 0]
+                outcome.repeats = possible.bounded(outcome.repeats[..., None])[..., 0]
             if origin.role != "final":
                 self._past[name][origin.steps] = _past_forecast(origin.steps, outcome)
 
@@ -105,31 +155,25 @@ class Finisher:
         origin.wanted = data.wanted(last, steps)
         origin.own_origin = np.where(data.ended & (origin.role == "final"), last, steps - 1)
         origin.scale = arrays.mean(np.abs(history - arrays.shifted(history, data.naive_lag)), 1)[:, 0]
-        levels = self.levels.computed
-        for entrant in data.entrants:
-            name, outcome = entrant.name, origin.outcomes[entrant.name]
-            made = _past_forecast(steps, outcome)
+        for name in self._traits:
+            outcome = origin.outcomes[name]
             if self.saved:
                 calibration = self.saved[name]["calibration"]
                 assert calibration is not None
             else:
-                earlier = [past for past in self._past[name].values() if past.steps < steps]
-                calibration = calibrate(earlier, scale, real, made.forecast.shape[1], levels)
-            forecast = made.forecast
-            if isinstance(forecast, Point) or entrant.model.traits().recalibrated:
-                with np.errstate(over="ignore", invalid="ignore"):
-                    forecast = calibration.apply(made, scale, levels)
-            quantiles = self._bounded(forecast.quantiles(levels), history, origin.low)
+                calibration = calibrate(self._earlier(origin, name), scale, real, outcome.predicted.shape[1], self._knots)
             origin.calibrations[name] = calibration
-            origin.answers[name] = Answers(
-                outcome.predicted.copy(), np.zeros(outcome.predicted.shape, bool), quantiles, outcome.repeats
-            )
+            origin.answers[name] = self._answers(outcome, self._own_distribution(origin, name, scale))
+
+    def _answers(self, outcome: Outcome, distribution: Distribution) -> Answers:
+        quantiles, fallback = distribution.quantiles(self.levels.computed), np.zeros(outcome.predicted.shape, bool)
+        return Answers(outcome.predicted.copy(), fallback, quantiles, outcome.repeats, mean=distribution.mean())
 
     def _failed(self, entrant: NamedModel, origin: Origin) -> Array:
         """[S]: the series that the model should have forecast, and did not."""
         answers, final = origin.answers[entrant.name], origin.role == "final"
-        unknown = self.data.unknown_for(entrant.model) & final
-        answers.predicted[unknown], answers.given_quantiles[unknown] = np.nan, np.nan
+        unknown = self._unknown(origin, entrant.name)
+        answers.predicted[unknown] = answers.given_quantiles[unknown] = answers.given_mean[unknown] = np.nan
         due = origin.wanted & ~unknown
         failed = due & np.isnan(answers.predicted).any(axis=1)
         stated, unexplained = origin.outcomes[entrant.name].summary.failures, _TOO_LITTLE_DATA if self.saved else _NOT_FINITE
@@ -139,7 +183,7 @@ class Finisher:
 
     def _replaced(self, entrant: NamedModel, failed: Array, origin: Origin) -> Answers:
         skip = not self.failures.stands_in(entrant, origin.role == "final")
-        answers, baseline, rows = origin.answers[entrant.name], origin.answers[self.data.baselines[0].name], failed[:, None]
+        answers, baseline, rows = origin.answers[entrant.name], origin.answers[self._baseline], failed[:, None]
 
         def merged(own: Array, other: Array, mask: Array) -> Array:
             return np.where(mask, np.nan if skip else other, own)
@@ -147,7 +191,9 @@ class Finisher:
         predicted = merged(answers.predicted, baseline.predicted, rows)
         quantiles = merged(answers.given_quantiles, baseline.given_quantiles, rows[..., None])
         repeats = None if answers.repeats is None else merged(answers.repeats, baseline.predicted, rows)
-        return Answers(predicted, rows & np.isfinite(predicted), quantiles, repeats)
+        origin.replaced[entrant.name] = failed, not skip
+        mean = merged(answers.given_mean, baseline.given_mean, rows)
+        return Answers(predicted, rows & np.isfinite(predicted), quantiles, repeats, mean=mean)
 
     def _warn_of_empty_intervals(self, reported: Sequence[Origin]) -> None:
         for origin, part in ((reported[-1], "forecast"), (reported[0], "test"))[: len(reported)]:
