@@ -6,6 +6,7 @@ from scipy.signal import lfilter
 from statsmodels.datasets import longley
 
 from epidsl.models.classical.arima.orders import differences, seasonal_differences
+from epidsl.models.classical.ets import Form
 from tests.conftest import rows
 from tests.rules.studies import forecast, regress
 
@@ -102,3 +103,8 @@ def test_a_series_with_no_training_target_gets_the_mean_of_all(desk):
     columns = {"k": list("aabbcc"), "t": [1, 2] * 3, "y": [1, 3, 5, 7, np.nan, np.nan]}
     goal = 'test = none, apply = table(k = ["a", "c"], t = [3, 3]) |> series(time = t, by = [k])'
     assert regress(desk, columns, "mean()", goal, steps="|> series(time = t, by = [k])").applied().tolist() == [2, 4]
+
+
+def test_the_search_box_reaches_the_limits_of_the_smoothing_weights():
+    assert Form(None, period=4).weights(np.array([0.3, 1])) == pytest.approx({"alpha": 0.3, "gamma": 0.7})
+    assert Form("additive", period=1).weights(np.array([0.3, 1])) == pytest.approx({"alpha": 0.3, "beta": 0.3})

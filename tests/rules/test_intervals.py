@@ -109,3 +109,11 @@ def test_the_members_with_quantiles_set_an_ensemble_s_spread(desk):
     for level in (0.025, 0.9):
         assert outcome.reach("a", level) != pytest.approx(outcome.reach("b", level))
         assert outcome.reach("m", level) == pytest.approx(0.25 * outcome.reach("a", level) + 0.75 * outcome.reach("b", level))
+
+
+def test_each_series_keeps_its_own_learned_quantiles(desk):
+    model = "bp(lags = 2, loss = quantile, pool = true, train = none)"
+    outcome = forecast(desk, [walk(20), 100 * walk(20)], model, "test = none, repeats = 1")
+    for level in (0.025, 0.9):
+        small, large = outcome.reach(level=level)
+        assert large == pytest.approx(100 * small) and np.sign(small) == np.sign(level - 0.5)

@@ -1,9 +1,10 @@
-"""The scores of intervals in docs/results.md, worked out again from the `predictions` table."""
+"""Scores and comparisons from docs/results.md."""
 
 import numpy as np
 import pytest
 from sklearn.metrics import mean_pinball_loss
 
+from epidsl.evaluation.comparison import _cosines_to_use
 from tests.conftest import rows
 from tests.rules.studies import forecast
 
@@ -34,3 +35,17 @@ def test_interval_scores_follow_their_definitions(desk):
 def test_without_intervals_their_scores_are_empty(desk, goal):
     outcome = forecast(desk, [3, 1, 4, 1, 5, 9], "mean()", goal)
     assert np.isnan([metric(outcome, name) for name in ("wis", "relative_wis", "coverage80")]).all()
+
+
+def test_mase_divides_by_each_series_mean_change_and_skips_one_that_never_changed(desk):
+    panel = [[0.1, 0.3, 0.1, 0.3, 0.9], [10, 30, 10, 30, 40], [5, 5, 5, 5, 9]]
+    assert metric(forecast(desk, panel, "mean()", "test = last(1)"), "mase") == pytest.approx((0.7 / 0.2 + 20 / 20) / 2)
+
+
+@pytest.mark.parametrize(
+    ("points", "correlation", "cosines"),
+    [(9, 0, 6), (30, 0, 7), (1000, 0, 40), (60, 9 / 11, 4)],
+    ids=["few", "some", "many", "dependent"],
+)
+def test_the_cosines_are_two_for_three_independent_points_up_to_a_limit(points, correlation, cosines):
+    assert _cosines_to_use(points, correlation) == cosines
