@@ -1,22 +1,28 @@
-"""The section "Intervals" of docs/forecast.md, and the spread of an ensemble."""
+"""The section "Intervals" of docs/forecast.md, and the spread of an ensemble.
+
+Quantiles of whole numbers are rounded, so most of these series are not whole.
+"""
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from epidsl.forecasts.base import LEVELS
+from epidsl.forecasts.calibration import ErrorScale, PastForecast, calibrate
+from epidsl.forecasts.forms import Quantiles
 from tests.rules.studies import forecast, wave
 
 
 def zigzag(changes):
     """A series around zero, which is not taken to its root, with changes of these sizes."""
     values = np.append(0, np.cumsum(changes * (-1.0) ** np.arange(len(changes))))
-    return values - values.mean()
+    return values - np.round(values.mean()) + 0.25
 
 
 def walk(steps):
     """It moves by 1 at every step, so its errors are on the common scale as they are."""
     values = np.random.default_rng(3).choice([-1.0, 1.0], steps).cumsum()
-    return values - np.round(values.mean())
+    return values - np.round(values.mean()) + 0.25
 
 
 def errors_of_the_mean(values, count):
@@ -40,21 +46,21 @@ def test_an_interval_is_never_narrower_at_a_longer_horizon(desk):
 
 
 def test_each_horizon_has_errors_of_its_own(desk):
-    reach = forecast(desk, np.arange(-50.0, 50), "naive()", "test = none, horizon = 3").reach()[0]
+    reach = forecast(desk, np.arange(-49.5, 50), "naive()", "test = none, horizon = 3").reach()[0]
     assert reach == pytest.approx([1, 2, 3])
 
 
-@pytest.mark.parametrize("unit", [1, 0.37], ids=["counts", "rates"])
-def test_a_series_that_is_never_negative_is_symmetric_in_its_fourth_root(desk, unit):
-    values = unit * np.random.default_rng(0).poisson(30, 30)
+@pytest.mark.parametrize(("unit", "rounding"), [(1, 0.02), (0.37, 1e-6)], ids=["counts", "rates"])
+def test_a_series_that_is_never_negative_is_symmetric_in_its_fourth_root(desk, unit, rounding):
+    values = unit * np.random.default_rng(0).negative_binomial(20, 0.01, 30)
     outcome, offset = forecast(desk, values, "naive()"), 1 if unit == 1 else 0.02 * values.mean()
     low, centre, high = ((outcome.forecast(column=name).item() + offset) ** 0.25 for name in ("q0.025", "predicted", "q0.975"))
-    assert high - centre == pytest.approx(centre - low) and high > centre
+    assert high - centre == pytest.approx(centre - low, rel=rounding) and high > centre
 
 
 def test_under_three_errors_give_no_interval(desk):
-    assert np.isnan(forecast(desk, [1, -1, 1, -1], "naive()").reach()).all()
-    assert forecast(desk, [-1, 1, -1, 1, -1], "naive()").reach().item() == pytest.approx(2 * stats.t.ppf(0.975, 3))
+    assert np.isnan(forecast(desk, [1.5, -0.5, 1.5, -0.5], "naive()").reach()).all()
+    assert forecast(desk, [-1.5, 0.5, -1.5, 0.5, -1.5], "naive()").reach().item() == pytest.approx(2 * stats.t.ppf(0.975, 3))
 
 
 def test_39_errors_give_a_t_interval_on_their_root_mean_square(desk):
@@ -75,7 +81,7 @@ def test_40_errors_or_more_give_the_empirical_quantile_of_the_newest_100(desk, s
 @pytest.mark.parametrize(("series", "factor"), [(13, stats.t.ppf(0.975, 39)), (14, 1)])
 def test_a_panel_pools_its_errors(desk, series, factor):
     sizes = np.arange(1.0, series + 1)
-    reach = forecast(desk, np.outer(sizes, [-1, 1, -1, 1, -1]), "naive()").reach()[:, 0]
+    reach = forecast(desk, np.outer(sizes, [-1, 1, -1, 1, -1]) + 0.25, "naive()").reach()[:, 0]
     assert reach == pytest.approx(2 * sizes * factor)
 
 
@@ -87,11 +93,12 @@ def test_a_slow_model_gets_at_most_20_origins_for_errors(desk):
 
 def test_a_warp_has_wider_intervals_before_its_peak(desk):
     draw, days = np.random.default_rng(0), np.arange(32)
-    panel = [draw.poisson(500 * wave(days - delay)) for delay in (0, 2, 15, 17)]
+    panel = 0.37 * np.array([draw.poisson(500 * wave(days - delay)) for delay in (0, 2, 15, 17)])
+    offset = 0.02 * panel.mean(axis=1)
     outcome = forecast(desk, panel, {"m": "warp(reference = d.y, finished = 100%)", "last": "naive()"})
 
     def on_the_common_scale(model):
-        return (outcome.forecast(model, "q0.9")[:, 0] + 1) ** 0.25 - (outcome.forecast(model)[:, 0] + 1) ** 0.25
+        return (outcome.forecast(model, "q0.9")[:, 0] + offset) ** 0.25 - (outcome.forecast(model)[:, 0] + offset) ** 0.25
 
     # Each series' typical change cancels in the ratio of two models.
     ratio = on_the_common_scale("m") / on_the_common_scale("last")
@@ -113,7 +120,16 @@ def test_the_members_with_quantiles_set_an_ensemble_s_spread(desk):
 
 def test_each_series_keeps_its_own_learned_quantiles(desk):
     model = "bp(lags = 2, loss = quantile, pool = true, train = none)"
-    outcome = forecast(desk, [walk(20), 100 * walk(20)], model, "test = none, repeats = 1")
+    outcome = forecast(desk, [walk(20), 101 * walk(20)], model, "test = none, repeats = 1")
     for level in (0.025, 0.9):
         small, large = outcome.reach(level=level)
-        assert large == pytest.approx(100 * small) and np.sign(small) == np.sign(level - 0.5)
+        assert large == pytest.approx(101 * small) and np.sign(small) == np.sign(level - 0.5)
+
+
+def test_skewed_quantiles_that_are_right_are_left_as_they_are():
+    truth, levels = stats.gamma(2, loc=-2), np.array([0.1, 0.9])
+    history = truth.rvs((500, 30), random_state=0)
+    scale, own = ErrorScale(history), Quantiles(np.tile(truth.ppf(LEVELS), (500, 1, 1)))
+    *earlier, newest = (PastForecast(steps, own, np.zeros(500, bool)) for steps in range(10, 31))
+    calibration = calibrate(earlier, scale, np.ones(history.shape, bool), 1, levels)
+    assert calibration.apply(newest, scale, levels).quantiles(levels)[0, 0] == pytest.approx(truth.ppf(levels), rel=0.05)
