@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -28,6 +29,27 @@ class Parameter:
     role: Role = ""
     member: str = ""
     """The start of `name` that says which member of a hybrid or an ensemble it is from, as in "correction."."""
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Rows of the table `estimates`. Each array has one entry for each row, and a column that does not apply is None."""
+
+    term: Sequence[str]
+    estimate: Array
+    se: Array
+    lower: Array
+    upper: Array
+    """With `lower`, the 95% interval."""
+    p_value: Array | None = None
+    ratio: Array | None = None
+    """exp(estimate), under a log or logit link."""
+    r_hat: Array | None = None
+    ess: Array | None = None
+    series: Array | int | None = None
+    """The position in the view of each row's series, or of the one series of all rows. None for a fit that all series share."""
+    member: str = ""
+    """Which member of a hybrid or an ensemble it is from, as in "correction."."""
 
 
 @dataclass(frozen=True)
@@ -70,12 +92,15 @@ class Summary:
     """[S, T]: each grey model's fitted values, by its `member`, so that it can be graded once transforms are inverted."""
     autocorrelation: dict[str, Autocorrelation] = field(default_factory=dict)
     """For each target of a final fit over time."""
+    estimates: list[Estimates] = field(default_factory=list)
+    """Only those of a final fit are read."""
 
     def add(self, other: Summary, prefix: str = "") -> Summary:
         """Takes in a member's summary, with `prefix` before its names."""
         self.parameters += [replace(one, name=prefix + one.name, member=prefix + one.member) for one in other.parameters]
         self.failures = other.failures | self.failures
         self.curves += [replace(curve, part=prefix + curve.part) for curve in other.curves]
+        self.estimates += [replace(one, member=prefix + one.member) for one in other.estimates]
         self.warnings += other.warnings
         self.before_peak |= other.before_peak
         self.grey_fits |= {prefix + member: fitted for member, fitted in other.grey_fits.items()}
