@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from epidsl.common.diagnostics import Code
 from epidsl.evaluation import frames, residuals
+from epidsl.evaluation.estimates import estimates
 from epidsl.evaluation.findings import checked_claims, findings
 from epidsl.evaluation.frames import Described
 from epidsl.evaluation.metrics import Levels
@@ -49,6 +50,7 @@ def goal_result(
         "seeds": scoring.seeds(),
     }
     tables["residuals"] = residuals.residuals(data.grid, fits)
+    tables["estimates"] = estimates(data.grid, fits[-1].models)
     details = frames.curves(data.grid, fits[-1].models) | {
         "autocorrelations": residuals.autocorrelations(data.grid, fits),
         "undefined": undefined,

@@ -1,0 +1,35 @@
+"""Forecasts that were made elsewhere."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from epidsl.language.ir.kinds import ModelNode, TableNode, Traits
+
+
+class Submitted(ModelNode):
+    """Forecasts made elsewhere: a hub's files, or an earlier run's `predictions`. They are scored as given."""
+
+    op = "submitted"
+    implementation = "epidsl.models.submitted:SubmittedModel"
+    equation = "y = the forecast that was made from the same origin"
+    positional = ("table",)
+    table: TableNode
+    """Rows in the hubverse format, or with the columns of `predictions`."""
+    target: str | None = None
+    """Which of the table's targets to take, if it has several."""
+    model: str | None = None
+    """Which team or model to take. Without it, each of several is a model of its own, named as in `hub[team-model]`."""
+    first_horizon: Annotated[int, Field(ge=-1000, le=1000)] | Literal["auto"] = "auto"
+    """The hub's number for the first period that the teams had not seen. `auto` is 0 if they forecast the period of the
+    reference date itself, and else 1."""
+
+    def own_traits(self) -> Traits:
+        return Traits(gives="quantiles", kernel="none: read from a table")
+
+
+def made_elsewhere(model: ModelNode) -> bool:
+    """Whether all its forecasts come from `submitted`. A task that it leaves out is then skipped, and is no failed fit."""
+    return all(isinstance(part, Submitted) for part in model.family() if not part.members())
