@@ -12,7 +12,7 @@ from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, DiagnosticLog, fault
 from epidsl.data import cells
 from epidsl.data.steps.context import TableLookup
-from epidsl.data.steps.reports import tallied
+from epidsl.data.steps.reports import Tally, tallied
 from epidsl.data.table import Layout, require_room
 from epidsl.data.times import origin_at, origin_position
 from epidsl.language.ir import tables as ir
@@ -55,6 +55,18 @@ class Triangle:
         """What each delay added. It is negative for a correction downward."""
         return np.diff(self.totals, axis=2, prepend=0)
 
+    @property
+    def origins(self) -> range:
+        """The times t from the first version to the newest."""
+        times, delays = np.nonzero(np.isfinite(self.totals).any(axis=0))
+        return range((times + delays).min(initial=self.totals.shape[1]), self.totals.shape[1])
+
+    @property
+    def week(self) -> int:
+        """The steps in a week if a step is a day, and otherwise 1."""
+        calendar = self.layout.calendar
+        return calendar.period if calendar.dated and calendar.period in (5, 6, 7) and calendar.stride < 2 else 1
+
     def as_of(self, origin: int) -> Triangle:
         """The triangle as it stood at the time t = `origin`, which is its last."""
         totals = self.totals[:, : origin + 1]
@@ -77,7 +89,19 @@ class Triangle:
         places = tally.layout.series[within], tally.layout.index[within] - self.start, delays[within]
         added = np.bincount(np.ravel_multi_index(places, self.totals.shape), tally.counts[within], self.totals.size)
         self.totals[:] = np.maximum(added.reshape(self.totals.shape).cumsum(axis=2), 0)
+        self._hide_unknown_rows(tally, step)
         return True
+
+    def _hide_unknown_rows(self, tally: Tally, step: ir.Reports) -> None:
+        """An origin has no zeros for a series without a report yet, or for times before the first that it knows of."""
+        series, times, delays = self.totals.shape
+        reported, origins = tally.reported - self.start, np.add.outer(np.arange(times), np.arange(delays))
+        series_known, time_known = np.full(series, times + delays), np.full(times, times + delays)
+        np.minimum.at(series_known, tally.layout.series, reported)
+        np.minimum.at(time_known, tally.layout.index - self.start, reported)
+        if step.span:
+            time_known[min(max(self.layout.calendar.locate(step.span.first, step.span.place) - self.start, 0), times - 1)] = 0
+        self.totals[origins < np.maximum(series_known[:, None, None], np.minimum.accumulate(time_known)[:, None])] = np.nan
 
     def _replay(self, tables: TableLookup, target: ir.TableColumn, origins: range) -> None:
         """Fills the triangle one diagonal at a time, from the table as each origin saw it."""
