@@ -77,6 +77,10 @@ class Tables:
                 self._kept[node] = self._evaluate(node, None, 0)
             return self._kept[node]
 
+    def rows_by_file(self, node: TableNode) -> Mapping[str, int]:
+        """For a `read` that has been evaluated, how many rows each file gave, in the table's order. For others, nothing."""
+        return self._reader.rows_by_file.get(node, {}) if isinstance(node, ir.Read) else {}
+
     def is_versioned(self, node: TableNode) -> bool:
         return _is_versioned(node)
 

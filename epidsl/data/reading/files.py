@@ -52,6 +52,7 @@ class Reader:
         self._spec, self._record, self._replaced = spec, record, replaced
         self._folder = spec.path.parent
         self.files: dict[str, str] = {}
+        self.rows_by_file: dict[ir.Read, dict[str, int]] = {}
 
     def read(self, node: ir.Read) -> Table:
         mentions = Mentions.of(self._spec, node)
@@ -71,6 +72,7 @@ class Reader:
         # The files that came with types are stacked above the others.
         stacking = sorted(zip(paths, parts, strict=True), key=lambda pair: isinstance(pair[1], _Untyped))
         lengths = {self._short_name(path, node): len(part) for path, part in stacking}
+        self.rows_by_file[node] = lengths
         return _with_file_names(without_codes(table, file), lengths, file)
 
     def read_arrow(self, node: ir.Read, name: str, stored: pa.Table) -> Table:
