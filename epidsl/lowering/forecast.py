@@ -14,10 +14,12 @@ from epidsl.common.diagnostics import Code, fault, listing
 from epidsl.data import Tables
 from epidsl.language.ir.goals import ForecastGoal
 from epidsl.language.ir.kinds import ModelNode
+from epidsl.lowering.exclusion import without_times
 from epidsl.lowering.grid import PanelGrid
-from epidsl.lowering.origins import backtest, calibration_origins
+from epidsl.lowering.origins import among_kept, backtest_around, calibration_origins
 from epidsl.lowering.plan import Split
 from epidsl.lowering.study import Study, as_of, expressions, known_inputs, with_ranges_expanded
+from epidsl.lowering.time_ranges import excluded_steps
 from epidsl.views.history import History
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ class ForecastData:
         self.goal = goal = with_ranges_expanded(goal, table)
         self.study, self.grid, self.calendar = Study(goal, tables, table), PanelGrid(table, keys), table.layout.calendar
         self.truth = self.grid.numbers(self.study.targets[0])
-        """[S, steps] in the newest version, with filled values."""
+        """[S, steps] in the newest version, with filled values and without excluded ones."""
         seen = np.flatnonzero(np.isfinite(self.truth).any(axis=0))
         if not len(seen):
             raise fault(
@@ -42,7 +44,11 @@ class ForecastData:
                 "check the table's filters",
             )
         self.end = int(seen[-1]) + 1
-        self.test = backtest(goal.test, self.grid, self.end, goal.horizon, goal.place_of("test"))
+        self.excluded = excluded_steps(goal.exclude, self.grid)
+        if self.excluded[seen].all():
+            raise fault(Code.UNUSABLE_DATA, "`exclude` leaves no value to learn from", goal.place_of("exclude"), "shorten it")
+        self.truth = self._without_excluded(self.truth)
+        self.test = backtest_around(self.excluded[: self.end], goal.test, self.grid, goal.horizon, goal.place_of("test"))
         self.reach = max(goal.horizon, self.test.horizon)
         self.known = known_inputs(self.study.inputs, table.columns(goal.known))
         first = min([self.end, *self.test.origins[:1]])
@@ -53,7 +59,14 @@ class ForecastData:
         self._last_row = arrays.last_true(self.grid.rows >= 0)
 
     def calibration(self, costly: bool) -> list[int]:
-        return calibration_origins([*self.test.origins, self.end], self.reach, self.grid, costly)
+        reported, kept = [*self.test.origins, self.end], np.flatnonzero(~self.excluded[: self.end])
+        counted_in_kept = calibration_origins(np.searchsorted(kept, reported).tolist(), self.reach, self.grid, costly)
+        return [origin for origin in among_kept(counted_in_kept, kept) if origin not in reported]
+
+    def _without_excluded(self, values: Float[Array, "S T"]) -> Float[Array, "S T"]:
+        if not self.excluded.any():
+            return values
+        return np.where(np.isin(np.arange(values.shape[1]), np.flatnonzero(self.excluded)), np.nan, values)
 
     @cached_property
     def calibrating(self) -> dict[str, list[int]]:
@@ -78,10 +91,9 @@ class ForecastData:
 
     def view(self, steps: int, horizon: int) -> History:
         view = self.grid_at(steps).history(self.study.targets, self.study.inputs, steps, horizon, self.known)
+        view = without_times(view.but(others=self.study.others(self.grid, steps)), self.goal.exclude)
         wanted = self.wanted(view.last, steps)
-        return view.but(
-            wanted=None if wanted.all() else wanted, others=self.study.others(self.grid, steps), ranges=self.study.ranges
-        )
+        return view.but(wanted=None if wanted.all() else wanted, ranges=self.study.ranges)
 
     def view_on(self, split: Split) -> History:
         return self.view(split.steps, split.horizon)
@@ -96,7 +108,7 @@ class ForecastData:
         more = max(steps - grid.steps, 0)
         values = arrays.extended(grid.numbers(self.study.targets[0]), more)
         real = np.pad(grid.real, ((0, 0), (0, more)))
-        return values[:, :steps], real[:, :steps]
+        return self._without_excluded(values[:, :steps]), real[:, :steps]
 
     @cached_property
     def ended(self) -> Bool[Array, " S"]:

@@ -5,14 +5,21 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from epidsl.common import limits
+from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, Span, fault
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Window
 from epidsl.language.ir.goals import Last, Rolling
 from epidsl.lowering.grid import PanelGrid
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Int
 
 _AUTO_ORIGINS = 16
 LEAST_POINTS = 8
@@ -63,6 +70,30 @@ def backtest(
     if chosen.origins[0] < 1:
         raise fault(Code.BAD_TEST, f"`{setting}` leaves nothing to train on", place, f"{whole}, which is {end} steps")
     return chosen
+
+
+def backtest_around(
+    excluded: Bool[Array, " T"], test: Node | str | None, grid: PanelGrid, horizon: int, place: Span | None
+) -> Backtest:
+    """As `backtest`, for a series of T steps of which some are excluded. An origin with nothing left to score is dropped."""
+    kept = np.flatnonzero(~excluded)
+    if test == "auto":
+        chosen = backtest(test, grid, len(kept), horizon, place)
+        return replace(chosen, origins=among_kept(chosen.origins, kept))
+    chosen = backtest(test, grid, len(excluded), horizon, place)
+    origins = [origin for origin in chosen.origins if origin > kept[0] and not excluded[origin : origin + chosen.horizon].all()]
+    if chosen.origins and not origins:
+        message = "`exclude` leaves this `test` nothing to score, or nothing to train on"
+        raise fault(Code.BAD_TEST, message, place, "test on other times, or leave `test` out")
+    return replace(chosen, origins=origins)
+
+
+def among_kept(origins: Sequence[int], kept: Int[Array, " K"]) -> list[int]:
+    """Origins that were counted in the `kept` steps alone, as steps of the whole series.
+
+    One that would come straight after an excluded stretch is dropped, since it forecasts from much further back than it says.
+    """
+    return [int(kept[origin]) for origin in origins if kept[origin] == kept[origin - 1] + 1]
 
 
 def _sized_to_the_data(end: int, horizon: int, period: int | None) -> Backtest:

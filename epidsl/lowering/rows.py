@@ -13,11 +13,13 @@ from epidsl.data import Table, Tables
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Window
 from epidsl.language.ir.goals import Folds, Groups, Last, Random, Rolling, RowGoal
+from epidsl.lowering.exclusion import excluded_rows, without_steps, without_times
 from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.origins import LEAST_POINTS, backtest
 from epidsl.lowering.plan import Split
 from epidsl.lowering.study import Study, as_of, with_ranges_expanded
 from epidsl.lowering.time_order import TimeOrder, time_order
+from epidsl.lowering.time_ranges import excluded_steps
 from epidsl.views.rows import Rows
 
 if TYPE_CHECKING:
@@ -31,9 +33,16 @@ class RowData:
         self.study, self.grid = Study(goal, tables, table), PanelGrid(table)
         for column in self.study.targets if targets_needed else ():
             table.column(column)
-        self.whole = self.view_of(self.grid)
+        with_excluded = self.view_of(self.grid)
+        exclude = goal.exclude if targets_needed else ()
+        self.excluded = (
+            excluded_steps(exclude, self.grid) if self.grid.layout else excluded_rows(exclude, self.grid, with_excluded.targets)
+        )
+        self.whole = without_steps(with_excluded, self.excluded)
         self.labelled = np.isfinite(self.whole.target).any(axis=2)
-        self.end = int(self.whole.last.max()) + 1 if self.grid.layout else self.grid.steps
+        if self.excluded.any() and not self.labelled.any():
+            raise fault(Code.UNUSABLE_DATA, "`exclude` leaves no row to learn from", goal.place_of("exclude"), "shorten it")
+        self.end = int(with_excluded.last.max()) + 1 if self.grid.layout else self.grid.steps
         self.final = Split(self.end)
         self.order = time_order(self.grid, self.whole.targets)
         follows_time = self.order is not None and not isinstance(goal.test, Random | Folds | Groups | None)
@@ -75,10 +84,11 @@ class RowData:
             # A fifth of a short table is too little for a verdict.
             held = max(times // 5, min(LEAST_POINTS + 2, times // 2), 1)
             return [self._holding_out(self.order.newest(self.labelled, held), self.labelled, 1)]
-        if test == "auto":
-            test = (
-                Last(count=max(self.end // 5, 1)) if self.grid.layout else Folds(count=max(2, min(5, int(self.labelled.sum()))))
-            )
+        if test == "auto" and self.grid.layout:
+            kept = np.flatnonzero(~self.excluded[: self.end])
+            test = Last(count=self.end - int(kept[-max(len(kept) // 5, 1)]) if len(kept) else 1)
+        elif test == "auto":
+            test = Folds(count=max(2, min(5, int(self.labelled.sum()))))
         return self._splits(test, "test", self.labelled, self.end) if isinstance(test, Node) else []
 
     def tested(self, split: Split) -> Bool[Array, "S T"]:
@@ -90,9 +100,9 @@ class RowData:
         grid = self.grid
         if split.steps < self.end and self.study.tables.is_versioned(self.goal.table):
             grid = PanelGrid(self.study.tables.table(self.goal.table, as_of(grid, split.steps)), grid.keys, grid.start)
-        view = self.view_of(grid, split.steps)
+        view = without_steps(self.view_of(grid, split.steps), self.excluded)
         view = view if split.hidden is None else view.hiding(split.hidden)
-        view = view.but(others=self.study.others(self.grid, split.steps, split.hidden))
+        view = without_times(view.but(others=self.study.others(self.grid, split.steps, split.hidden)), self.goal.exclude)
         if self.goal.validate_ is None:
             return view
         rows = np.isfinite(view.target).any(axis=2)

@@ -30,13 +30,14 @@ def ahead_rows(data: ForecastData, part: str, origins: Sequence[Origin]) -> Pred
         predicted = np.concatenate([a.predicted[wanted].ravel() for a, wanted in own])
         fallback = np.concatenate([a.fallback[wanted].ravel() for a, wanted in own])
         quantiles = np.concatenate([a.given_quantiles[wanted].reshape(-1, a.given_quantiles.shape[-1]) for a, wanted in own])
+        mean = np.concatenate([a.given_mean[wanted].ravel() for a, wanted in own])
         if part != "test":
-            return Answers(predicted, fallback, quantiles)
+            return Answers(predicted, fallback, quantiles, mean=mean)
         each = [a.repeats[:, wanted] for a, wanted in own if a.repeats is not None]
         # A fit that failed has one repeat, however many the others have.
         count = max(map(len, each))
         repeats = [np.broadcast_to(some, (count, *some.shape[1:])).reshape(count, -1) for some in each]
-        return Answers(predicted, fallback, quantiles, np.concatenate(repeats, axis=1))
+        return Answers(predicted, fallback, quantiles, np.concatenate(repeats, axis=1), mean=mean)
 
     series, origin = for_rows([np.arange(len(data.grid.keys))] * len(origins)), for_rows([one.own_origin for one in origins])
     step = origin + 1 + np.arange(len(origin)) % horizon

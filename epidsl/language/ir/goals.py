@@ -18,6 +18,19 @@ from epidsl.language.ir.tables import FilePath, TableColumn
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 HUB_LEVELS = (0.01, 0.025, *(percent / 100 for percent in range(5, 100, 5)), 0.975, 0.99)
+QUANTILES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
+Levels = Annotated[tuple[OpenShare, ...], Field(max_length=999)]
+_INTERVAL_METRICS = (
+    "wis",
+    "relative_wis",
+    "log_wis",
+    "wis_spread",
+    "wis_over",
+    "wis_under",
+    "coverage50",
+    "coverage80",
+    "coverage95",
+)
 Text = Callable[[Any], str]
 """Writes a setting's value as a spec would."""
 
@@ -135,7 +148,17 @@ class ModelGoal(Goal):
     """When the second automatic baseline applies, in words."""
     point_metric: ClassVar[str] = "mae"
     """The score that every prediction has, with or without intervals."""
-    results: ClassVar[tuple[str, ...]] = ("predictions", "scores", "metrics", "parameters", "comparisons", "seeds", "residuals")
+    results: ClassVar[tuple[str, ...]] = (
+        "predictions",
+        "scores",
+        "metrics",
+        "parameters",
+        "comparisons",
+        "seeds",
+        "residuals",
+        "estimates",
+        "states",
+    )
     target: Annotated[tuple[TableColumn, ...], Field(min_length=1)]
     """What to predict, as `table.column`. `regress` takes a list."""
     models: Annotated[tuple[NamedModel, ...], Field(min_length=1)]
@@ -150,6 +173,8 @@ class ModelGoal(Goal):
     """The source of all randomness."""
     expect: tuple[Claim, ...] = ()
     """Claims about test scores. The run exits with 3 if one is false."""
+    exclude: tuple[Window, ...] = ()
+    """Times that are not trained on, calibrated on or scored, such as pandemic years. They do not move the origin."""
 
     @property
     def table(self) -> TableNode:
@@ -171,7 +196,8 @@ class ModelGoal(Goal):
 
     def methods_text(self, text: Text) -> Iterator[str]:
         """Says in plain sentences what is fitted on which rows, and what it is tested on."""
-        return iter(())
+        if self.exclude:
+            yield f"The target in {', '.join(map(text, self.exclude))} is not trained on, calibrated on or scored."
 
     def baseline_entrants(self, both: bool = True) -> list[NamedModel]:
         """A listed model of the same name replaces one. The data decide whether `both` automatic baselines apply."""
@@ -191,11 +217,11 @@ class ForecastGoal(ModelGoal):
     implementation = "epidsl.goals.forecast"
     task = "forecast"
     forecasts = True
-    metrics = ("mae", "rmse", "mape", "smape", "mase", "r2", "skill", "wis", "relative_wis", "coverage80", "coverage95")
+    metrics = ("mae", "rmse", "mape", "smape", "mase", "r2", "skill", *_INTERVAL_METRICS)
     automatic_baselines = (Naive, SeasonalNaive)
     second_baseline_if = "the data holds two seasonal cycles"
     # A run or a lock stores no ranking, so no `rank` changes what one meant.
-    stored_without: ClassVar[Mapping[str, Any]] = {"rank": "wis"}
+    stored_without: ClassVar[Mapping[str, Any]] = {"rank": "wis", "exclude": (), "revisions": None}
     rank: Literal["wis", "relative_wis", "mae", "rmse", "mape", "smape", "mase", "r2", "skill"] = "wis"
     """The metric that ranks the models, and that their verdicts test."""
     horizon: Annotated[int, Field(ge=1)] = 1
@@ -204,7 +230,7 @@ class ForecastGoal(ModelGoal):
     """A window is forecast whole from one origin. `auto` is a rolling test sized to the data."""
     known: Columns = ()
     """Inputs whose values are known for the forecast dates."""
-    quantiles: Annotated[tuple[OpenShare, ...], Field(max_length=999)] = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
+    quantiles: Levels = QUANTILES
     """The levels to report."""
     bounds: Interval | Literal["auto"] | None = "auto"
     """The range of possible values. `auto` predicts nothing negative if the training target never is."""
@@ -214,12 +240,14 @@ class ForecastGoal(ModelGoal):
     """What happens where a model cannot be fitted to a series."""
     export: Hubverse | None = None
     """Files for a forecast hub."""
+    revisions: Literal["auto"] | None = "auto"
+    """On a series with versions, `auto` corrects the newest values for the revisions that earlier versions went through, and
+    widens the intervals by the doubt in that. Baselines see the data as reported."""
 
     def problems(self) -> Iterator[Problem]:
         if self.horizon > limits.HORIZON:
             yield Problem("horizon", f"a horizon of {self.horizon:,}: the limit is {limits.HORIZON:,}", "shorten it", Code.LIMIT)
-        if len(set(self.quantiles)) < len(self.quantiles):
-            yield Problem("quantiles", "a quantile level is listed twice", "remove one")
+        yield from _repeated_levels(self.quantiles)
 
     @property
     def known_columns(self) -> Columns:
@@ -241,6 +269,7 @@ class ForecastGoal(ModelGoal):
             case None:
                 yield "There is no test, so nothing shows how accurate the forecast is."
         yield f"Forecast: each model is fitted on all rows, and forecasts {ahead}."
+        yield from super().methods_text(text)
         yield "Intervals come from each model's errors at earlier origins."
         if self.known:
             known = ", ".join(f"`{text(column).replace('`', '')}`" for column in self.known)
@@ -272,6 +301,7 @@ class RowGoal(ModelGoal):
                 yield f"Test: each model is fitted on the rows before {text(window.first)}, and predicts {_span(window, text)}."
             case part:
                 yield f"Test: each model is fitted without {_held_out(part, text)}, and then predicts them."
+        yield from super().methods_text(text)
         if self.validate_:
             held_out = _held_out(self.validate_, text)
             yield f"Within each fit's rows, {held_out} choose when to stop and what to tune, before a refit."
@@ -286,10 +316,15 @@ class Regress(RowGoal):
     implementation = "epidsl.goals.regress"
     task = "regress"
     several_targets = True
-    metrics = ("mae", "rmse", "mape", "smape", "r2", "skill")
-    stored_without: ClassVar[Mapping[str, Any]] = {"rank": "mae"}
+    metrics = ("mae", "rmse", "mape", "smape", "r2", "skill", *_INTERVAL_METRICS)
+    stored_without: ClassVar[Mapping[str, Any]] = {"rank": "mae", "exclude": (), "quantiles": ()}
     rank: Literal["mae", "rmse", "mape", "smape", "r2", "skill"] = "mae"
     """The metric that ranks the models, and that their verdicts test."""
+    quantiles: Levels = QUANTILES
+    """The levels to report."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from _repeated_levels(self.quantiles)
 
 
 class Classify(RowGoal):
@@ -301,7 +336,7 @@ class Classify(RowGoal):
     true_or_false = True
     metrics = ("sensitivity", "specificity", "ppv", "accuracy", "auc", "brier", "log_loss")
     point_metric = "brier"
-    stored_without: ClassVar[Mapping[str, Any]] = {"rank": "brier"}
+    stored_without: ClassVar[Mapping[str, Any]] = {"rank": "brier", "exclude": ()}
     rank: Literal["brier", "log_loss", "auc", "accuracy"] = "brier"
     """The metric that ranks the models, and that their verdicts test."""
     results = (*ModelGoal.results, "onsets")
@@ -325,6 +360,11 @@ class Save(Goal):
 
     def rows_of(self, result: str) -> TableNode | None:
         return self.table
+
+
+def _repeated_levels(levels: tuple[float, ...]) -> Iterator[Problem]:
+    if len(set(levels)) < len(levels):
+        yield Problem("quantiles", "a quantile level is listed twice", "remove one")
 
 
 def _held_out(part: Node | str, text: Text) -> str:
