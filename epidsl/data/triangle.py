@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from epidsl.calendars.base import Calendar
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, DiagnosticLog, fault
 from epidsl.data import cells
@@ -39,11 +40,11 @@ class Triangle:
         if table.layout is None or table.versions is None or not len(table):
             hint = "make it with `reports(time = .., reported = ..)`, or `series(.., version = ..)`"
             raise fault(Code.NOT_A_SERIES, f"`{target.column.name}` is not in a series with versions", target.place, hint)
-        table.numbers(target.column)
+        valued = np.isfinite(table.numbers(target.column))
         layout, calendar = table.layout, table.layout.calendar
         start = int(layout.index.min())
         first, newest = (calendar.step_at(origin_position(calendar, origin) - 1) + 1 for origin in table.versions)
-        shape = len(layout.key_frame), max(newest, int(layout.index.max())) - start + 1, max_delay + 1
+        shape = len(layout.key_frame), max(newest, int(layout.index[valued].max(initial=start))) - start + 1, max_delay + 1
         require_room(float(shape[0]) * shape[1], shape[2], target.place, "lower `max_delay`, or use fewer series or times")
         triangle = cls(np.full(shape, np.nan), layout, start)
         if not triangle._count_reports(tables, target):
@@ -63,8 +64,11 @@ class Triangle:
 
     @property
     def week(self) -> int:
+        return self.week_of(self.layout.calendar)
+
+    @staticmethod
+    def week_of(calendar: Calendar) -> int:
         """The steps in a week if a step is a day, and otherwise 1."""
-        calendar = self.layout.calendar
         return calendar.period if calendar.dated and calendar.period in (5, 6, 7) and calendar.stride < 2 else 1
 
     def as_of(self, origin: int) -> Triangle:

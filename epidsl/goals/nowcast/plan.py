@@ -16,8 +16,6 @@ from epidsl.data import Tables
 from epidsl.data.triangle import Triangle
 from epidsl.goals import columns
 from epidsl.goals.base import Context, Lowered
-from epidsl.goals.nowcast.outlook import Nowcaster, Outlook
-from epidsl.goals.nowcast.snapshot import Snapshot, window_sums
 from epidsl.language.ir.goals import NamedModel, Rolling
 from epidsl.language.ir.nowcast import ChainLadder, Nowcast
 from epidsl.language.ir.printing import Printer
@@ -25,6 +23,8 @@ from epidsl.lowering.cost import Cost
 from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.origins import backtest
 from epidsl.lowering.plan import Plan, PlannedFit, Role, Split
+from epidsl.models.nowcast.outlook import Nowcaster, Outlook
+from epidsl.models.nowcast.snapshot import Snapshot, window_sums
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -120,7 +120,7 @@ def _note_late_reports(data: NowcastData) -> None:
         message = f"the reports span only {counted(watched, unit)}, so the nowcast rests partly on an assumed curve of delays"
         table.warn(message, place, "read it as a rough guide until they span `max_delay`")
     final = data.triangle.totals[:, : data.grid.steps, -1]
-    later = data.grid.numbers(goal.target[0].column) - final
+    later = data.grid.numbers(goal.target[0].column)[:, : final.shape[1]] - final
     if (share := np.nansum(later) / max(np.nansum(final + later), 1e-300)) >= 0.001:
         message = f"{columns.percent(share, 2)} of the closed times' total came more than {counted(goal.max_delay, unit)} late"
         if share >= _MUCH_LATER:

@@ -19,10 +19,10 @@ from epidsl.evaluation.prediction_rows import Answers, PredictionRows
 from epidsl.evaluation.scoring import Scoring
 from epidsl.goals.base import Context, GoalResult, Lowered
 from epidsl.goals.modelling.sweeps import with_model_sweeps
-from epidsl.goals.nowcast.outlook import Nowcaster
 from epidsl.goals.nowcast.plan import NowcastData
-from epidsl.goals.nowcast.snapshot import Snapshot, window_sums
 from epidsl.language.ir.nowcast import Nowcast
+from epidsl.models.nowcast.outlook import Nowcaster
+from epidsl.models.nowcast.snapshot import Snapshot, window_sums
 from epidsl.models.summary import Parameter, Summary
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ _MOST_STEPS = 400
 
 
 class NowcastModel(ModelNode):
-    """Its `implementation` is a `goals.nowcast.outlook.Nowcaster`."""
+    """Its `implementation` is a `models.nowcast.outlook.Nowcaster`."""
 
     tasks: ClassVar[tuple[Task, ...]] = ("nowcast",)
 
@@ -26,7 +26,7 @@ class AsReported(NowcastModel):
     """Takes the values reported so far as final."""
 
     op = "as_reported"
-    implementation = "epidsl.goals.nowcast.baseline:AsReportedModel"
+    implementation = "epidsl.models.nowcast.baseline:AsReportedModel"
     equation = "final[t] = reported[t]"
 
 
@@ -38,7 +38,7 @@ class ChainLadder(NowcastModel):
 
     op = "chain_ladder"
     positional = ("history",)
-    implementation = "epidsl.goals.nowcast.chain_ladder:ChainLadderModel"
+    implementation = "epidsl.models.nowcast.chain_ladder:ChainLadderModel"
     equation = "n[t, d] = p[d] (x + 1 − P[d−1]) / P[d−1], where x is the total of time t before delay d"
     history: Annotated[int, Field(ge=2, le=10 * _MOST_STEPS)] | Literal["auto"] = "auto"
     """How many times give the delays, and how many past nowcasts the intervals. `auto` is 1.5 × `max_delay`, and at least 10."""
@@ -51,7 +51,7 @@ class Delays(NowcastModel):
     """Learns the delays by weekday and follows their changes. Sparse series borrow from the others, and from earlier times."""
 
     op = "delays"
-    implementation = "epidsl.goals.nowcast.delays:DelayModel"
+    implementation = "epidsl.models.nowcast.delays:DelayModel"
     equation = "final[t] = reported[t] + NegBin(level[t] × share not yet reported[t])"
     half_life: Annotated[float, Field(ge=1, le=100)] | Literal["auto"] = "auto"
     """How soon it follows a change in the delays, in periods. `auto` is a week in daily data, and otherwise 3 periods."""

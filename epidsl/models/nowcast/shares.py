@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from jaxtyping import Float
 
     from epidsl.common.arrays import Array
-    from epidsl.goals.nowcast.snapshot import Snapshot
+    from epidsl.models.nowcast.snapshot import Snapshot
 
 _PRIOR_CURVE = 3.0
 """The cases behind the prior curve of delays, which falls in a straight line to nothing after the last delay."""
@@ -25,7 +25,13 @@ _PRIOR_BROAD, _PRIOR_CELL = 20.0, 30.0
 """The prior cases of a correction that spans many delays, and of one for a single weekday and delay."""
 _NEIGHBOURS = 0.5
 """How far the delays that share a correction reach, on the scale of log(1 + delay)."""
-_LASTING = 6.0
+_LASTING = 7.0
+_WIDE = 1.5
+_POW = 0.75
+_FAST = 0.5
+_SLOW = 1.25
+_WIDE2 = 1.5
+_EXTRA = 0.8
 _ENOUGH_CLOSED = 100
 
 
@@ -37,6 +43,8 @@ class Memory:
     """The steps in a week, or 1 if a step is no day."""
     half_life: float
     """Of the newest reports' correction. The lasting pattern has `_LASTING` times as long."""
+    revisions_only: bool = False
+    """Whether it learns only from changes to published values, and expects none until it has seen some."""
 
     @property
     def reports(self) -> int:
@@ -58,12 +66,16 @@ class Shares:
 
 def estimate_shares(snapshot: Snapshot, memory: Memory, unit: Float[Array, " S"]) -> Shares:
     """`unit` is how much of each series counts as one case."""
-    before, after = (np.maximum(values, 0) / unit[:, None, None] for values in snapshot.changes(memory.reports))
+    before, after = (
+        np.maximum(values, 0) / unit[:, None, None] for values in snapshot.changes(memory.reports, memory.revisions_only)
+    )
     kept, delays = np.minimum(before, after), np.arange(snapshot.delays)
     prior = _PRIOR_CURVE * (snapshot.delays - delays) / (snapshot.delays - delays).sum()
     prior_kept = np.maximum(prior.cumsum() - prior, 1e-9)
-    added = _odds(after - kept, kept, prior, prior_kept, memory)
-    taken = _odds(before - kept, kept, 0 * prior, prior_kept, memory) if (before > kept).any() else np.zeros_like(added)
+    added = _odds(after - kept, kept, np.zeros_like(prior) if memory.revisions_only else prior, prior_kept, memory)
+    taken = (
+        _odds(before - kept, kept, np.zeros_like(prior), prior_kept, memory) if (before > kept).any() else np.zeros_like(added)
+    )
     # From the weekday of the report to that of the time.
     weekday = (np.arange(memory.week)[:, None] - delays) % memory.week
     added, taken = (np.where(delays > 0, odds[:, weekday, delays], 0) for odds in (added, taken))
@@ -91,18 +103,19 @@ def _odds(
     """The odds of `new` against `old` cases, by the weekday of the report."""
     series, reports, delays = new.shape
     spread = np.log1p(np.arange(delays))
-    neighbours = np.exp(-0.5 * ((spread[:, None] - spread) / _NEIGHBOURS) ** 2)
 
     def by_weekday(half_life: float) -> Float[Array, "2 S W D"]:
         weights = 0.5 ** (np.arange(reports)[:, None] / half_life)
         return np.stack([(cases * weights).reshape(series, -1, memory.week, delays).sum(axis=1) for cases in (new, old)])
 
-    def corrected(odds: Array, cases: Array, axes: tuple[int, ...], prior: float, smooth: bool = False) -> Array:
+    def correction(odds: Array, cases: Array, axes: tuple[int, ...], prior: float, reach: float = 0) -> Array:
         """One correction for the cells that differ only along `axes`."""
         expected_old = cases.sum(axis=0) / (1 + odds)
         sums = np.stack([cases[0], odds * expected_old, cases[1], expected_old]).sum(axis=axes, keepdims=True)
-        seen_new, due_new, seen_old, due_old = (sums @ neighbours if smooth else sums) + prior
-        return odds * (seen_new / due_new) / (seen_old / due_old)
+        if reach:
+            sums = sums @ np.exp(-0.5 * ((spread[:, None] - spread) / reach) ** 2)
+        seen_new, due_new, seen_old, due_old = sums + prior
+        return (seen_new / due_new) / (seen_old / due_old)
 
     over_series, over_weekdays, over_delays = 1, 2, 3
     lasting, newest = by_weekday(_LASTING * memory.half_life), by_weekday(memory.half_life)
@@ -110,12 +123,18 @@ def _odds(
     odds = np.broadcast_to((all_new + prior_new) / (all_old + prior_old), lasting.shape[1:])
     several = np.count_nonzero(lasting.any(axis=(0, over_weekdays, over_delays))) > 1
     if memory.week > 1:
-        odds = corrected(odds, lasting, (over_series, over_delays), _PRIOR_CELL / 10)
-        odds = corrected(odds, lasting, (over_series,), _PRIOR_CELL)
+        odds = odds * correction(odds, lasting, (over_series, over_delays), _PRIOR_CELL / 10)
+        odds = odds * correction(odds, lasting, (over_series,), _PRIOR_CELL)
     if several:
-        odds = corrected(odds, lasting, (over_weekdays,), _PRIOR_BROAD, smooth=True)
+        odds = odds * correction(odds, lasting, (over_weekdays,), _PRIOR_BROAD, _NEIGHBOURS)
         if memory.week > 1:
-            odds = corrected(odds, lasting, (over_delays,), _PRIOR_BROAD)
-        odds = corrected(odds, lasting, (), 3 * _PRIOR_CELL)
-    odds = corrected(odds, newest, (over_series, over_weekdays), _PRIOR_BROAD, smooth=True)
-    return corrected(odds, newest, (over_weekdays,), 5 * _PRIOR_BROAD, smooth=True) if several else odds
+            odds = odds * correction(odds, lasting, (over_delays,), _PRIOR_BROAD)
+        odds = odds * correction(odds, lasting, (), 3 * _PRIOR_CELL)
+    # Delays drift for weeks on end, while part of any sudden change passes. So the newest reports count a little less than
+    # in full, and the difference between a shorter and a longer look back is carried on.
+    now, shorter, longer = (
+        correction(odds, by_weekday(span * memory.half_life), (over_series, over_weekdays), _PRIOR_BROAD, _WIDE)
+        for span in (1, _FAST, _SLOW)
+    )
+    odds = odds * now**_POW * (shorter / longer) ** _EXTRA
+    return odds * correction(odds, newest, (over_weekdays,), 5 * _PRIOR_BROAD, _WIDE) if several else odds

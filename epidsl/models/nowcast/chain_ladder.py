@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from epidsl.goals.nowcast.outlook import Outlook, delay_parameters
-from epidsl.goals.nowcast.snapshot import Snapshot, window_sums
+from epidsl.models.nowcast.outlook import Outlook, delay_parameters
+from epidsl.models.nowcast.snapshot import Snapshot, window_sums
 
 if TYPE_CHECKING:
     from jaxtyping import Float

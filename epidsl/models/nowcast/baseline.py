@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from epidsl.goals.nowcast.outlook import Outlook
+from epidsl.models.nowcast.outlook import Outlook
 
 if TYPE_CHECKING:
     from jaxtyping import Float

@@ -48,17 +48,19 @@ class Snapshot:
         newest = int(known.any(axis=0).argmax())
         return np.where((np.arange(known.shape[1]) < newest) & known[:, newest, None], 0, self.reported)
 
-    def changes(self, reports: int) -> tuple[Float[Array, "S K D"], Float[Array, "S K D"]]:
+    def changes(self, reports: int, revisions_only: bool) -> tuple[Float[Array, "S K D"], Float[Array, "S K D"]]:
         """The values before and after each of the newest K reports, at each delay. Both are 0 where they teach nothing.
 
-        A time that a version lacks counts as 0 in it. Nothing is known from before the first version.
+        Unless `revisions_only`, a time that a version lacks in every series counts as 0 in it.
         """
         delays = np.arange(self.delays)
         values = self.totals[:, np.arange(reports + 1)[:, None] + delays, delays]
-        published = np.isfinite(values).any(axis=(0, 2))
-        usable = np.isfinite(values[:, :-1]) & published[1:, None] & (delays > 0)
-        before = np.nan_to_num(np.roll(values[:, 1:], 1, axis=2))
-        return np.where(usable, before, 0), np.where(usable, values[:, :-1], 0)
+        before, after = np.roll(values[:, 1:], 1, axis=2), values[:, :-1]
+        if not revisions_only:
+            published = np.isfinite(before).any(axis=0)
+            before = np.where(~published & published.any(axis=1, keepdims=True), 0, before)
+        usable = np.isfinite(before + after) & (delays > 0)
+        return np.where(usable, before, 0), np.where(usable, after, 0)
 
 
 def window_sums(by_age: Float[Array, "... A"], window: int, count: int) -> Float[Array, "... H"]:

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
     from epidsl.common.arrays import Array
 
-_SHARE_NOISE = 0.15
+_SHARE_NOISE = 0.25
 """The standard deviation of a single time's log odds of being reported."""
 _DECAY = 0.7
 """The weight of each earlier day in the course, against the day after it. A longer step has its square."""
-_TREND = 0.7
+_TREND = 1.0
 """How much of the recent growth is carried on."""
 _PRIOR_SCATTER = 0.3
 """The relative scatter of times around their course, before any is seen."""

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from epidsl.goals.nowcast.levels import estimate_levels
-from epidsl.goals.nowcast.outlook import Outlook, delay_parameters
-from epidsl.goals.nowcast.shares import Memory, Shares, estimate_shares
-from epidsl.goals.nowcast.snapshot import Snapshot, window_sums
+from epidsl.models.nowcast.levels import estimate_levels
+from epidsl.models.nowcast.outlook import Outlook, delay_parameters
+from epidsl.models.nowcast.shares import Memory, Shares, estimate_shares
+from epidsl.models.nowcast.snapshot import Snapshot, window_sums
 
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from epidsl.common.arrays import Array
     from epidsl.language.ir.nowcast import Delays
 
-_PAST_ORIGINS = 90
+_PAST_ORIGINS = 120
 _PRIOR_ERROR, _PRIOR_WEIGHT = 0.25, 1.0
 """The relative error of what is still to come before any is seen, and how many errors that is worth."""
 _RARELY = 0.02
@@ -74,8 +74,8 @@ def fitted(totals: Float[Array, "S T D"], origin: int, memory: Memory) -> Fit:
 
 
 class DelayModel:
-    def __init__(self, node: Delays, totals: Float[Array, "S T D"], week: int) -> None:
-        self._totals, self._memory = totals, Memory(week, node.half_life_in(week))
+    def __init__(self, node: Delays, totals: Float[Array, "S T D"], week: int, revisions_only: bool = False) -> None:
+        self._totals, self._memory = totals, Memory(week, node.half_life_in(week), revisions_only)
         self._past_origins = _PAST_ORIGINS if week > 1 else _PAST_ORIGINS // 3
         self._fit = lru_cache(2 * self._past_origins)(lambda origin: fitted(totals, origin, self._memory))
 
@@ -88,6 +88,10 @@ class DelayModel:
         only_rises = fit.whole & ((gross - net).sum(axis=1) / 2 <= _RARELY * gross.sum(axis=1))
         change = window_sums(np.where(only_rises[:, None], np.maximum(net, 0), net), window, delays)
         return Outlook(reported, change, variance, only_rises, fit.whole, errors.correlation())
+
+    def expected_change(self, origin: int) -> Float[Array, "S D"]:
+        """Of each open time, the newest first. It needs none of the past nowcasts that an outlook does."""
+        return self._fit(origin).to_come(self._totals.shape[2])
 
     def parameters(self, origin: int) -> dict[str, Float[Array, " S"]]:
         return delay_parameters(self._fit(origin).shares.net.mean(axis=1))
