@@ -1,0 +1,1 @@
+"""The renewal model of transmission, which serves both `rt` and `forecast`."""
