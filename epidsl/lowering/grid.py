@@ -13,10 +13,11 @@ from epidsl.common import limits
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import listing
 from epidsl.data import Table
-from epidsl.data.cells import as_text
-from epidsl.language.ir.expressions import Column, Expr
+from epidsl.data.cells import as_text, distinct, for_each_cell, kind_of, mostly_numbers
+from epidsl.language.ir.expressions import Apply, Column, Expr
 from epidsl.language.ir.kinds import Task
 from epidsl.views.base import KEY_SEPARATOR, shown_key
+from epidsl.views.categories import codes_of
 from epidsl.views.history import History
 from epidsl.views.rows import Rows
 
@@ -43,6 +44,7 @@ class PanelGrid:
         self.steps = int(self.step.max(initial=-1)) + 1
         limits.require_within(len(self.keys) * self.steps, limits.TABLE_CELLS, "cells once the series are lined up in time", None)
         self._numbers: dict[Expr, Array] = {}
+        self._inputs: dict[Expr, tuple[Array, dict[float, str]]] = {}
 
     def to_dense(self, values: Array, empty: object = np.nan) -> Array:
         """[S, steps] from one value for each row."""
@@ -55,6 +57,27 @@ class PanelGrid:
             values = self.table.flags(expression) if flags else self.table.numbers(expression)
             self._numbers[expression] = self.to_dense(np.where(np.isfinite(values), values, np.nan))
         return self._numbers[expression]
+
+    def input_values(self, expression: Expr) -> Array:
+        """[S, steps]: an input's numbers, or the codes of its categories if it is text."""
+        return self._input(expression)[0]
+
+    def _input(self, expression: Expr) -> tuple[Array, dict[float, str]]:
+        if expression not in self._inputs:
+            self._inputs[expression] = self._categories(expression) or (self.numbers(expression), {})
+        return self._inputs[expression]
+
+    def _categories(self, expression: Expr) -> tuple[Array, dict[float, str]] | None:
+        """None unless it is text. Numbers with a few stray cells such as "<5" are a fault in the data, and not categories."""
+        if not isinstance(expression, Column | Apply):
+            return None
+        values = self.table.values(expression)
+        if kind_of(values) != "text" or mostly_numbers(values) or not values.notna().any():
+            return None
+        places, found = distinct(values)
+        texts = found.to_pylist()
+        codes = codes_of(texts)
+        return self.to_dense(for_each_cell(codes, places)), dict(zip(codes.tolist(), texts, strict=True))
 
     @cached_property
     def rows(self) -> Array:
@@ -120,11 +143,13 @@ class PanelGrid:
                 return np.full((len(self.keys), steps), np.nan)
             return cut(self.numbers(column, flags), steps, steps)
 
+        columns = {name: self._input(entry) for name, entry in inputs.items()}
         return {
             "targets": tuple(column.name for column in targets),
             "target": np.stack([target(column) for column in targets], axis=2),
             "keys": self.keys,
-            "inputs": {name: cut(self.numbers(entry), end if name in known else steps, end) for name, entry in inputs.items()},
+            "inputs": {name: cut(values, end if name in known else steps, end) for name, (values, _) in columns.items()},
+            "categories": {name: texts for name, (_, texts) in columns.items() if texts},
             "ordered": layout is not None,
             "start": self.start,
             "calendar": layout.calendar if layout else None,

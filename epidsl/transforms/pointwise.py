@@ -94,7 +94,9 @@ def _is_correction(state: Signs, block: Block) -> Array:
     """A target's rare negative values. Newer data may show that it crosses zero after all."""
     if not block.is_target or state.nonnegative is None:
         return np.zeros(block.values.shape, bool)
-    return (block.values < 0) & state.nonnegative & _is_nonnegative(block)
+    # An exported program, which JAX traces, keeps to what the training data showed.
+    still_nonnegative = _is_nonnegative(block) if isinstance(block.values, np.ndarray) else True
+    return (block.values < 0) & state.nonnegative & still_nonnegative
 
 
 def _without(block: Block, corrections: Array) -> Array:

@@ -33,7 +33,9 @@ class Selected(Kept):
 @implements(ir.Select)
 class Select(Rule[ir.Select, Selected]):
     def fit(self, block: Block, seed: int) -> Selected:
-        view, always = block.view, [label(column) for column in self.node.always]
+        view, listed = block.view, [label(column) for column in self.node.always]
+        # A text input has a column for each category.
+        always = [name for one in listed for name in block.names if name == one or name.startswith(f"{one}=")]
         candidates = [name for name in block.names if name not in always]
         values = block.keeping(candidates).training
         if isinstance(view, History):
@@ -49,7 +51,7 @@ class Select(Rule[ir.Select, Selected]):
         order = np.argsort(score if isinstance(self.node.by, ir.ArDistance) else -score, kind="stable")
         best = [candidates[position] for position in order[: self.node.top] if np.isfinite(score[position])]
         ranked = Ranked(input=[candidates[position] for position in order], score=score[order], correlation=correlation[order])
-        return Selected(kept=[name for name in always if name in block.names] + best, ranked=ranked, by=self.node.by.op)
+        return Selected(kept=always + best, ranked=ranked, by=self.node.by.op)
 
     def _score(self, values: Array, target: Array, ordered: bool, seed: int) -> Array:
         match self.node.by:

@@ -6,6 +6,7 @@ import numpy as np
 
 from epidsl.common import arrays
 from epidsl.common.arrays import Array, namespace
+from epidsl.common.assigning import assigned
 from epidsl.common.diagnostics import Code, fault
 from epidsl.common.states import State
 from epidsl.language.ir import transforms as ir
@@ -50,7 +51,8 @@ class Ago(Rule[ir.Ago, Beginning]):
         total = _running_sum(before.values)
         if first == 0:
             return predicted - np.nan_to_num(arrays.shifted(total, 1))
-        return np.diff(predicted, axis=2, prepend=np.broadcast_to(total[:, -1:], predicted[:, :, :1].shape))
+        xp = namespace(predicted, total)
+        return xp.diff(predicted, axis=2, prepend=xp.broadcast_to(total[:, -1:], predicted[:, :, :1].shape))
 
 
 @implements(ir.Diff)
@@ -66,7 +68,7 @@ class Diff(Rule[ir.Diff, State]):
         earlier = self._earlier(arrays.extended(before.values, steps if first else 0))[:, first:]
         levels = predicted + earlier
         for step in range(lag, steps if first else 0):
-            levels[:, :, step] = predicted[:, :, step] + levels[:, :, step - lag]
+            levels = assigned(levels, np.s_[:, :, step], predicted[:, :, step] + levels[:, :, step - lag])
         return levels
 
 
@@ -91,7 +93,8 @@ class Deseason(Rule[ir.Deseason, Pattern]):
         return (view.start + first + np.arange(steps)) % period
 
     def _pattern(self, state: Pattern, block: Block, first: int, steps: int) -> Array:
-        return state.pattern[:, self._position(block, state.pattern.shape[1], first, steps)]
+        position = self._position(block, state.pattern.shape[1], first, steps)
+        return namespace(position).take(state.pattern, position, axis=1)
 
     def apply(self, state: Pattern, block: Block) -> Block:
         return block.holding(block.values - self._pattern(state, block, 0, block.values.shape[1]))

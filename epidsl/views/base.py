@@ -38,6 +38,8 @@ class View(ABC):
     """Each series' keys as one text, which seeds its fits."""
     inputs: Mapping[str, Array] = field(default_factory=dict)
     """[S, `input_steps`] for each expression that the model uses, by its `label`."""
+    categories: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
+    """For each of the `inputs` that is text, what its codes stand for: see `views.categories`."""
     ordered: bool = True
     """Whether the steps are times. The rows of a plain table are not."""
     start: int = 0
@@ -54,6 +56,9 @@ class View(ABC):
     """In one of `others`: it comes from the goal's own table, so an equal key is the same series."""
     ranges: Mapping[str, Mapping[str, tuple[float, float]]] = field(default_factory=dict)
     """For each `within`, by its node's digest, the low and high of each named input."""
+    draws: int = 0
+    """Asks a model whose node `draws_means` for its mean, as repeats: first the fit's own, then this many under coefficients
+    drawn from their uncertainty. They are the same draws in every call, and a forecast is a `Point`."""
 
     @property
     @abstractmethod

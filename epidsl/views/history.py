@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from epidsl.common.arrays import Array, Axes
 from epidsl.language.ir.kinds import Task
 from epidsl.views.base import View
+from epidsl.views.submissions import Submissions
 
 if TYPE_CHECKING:
     from jaxtyping import Bool
@@ -24,6 +25,8 @@ class History(View):
     known: frozenset[str] = frozenset()
     wanted: Bool[Array, " S"] | None = None
     """The series whose forecasts will be read, or None for all of them."""
+    submitted: Mapping[str, Submissions] = field(default_factory=dict)
+    """Each `submitted` model's forecasts up to the origin, by its node's digest."""
 
     @property
     def task(self) -> Task:

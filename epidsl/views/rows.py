@@ -12,7 +12,7 @@ from epidsl.language.ir.kinds import Task
 from epidsl.views.base import View
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
+    from jaxtyping import Bool, Float, Int
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,6 +23,12 @@ class Rows(View):
     """The rows that may stop training or choose settings, but not be trained on."""
     refit: bool = False
     """Once the `validation` rows have made their choices, they are trained on too."""
+    dates: Int[Array, "S T 2"] | None = None
+    """In a plain table whose rows are dated: the series that each row continues, and its place among the table's times."""
+
+    def moments(self) -> Int[Array, "S T 2"] | None:
+        """Each row's series and time, or None if the rows are not in time."""
+        return np.stack(np.indices((self.series, self.steps)), axis=2) if self.ordered else self.dates
 
     @property
     def task(self) -> Task:
@@ -65,7 +71,8 @@ class Rows(View):
         return self.but(target=np.full(self.target.shape, np.nan), validation=None)
 
     def _masks_of(self, series: Array | slice, steps: slice) -> dict[str, Array | None]:
-        return {"validation": None if self.validation is None else self.validation[series, steps]}
+        masks = {"validation": self.validation, "dates": self.dates}
+        return {name: None if values is None else values[series, steps] for name, values in masks.items()}
 
     def _own_facts(self) -> object:
         return self.refit

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 
 from epidsl.language.ir.base import Node, Problem, Tune, options
 
-Task = Literal["forecast", "regress", "classify"]
+Task = Literal["forecast", "regress", "classify", "nowcast"]
 Use = Literal["target", "inputs", "clean"]
 Scope = Literal["series", "panel", "pooled"]
 Form = Literal["point", "paths", "parametric", "quantiles"]
@@ -117,6 +117,12 @@ class ModelNode(Node):
     """The model in symbols, for `explain`."""
     columns_read: ClassVar[tuple[str, ...]] = ()
     """The settings that hold expressions of the goal's table."""
+    draws_means: ClassVar[bool] = False
+    """Whether it answers a view's `draws`, which gives `scenario` its intervals."""
+
+    def is_mechanism(self) -> bool:
+        """Whether it states how its inputs act, so that a `scenario` of it is more than an association."""
+        return False
 
     def own_traits(self) -> Traits:
         """What a model declares about itself. Any setting may still be a `tune`, whose values `options` lists."""

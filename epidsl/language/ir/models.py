@@ -12,7 +12,7 @@ from pydantic import Field
 from epidsl.common import limits
 from epidsl.common.diagnostics import Code
 from epidsl.language.ir.base import Count, Node, NotNegative, Problem, options
-from epidsl.language.ir.expressions import Input
+from epidsl.language.ir.expressions import Expr, Input
 from epidsl.language.ir.inputs import PanelMean
 from epidsl.language.ir.kinds import ModelNode, TableNode, Task, Traits, Transform
 from epidsl.language.ir.tables import TableColumn, stray_summaries
@@ -85,9 +85,16 @@ class Mean(ModelNode):
 class WithInputs(ModelNode):
     """A model that is given its `inputs`, after their transforms, and no other column."""
 
-    columns_read = ("inputs",)
+    columns_read: ClassVar[tuple[str, ...]] = ("inputs",)
+    takes_categories: ClassVar[bool] = True
+    """Whether a text input becomes a column of 0 and 1 for each category but the first. Otherwise it is refused."""
     inputs: tuple[Input, ...] = ()
-    """Columns or expressions of the goal's table, `season()`, `trend()` or `panel_mean()`, optionally piped into transforms."""
+    """Columns or expressions of the goal's table, `season()`, `trend()` or `panel_mean()`, optionally piped into transforms.
+    Text is a category."""
+
+    def columns_beside_inputs(self) -> dict[str, Expr]:
+        """Other columns that it is given untransformed, by the name that they have among its view's inputs."""
+        return {}
 
     def problems(self) -> Iterator[Problem]:
         for entry in self.inputs:
@@ -219,7 +226,7 @@ class Bp(Network):
     """A feed-forward network trained by backpropagation."""
 
     op = "bp"
-    implementation = "epidsl.models.networks.estimator:Network"
+    implementation = "epidsl.models.networks.estimator:NetworkEstimator"
     equation = "y = output(W[n] activation(.. activation(W[1] x + b[1]) ..) + b[n])"
     hidden: tuple[Count, ...] | Literal["auto"] = "auto"
     """The units in each hidden layer. `auto` grows with the rows, from [4] to [64, 64]; `[]` is a linear model."""
@@ -242,7 +249,7 @@ class Lstm(Network):
 
     op = "lstm"
     reads_sequence = True
-    implementation = "epidsl.models.networks.estimator:Network"
+    implementation = "epidsl.models.networks.estimator:NetworkEstimator"
     equation = "c[t] = f c[t-1] + i g and h[t] = o tanh(c[t]), with gates i, f, g, o from x[t] and h[t-1]; y = W h[last] + b"
     hidden: Annotated[tuple[Count, ...], Field(min_length=1)] = (32,)
     """The units in each stacked layer."""

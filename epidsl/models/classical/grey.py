@@ -121,7 +121,9 @@ class Grey(Forecaster[ir.Grey, GreyState]):
         elif self.node.variant == "discrete":
             curve = (a * x1 + b - x1) * a ** (k - 1.0)
         elif self.node.variant == "verhulst":
-            curve = np.diff(np.where(x1 > 0, a * x1 / (b * x1 + (a - b * x1) * np.exp(a * k)), np.nan), prepend=0)
+            # The denominator starts at a. Where it has changed sign, the running sum has passed through infinity.
+            denominator = b * x1 + (a - b * x1) * np.exp(a * k)
+            curve = np.diff(np.where((x1 > 0) & (denominator * a > 0), a * x1 / denominator, np.nan), prepend=0)
         else:
             curve = (b - a * x1) * np.where(a == 0, 1, np.expm1(a) / a) * np.exp(-a * k)
         return np.where((k == 0) | constant, x1, curve)
@@ -150,6 +152,10 @@ class Grey(Forecaster[ir.Grey, GreyState]):
         parameters = for_each_series(history, "grey", **values)
         parameters += for_each_series(history, shift=state.shift[:, 0]) if self.node.shift else []
         failures = {int(series): _FAILURES[state.failure[series]] for series in np.flatnonzero(state.failure)}
+        if self.node.variant == "verhulst":
+            past_pole = np.isnan(self.forecast(state, history).median()).any(axis=1) & (state.failure == 0)
+            reason = "its curve reaches a pole, where it is infinite, within the horizon"
+            failures |= dict.fromkeys(np.flatnonzero(past_pole).tolist(), reason)
         return Summary(parameters, failures, grey_fits={"": self.fitted(state, history).median()})
 
 

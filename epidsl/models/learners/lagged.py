@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from epidsl.common import arrays
-from epidsl.common.arrays import Array
+from epidsl.common.arrays import Array, namespace
+from epidsl.common.assigning import assigned
 from epidsl.common.states import Nested, State
 from epidsl.forecasts.forms import Point, Quantiles
 from epidsl.language.ir import models as ir
@@ -116,10 +117,10 @@ class LagLearner(Learner[LagState], Forecaster[ir.Learner, LagState]):
         x, anchor = panel.windows.rows(y, panel.inputs, series, origin)
         # Past the levels that it has seen, a network is held to what it learned at the nearest one.
         columns = panel.windows.level_columns(x.shape[-1])
-        x[..., columns] = np.clip(x[..., columns], *state.levels)
-        complete = np.isfinite(x).all(axis=-1, keepdims=True)
-        outputs = self.estimator.outputs(state.estimator, np.where(complete, x, 0))
-        return np.where(complete[..., None], outputs + anchor[..., None], np.nan)
+        xp, x = namespace(x), assigned(x, np.s_[..., columns], x[..., columns].clip(*state.levels))
+        complete = xp.isfinite(x).all(axis=-1, keepdims=True)
+        outputs = self.estimator.outputs(state.estimator, xp.where(complete, x, 0))
+        return xp.where(complete[..., None], outputs + anchor[..., None], np.nan)
 
     def fitted(self, state: LagState, history: History) -> Point:
         panel = _Panel(history, state.windows, state.scales)
@@ -129,23 +130,27 @@ class LagLearner(Learner[LagState], Forecaster[ir.Learner, LagState]):
         fitted[:, series, origin + 1] = following
         return Point.of_repeats(panel.restored(fitted)[..., 0])
 
-    @np.errstate(over="ignore", invalid="ignore")
     def forecast(self, state: LagState, history: History) -> Point | Quantiles:
-        panel = _Panel(history, state.windows, state.scales)
-        if history.start > state.start and history.steps < max(panel.windows.lags, default=0):
+        if history.start > state.start and history.steps < max(state.windows.lags, default=0):
             # The window would be padded where newer data has merely left values out.
             return Point.missing(history.series, history.horizon)
+        values = self.ahead(state, history)
+        return Quantiles.of_repeats(values) if self.gives_quantiles else Point.of_repeats(values[..., 0])
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def ahead(self, state: LagState, history: History) -> Array:
+        """[R, S, horizon, Q]. JAX can trace it, as `export` does."""
+        xp, panel = namespace(history.target), _Panel(history, state.windows, state.scales)
         panel.inputs = {name: arrays.filled(values) for name, values in panel.inputs.items()}
         y, series = arrays.extended(arrays.filled(panel.y), history.horizon), np.arange(history.series)
         parts, step = [], history.steps
         # A direct model loops too, if the horizon is longer than its data could teach.
         while step < y.shape[-1]:
             parts.append(self._next(state, panel, y, series, np.full(history.series, step - 1))[:, :, : y.shape[-1] - step])
-            y = y if y.ndim == 3 else np.repeat(y[None], len(parts[-1]), axis=0)
-            y[:, :, step : step + parts[-1].shape[2]] = self.median(parts[-1])
+            y = y if y.ndim == 3 else xp.repeat(y[None], len(parts[-1]), axis=0)
+            y = assigned(y, np.s_[:, :, step : step + parts[-1].shape[2]], self.median(parts[-1]))
             step += parts[-1].shape[2]
-        values = panel.restored(np.concatenate(parts, axis=2))
-        return Quantiles.of_repeats(values) if self.gives_quantiles else Point.of_repeats(values[..., 0])
+        return panel.restored(xp.concatenate(parts, axis=2))
 
     def innovations(self, state: LagState, history: History) -> Innovations:
         return Innovations(super().innovations(state, history).values, len(state.windows.lags))

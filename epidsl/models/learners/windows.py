@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from epidsl.common import arrays
-from epidsl.common.arrays import Array
+from epidsl.common.arrays import Array, namespace
 from epidsl.language.ir import models as ir
 from epidsl.models.terms import PANEL_MEAN, is_calendar
 from epidsl.views.history import History
@@ -52,7 +52,7 @@ class Windows:
 
     def rows(self, y: Array, inputs: dict[str, Array], series: Array, origin: Array) -> tuple[Array, Array]:
         """The inputs [.., N, D] at these origins, and the values [.., N, 1] that outputs are relative to. `y` is [.., S, T]."""
-        rows, last = series[:, None], origin[:, None]
+        xp, rows, last = namespace(y, *inputs.values()), series[:, None], origin[:, None]
         past = np.maximum(last + 1 - np.array(self.input_lags), 0)
         window = ([y[..., rows, past]] if self.lags else []) + [inputs[name][rows, past] for name in self.channels]
         rest = [
@@ -66,11 +66,11 @@ class Windows:
             if self.sequence:
                 rest.append(level)
             else:
-                window[position][..., -1:] = level
+                window[position] = xp.concatenate([window[position][..., :-1], level], axis=-1)
         lead = (*y.shape[:-2], len(series))
-        parts = [np.stack(np.broadcast_arrays(*window), axis=-1)] if window else []
+        parts = [xp.stack(xp.broadcast_arrays(*window), axis=-1)] if window else []
         parts = [part.reshape(*part.shape[:-2], math.prod(self.shape)) for part in parts]
-        return np.concatenate([np.broadcast_to(part, (*lead, part.shape[-1])) for part in parts + rest], axis=-1), anchor
+        return xp.concatenate([xp.broadcast_to(part, (*lead, part.shape[-1])) for part in parts + rest], axis=-1), anchor
 
     def _relative_channels(self) -> list[int]:
         return [0, *(1 + self.channels.index(name) for name in self.target_like)] if self.relative else []
