@@ -14,11 +14,14 @@ from epidsl.common.diagnostics import Code, fault, listing
 from epidsl.data import Tables
 from epidsl.language.ir.goals import ForecastGoal
 from epidsl.language.ir.kinds import ModelNode
+from epidsl.language.ir.submitted import made_elsewhere
 from epidsl.lowering.exclusion import without_times
 from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.origins import among_kept, backtest_around, calibration_origins
 from epidsl.lowering.plan import Split
+from epidsl.lowering.revisions import Revisions
 from epidsl.lowering.study import Study, as_of, expressions, known_inputs, with_ranges_expanded
+from epidsl.lowering.submitted import with_submissions
 from epidsl.lowering.time_ranges import excluded_steps
 from epidsl.views.history import History
 
@@ -31,7 +34,8 @@ class ForecastData:
         table, place = tables.table(goal.table), goal.place_of("target")
         if table.layout is None:
             raise fault(Code.NOT_A_SERIES, "`forecast` needs a series", place, "add `|> series(time = ..)` to the table")
-        self.goal = goal = with_ranges_expanded(goal, table)
+        goal, self.submitted = with_submissions(with_ranges_expanded(goal, table), tables, table)
+        self.goal = goal
         self.study, self.grid, self.calendar = Study(goal, tables, table), PanelGrid(table, keys), table.layout.calendar
         self.truth = self.grid.numbers(self.study.targets[0])
         """[S, steps] in the newest version, with filled values and without excluded ones."""
@@ -73,7 +77,10 @@ class ForecastData:
         """Each model's origins that serve only to size its intervals."""
         origins = {costly: self.calibration(costly) for costly in (False, True)}
         traits = {named.name: named.model.traits() for named in self.entrants}
-        return {name: origins[own.costly or own.backtests] for name, own in traits.items()}
+        # A slow model that sizes its own intervals has no use for them.
+        self_sized = {name for name, own in traits.items() if own.costly and own.gives == "quantiles" and not own.recalibrated}
+        spared = self_sized
+        return {name: [] if name in spared else origins[own.costly or own.backtests] for name, own in traits.items()}
 
     @cached_property
     def _newest(self) -> PanelGrid:
@@ -93,7 +100,17 @@ class ForecastData:
         view = self.grid_at(steps).history(self.study.targets, self.study.inputs, steps, horizon, self.known)
         view = without_times(view.but(others=self.study.others(self.grid, steps)), self.goal.exclude)
         wanted = self.wanted(view.last, steps)
-        return view.but(wanted=None if wanted.all() else wanted, ranges=self.study.ranges)
+        submitted = {name: own.until(self.grid.start + steps) for name, own in self.submitted.items()}
+        return view.but(wanted=None if wanted.all() else wanted, ranges=self.study.ranges, submitted=submitted)
+
+    @cached_property
+    def revisions(self) -> Revisions | None:
+        return Revisions.of(self.goal.target[0], self.study.tables, self.grid, self.end) if self.goal.revisions else None
+
+    def revisions_for(self, model: str) -> Revisions | None:
+        """Baselines see the data as reported, and a forecast made elsewhere is taken as given."""
+        own = any(named.name == model and not made_elsewhere(named.model) for named in self.entrants)
+        return self.revisions if own and all(named.name != model for named in self.baselines) else None
 
     def view_on(self, split: Split) -> History:
         return self.view(split.steps, split.horizon)

@@ -13,6 +13,7 @@ from epidsl.data import Table, Tables
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import Window
 from epidsl.language.ir.goals import Folds, Groups, Last, Random, Rolling, RowGoal
+from epidsl.lowering.dated_rows import with_dates
 from epidsl.lowering.exclusion import excluded_rows, without_steps, without_times
 from epidsl.lowering.grid import PanelGrid
 from epidsl.lowering.origins import LEAST_POINTS, backtest
@@ -100,7 +101,7 @@ class RowData:
         grid = self.grid
         if split.steps < self.end and self.study.tables.is_versioned(self.goal.table):
             grid = PanelGrid(self.study.tables.table(self.goal.table, as_of(grid, split.steps)), grid.keys, grid.start)
-        view = without_steps(self.view_of(grid, split.steps), self.excluded)
+        view = with_dates(without_steps(self.view_of(grid, split.steps), self.excluded), grid, self.order)
         view = view if split.hidden is None else view.hiding(split.hidden)
         view = without_times(view.but(others=self.study.others(self.grid, split.steps, split.hidden)), self.goal.exclude)
         if self.goal.validate_ is None:

@@ -21,7 +21,7 @@ from epidsl.language.ir.goals import ForecastGoal
 from epidsl.lowering.forecast import ForecastData
 from epidsl.lowering.grid import key_names
 from epidsl.lowering.plan import Split
-from epidsl.runtime.jobs import ForecastJob, Role
+from epidsl.runtime.jobs import ForecastJob, Outcome, Role
 from epidsl.views.base import shown_key
 
 
@@ -31,8 +31,7 @@ def run(lowered: Lowered[ForecastGoal, ForecastData], context: Context) -> GoalR
     roles: tuple[Role, ...] = ("final", "test", "calibration")
     schedule = [(split, role) for role in roles for split in sorted(plan.splits(role), key=lambda split: -split.steps)]
     models = [models_to_fit(plan.fits_on(split, role), data.study) for split, role in schedule]
-    jobs = [partial(_job, data, split, role, some) for (split, role), some in zip(schedule, models, strict=True)]
-    outcomes = context.runner.run(jobs, sum(map(len, models)))
+    outcomes = _outcomes(data, schedule, models, context)
     origins = [Origin(split.steps, role, done) for (split, role), done in zip(schedule, outcomes, strict=True)][::-1]
     finisher = Finisher(data, context, origins)
     *tests, final = finisher.finish()
@@ -47,6 +46,8 @@ def run(lowered: Lowered[ForecastGoal, ForecastData], context: Context) -> GoalR
             f"The test used the true future values of {listing(sorted(data.known))}, which the spec declares known."
         )
     result.findings += finisher.lost
+    if data.revisions and any(data.revisions_for(named.name) for named in data.entrants):
+        result.findings += data.revisions.finding(data.history(data.end)[0])
     if goal.export:
         result.files = Submission(data, goal.export).files([*tests, final], finisher.levels, context.record)
     view = data.view(data.end, goal.horizon)
@@ -71,11 +72,13 @@ def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
         message = f"the saved models have never seen {listing(map(shown_key, new))}, which get no forecast"
         context.record.add(Code.FIT_WARNING, message, goal.place, "run the spec again to fit them")
     models = models_to_reuse(saved, data.study)
-    (outcomes,) = context.runner.run([partial(_job, data, Split(data.end, goal.horizon), "final", models, saved)], len(saved))
+    (outcomes,) = _outcomes(data, [(Split(data.end, goal.horizon), "final")], [models], context, saved)
     finisher = Finisher(data, context, [Origin(data.end, "final", outcomes)], saved)
     final = finisher.finish()
     result = goal_result(data, [ahead_rows(data, "future", final)], [], finisher.levels, context)
     result.findings += finisher.lost
+    if data.revisions and any(data.revisions_for(named.name) for named in data.entrants):
+        result.findings += data.revisions.finding(data.history(data.end)[0])
     if goal.export:
         submission = Submission(data, goal.export)
         submission.require_a_round()
@@ -83,6 +86,26 @@ def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
     return result
 
 
+def _outcomes(
+    data: ForecastData, schedule: list[tuple[Split, Role]], models: list[JobModels], context: Context, saved: Saved | None = None
+) -> list[dict[str, Outcome]]:
+    """At each origin, the models that see corrected values have one job, and the others another."""
+    groups = [
+        (place, some)
+        for place, every in enumerate(models)
+        for corrected in (True, False)
+        if (some := {name: model for name, model in every.items() if bool(data.revisions_for(name)) == corrected})
+    ]
+    jobs = [partial(_job, data, *schedule[place], some, saved) for place, some in groups]
+    outcomes: list[dict[str, Outcome]] = [{} for _ in schedule]
+    for (place, _), done in zip(groups, context.runner.run(jobs, sum(map(len, models))), strict=True):
+        outcomes[place] |= done
+    return outcomes
+
+
 def _job(data: ForecastData, split: Split, role: Role, models: JobModels, saved: Saved | None = None) -> ForecastJob:
+    view = data.view_on(split)
+    if revisions := data.revisions_for(next(iter(models))):
+        view = view.but(target=revisions.corrected(view.y, split.steps)[..., None])
     ended = data.ended if role == "final" else None
-    return ForecastJob(models=models, view=data.view_on(split), role=role, ended=ended, states=saved_states(saved))
+    return ForecastJob(models=models, view=view, role=role, ended=ended, states=saved_states(saved))
