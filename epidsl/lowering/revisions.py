@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _OPEN_DAYS, _OPEN_STEPS = 42, 12
 """How far back values are corrected, in daily data and in any other."""
 _VERSIONS_READ = 52
-_AGREEMENT, _Z_SCORE = (0.7, 0.9), (3.0, 4.5)
+_AGREEMENT, _Z_SCORE = (0.75, 0.9), (4.0, 5.5)
 """For each sign of a pattern, the values between which the correction goes from nothing to all."""
 
 
@@ -108,8 +108,8 @@ class Revisions:
         before, after = snapshot.changes(_VERSIONS_READ, revisions_only=True)
         moves = (after - before).sum(axis=2) / np.maximum(np.abs(after + before).sum(axis=2), 1e-300)
         net, count = np.sign(moves).sum(axis=1), np.count_nonzero(moves, axis=1)
-        # A series with few revisions of its own follows the others, which count as two of them.
-        agreement = np.abs(net + 2 * net.sum() / (count.sum() + 2)) / (count + 2)
+        # A series with few revisions of its own follows the others, which count as four of them.
+        agreement = np.abs(net + 4 * net.sum() / (count.sum() + 1)) / (count + 4)
         z_score = np.abs(moves.sum(axis=1)) / np.maximum(np.linalg.norm(moves, axis=1), 1e-300)
         trust = np.maximum(np.interp(agreement, _AGREEMENT, (0, 1)), np.interp(z_score, _Z_SCORE, (0, 1)))
         return np.where((snapshot.totals < 0).any(axis=(1, 2)), 0, trust)

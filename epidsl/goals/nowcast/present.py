@@ -46,7 +46,10 @@ class _Newest:
         self.interval = list(data.intervals.get(data.level, ()))
 
     def _written(self, rows: pd.DataFrame, column: str) -> list[str]:
-        return numbers_by_size(rows[column].to_numpy(float), self.sizes[rows["series"]].to_numpy())
+        values = rows[column].to_numpy(float)
+        if (values % 1 == 0).all():
+            return [f"{value:,.0f}" for value in values]
+        return numbers_by_size(values, self.sizes[rows["series"]].to_numpy())
 
     def headline(self) -> list[str]:
         row = self.rows[self.rows["series"] == self.sizes.index[0]].tail(1)

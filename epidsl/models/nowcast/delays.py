@@ -6,7 +6,7 @@ Its variance is that of counting, of the level and of the shares, plus whatever 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -30,7 +30,11 @@ _RARELY = 0.02
 _CASES_IN_A_MEASURE = 1000
 """A series of fractions is read as counts of this mean size."""
 _ERROR_LIFE = 4.0
-_WIDEN = 1.0
+"""The half-life of a past error, as a multiple of the model's own."""
+_UNSEEN_DRIFT = 1.25
+"""The newest errors are known only in part, and so show less drift than they will. Their variance is raised by this much."""
+_POOLED_WEIGHT, _LEAST_ERROR = 10.0, 0.03
+"""How many of a series' own errors those of all series are worth, and the least relative error."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ class DelayModel:
         net, gross = fit.to_come(delays), fit.to_come(delays, gross=True)
         errors = self._past_errors(origin, window)
         size = window_sums(gross, window, delays)
-        variance = _WIDEN * (fit.chance_variance(gross, window) + errors.excess() * size**2)
+        variance = fit.chance_variance(gross, window) + _UNSEEN_DRIFT * errors.excess * size**2
         only_rises = fit.whole & ((gross - net).sum(axis=1) / 2 <= _RARELY * gross.sum(axis=1))
         change = window_sums(np.where(only_rises[:, None], np.maximum(net, 0), net), window, delays)
         return Outlook(reported, change, variance, only_rises, fit.whole, errors.correlation())
@@ -125,22 +129,24 @@ class _Errors:
     weight: Float[Array, "K S D"]
     """Less for an old error, and for one of which little is known yet."""
 
+    @cached_property
     def excess(self) -> Float[Array, "S D"]:
         """The relative variance beyond chance, by moments. A series with few cases keeps that of all."""
         # Against the larger of what was expected and what came, so that one surprise cannot take over.
         squared = np.maximum(self.size * np.maximum(self.size, self.size + self.error), 1e-100)
         chance = self.chance / squared
         weight = self.weight / (1 + chance / _PRIOR_ERROR**2) ** 2
+        # Neighbouring horizons err alike, and more so the older they are.
         spread = np.log(3 + np.arange(self.error.shape[2]))
         neighbours = np.exp(-0.5 * ((spread[:, None] - spread) / 0.2) ** 2)
         neighbours /= neighbours.sum(axis=0)
         sums, total = ((weight * values).sum(axis=0) @ neighbours for values in (self.error**2 / squared - chance, 1))
         common = (sums.sum(axis=0) + _PRIOR_WEIGHT * _PRIOR_ERROR**2) / (total.sum(axis=0) + _PRIOR_WEIGHT)
-        return np.maximum((sums + 10 * common) / (total + 10), 0.03**2)
+        return np.maximum((sums + _POOLED_WEIGHT * common) / (total + _POOLED_WEIGHT), _LEAST_ERROR**2)
 
     def correlation(self) -> float:
-        """Between the standardized errors of neighbouring times."""
-        scores = np.sqrt(self.weight) * self.error / np.sqrt(self.chance + self.excess() * self.size**2 + 1e-100)
+        """Between the standardized errors of neighbouring times, with a prior of 0.5 that is worth ten errors."""
+        scores = np.sqrt(self.weight) * self.error / np.sqrt(self.chance + self.excess * self.size**2 + 1e-100)
         scores = np.clip(scores, -3, 3)
         together, alone = (scores[..., 1:] * scores[..., :-1]).sum(), (scores**2).sum()
         return float(np.clip((together + 5) / (alone + 10), 0, 0.95))

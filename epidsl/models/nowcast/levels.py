@@ -15,12 +15,14 @@ if TYPE_CHECKING:
 
     from epidsl.common.arrays import Array
 
-_SHARE_NOISE = 0.25
+_SHARE_NOISE = 0.5
 """The standard deviation of a single time's log odds of being reported."""
 _DECAY = 0.7
-"""The weight of each earlier day in the course, against the day after it. A longer step has its square."""
-_TREND = 1.0
-"""How much of the recent growth is carried on."""
+"""The weight of each earlier day in the course, against the day after it. A longer step has its cube."""
+_GROWTH_VARIANCE, _MOST_GROWTH = 0.05, 0.7
+"""On a log scale: the prior variance of a week's growth, and the most that is carried on."""
+_PRIOR_ALL, _PRIOR_OWN = 50, 100
+"""The prior cases of the weekday effects that all series share, and of one series' own."""
 _PRIOR_SCATTER = 0.3
 """The relative scatter of times around their course, before any is seen."""
 
@@ -49,8 +51,8 @@ def _weekday_effects(counts: Float[Array, "S A"], share: Float[Array, "S A"], we
     weights = same_day * np.where(ages >= week // 2, 0.5 ** (ages / (3 * week)), 0)[:, None]
     due = share * (counts @ around) / np.maximum(share @ around, 1e-9)
     seen, expected = counts @ weights, due @ weights
-    common = (seen.sum(axis=0) + 50) / (expected.sum(axis=0) + 50)
-    return common * (seen + 100) / (common * expected + 100)
+    common = (seen.sum(axis=0) + _PRIOR_ALL) / (expected.sum(axis=0) + _PRIOR_ALL)
+    return common * (seen + _PRIOR_OWN) / (common * expected + _PRIOR_OWN)
 
 
 def _course(counts: Float[Array, "S A"], exposure: Float[Array, "S A"], week: int) -> tuple[Array, Array]:
@@ -63,9 +65,10 @@ def _course(counts: Float[Array, "S A"], exposure: Float[Array, "S A"], week: in
     span = max(week, 2)
     earlier = np.minimum(ages + span, ages[-1])
     noise = 1 / cases + 1 / cases[:, earlier]
-    growth = np.log(level / level[:, earlier]) / span * 0.05 / (0.05 + noise)
+    growth = np.log(level / level[:, earlier]) / span * _GROWTH_VARIANCE / (_GROWTH_VARIANCE + noise)
+    # A time with nothing before it has a prior that is worth next to nothing.
     behind = np.where(exposed > 0.01, cases, 1e-3)
-    return level * np.exp(np.clip(_TREND * growth * mean_lag, -0.7, 0.7)), behind
+    return level * np.exp(np.clip(growth * mean_lag, -_MOST_GROWTH, _MOST_GROWTH)), behind
 
 
 def _scatter(counts: Float[Array, "S A"], due: Float[Array, "S A"], explained: Float[Array, "S A"]) -> Float[Array, "S 1"]:

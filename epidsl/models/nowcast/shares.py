@@ -21,18 +21,16 @@ if TYPE_CHECKING:
 
 _PRIOR_CURVE = 3.0
 """The cases behind the prior curve of delays, which falls in a straight line to nothing after the last delay."""
-_PRIOR_BROAD, _PRIOR_CELL = 20.0, 30.0
-"""The prior cases of a correction that spans many delays, and of one for a single weekday and delay."""
-_NEIGHBOURS = 0.5
+_PRIOR_ALL, _PRIOR_OWN = 20.0, 100.0
+"""The prior cases of a correction that all series share or that spans many cells, and of one series' finer ones."""
+_NEAR, _FAR = 0.5, 1.0
 """How far the delays that share a correction reach, on the scale of log(1 + delay)."""
-_LASTING = 7.0
-_WIDE = 1.5
-_POW = 0.75
-_FAST = 0.5
-_SLOW = 1.25
-_WIDE2 = 1.5
-_EXTRA = 0.8
+_SHORTER, _LONGER, _LASTING = 0.5, 1.25, 7.0
+"""Half-lives, as multiples of the model's own: two that show where the delays are heading, and that of the lasting pattern."""
+_PERSISTS, _CARRIES_ON = 0.75, 1.2
+"""The powers of the newest reports' correction, and of its change."""
 _ENOUGH_CLOSED = 100
+"""The cases from closed times after which the prior curve soon stops limiting the shares."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +107,7 @@ def _odds(
         return np.stack([(cases * weights).reshape(series, -1, memory.week, delays).sum(axis=1) for cases in (new, old)])
 
     def correction(odds: Array, cases: Array, axes: tuple[int, ...], prior: float, reach: float = 0) -> Array:
-        """One correction for the cells that differ only along `axes`."""
+        """One odds ratio for the cells that differ only along `axes`, and for the delays within `reach`."""
         expected_old = cases.sum(axis=0) / (1 + odds)
         sums = np.stack([cases[0], odds * expected_old, cases[1], expected_old]).sum(axis=axes, keepdims=True)
         if reach:
@@ -123,18 +121,18 @@ def _odds(
     odds = np.broadcast_to((all_new + prior_new) / (all_old + prior_old), lasting.shape[1:])
     several = np.count_nonzero(lasting.any(axis=(0, over_weekdays, over_delays))) > 1
     if memory.week > 1:
-        odds = odds * correction(odds, lasting, (over_series, over_delays), _PRIOR_CELL / 10)
-        odds = odds * correction(odds, lasting, (over_series,), _PRIOR_CELL)
+        odds = odds * correction(odds, lasting, (over_series, over_delays), _PRIOR_CURVE)
+        odds = odds * correction(odds, lasting, (over_series,), _PRIOR_ALL)
     if several:
-        odds = odds * correction(odds, lasting, (over_weekdays,), _PRIOR_BROAD, _NEIGHBOURS)
+        odds = odds * correction(odds, lasting, (over_weekdays,), _PRIOR_ALL, _NEAR)
         if memory.week > 1:
-            odds = odds * correction(odds, lasting, (over_delays,), _PRIOR_BROAD)
-        odds = odds * correction(odds, lasting, (), 3 * _PRIOR_CELL)
+            odds = odds * correction(odds, lasting, (over_delays,), _PRIOR_ALL)
+        odds = odds * correction(odds, lasting, (), _PRIOR_OWN)
     # Delays drift for weeks on end, while part of any sudden change passes. So the newest reports count a little less than
     # in full, and the difference between a shorter and a longer look back is carried on.
-    now, shorter, longer = (
-        correction(odds, by_weekday(span * memory.half_life), (over_series, over_weekdays), _PRIOR_BROAD, _WIDE)
-        for span in (1, _FAST, _SLOW)
+    shared, shorter, longer = (
+        correction(odds, cases, (over_series, over_weekdays), _PRIOR_ALL, _FAR)
+        for cases in (newest, by_weekday(_SHORTER * memory.half_life), by_weekday(_LONGER * memory.half_life))
     )
-    odds = odds * now**_POW * (shorter / longer) ** _EXTRA
-    return odds * correction(odds, newest, (over_weekdays,), 5 * _PRIOR_BROAD, _WIDE) if several else odds
+    own = correction(odds * shared, newest, (over_weekdays,), _PRIOR_OWN, _FAR) if several else 1
+    return odds * (shared * own) ** _PERSISTS * (shorter / longer) ** _CARRIES_ON
