@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from epidsl.language.ir.base import Node, Tune
+from epidsl.language.ir.equations import Equations
 from epidsl.language.ir.goals import ModelGoal
 from epidsl.language.ir.printing import Printer
 from epidsl.language.ir.spec import PIPES, stages
@@ -108,6 +109,9 @@ def _as_listed(node: Node) -> Node:
 
 
 def _sorted(node: Node) -> Node:
+    if isinstance(node, Equations):
+        # Its inputs follow from its lines.
+        return node.replaced(inputs=(), lines=tuple(sorted(node.lines, key=lambda line: line.name)))
     if not isinstance(node, ModelGoal):
         return node
     return node.replaced(

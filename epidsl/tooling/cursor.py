@@ -10,10 +10,11 @@ from epidsl.language.check import Checked
 from epidsl.language.check.expectation import Expectation, expectation, setting_expectation
 from epidsl.language.check.mismatches import candidates
 from epidsl.language.ir.base import Node, Tune, operations
+from epidsl.language.ir.equations import DYNAMICS, LIKELIHOODS, OBSERVED, PRIORS, TIME, Equation, Equations
 from epidsl.language.ir.expressions import FUNCTIONS, Assignment, Column, Expr, Input
 from epidsl.language.ir.goals import ModelGoal
 from epidsl.language.ir.kinds import DECLARED, Goal, ModelNode, Step, TableNode, Transform
-from epidsl.language.ir.printing import name_text
+from epidsl.language.ir.printing import name_text, to_text
 from epidsl.language.ir.sweeps import Each, result_tables
 from epidsl.language.ir.tables import Cells, Renaming, TableColumn
 from epidsl.language.syntax import tree
@@ -86,12 +87,12 @@ class Cursor:
                 self._brackets.append(_Bracket(self._operation(previous) if is_operation else None, bracket.expected()))
         elif token in (")", "}", "]") and len(self._brackets) > 1:
             self._brackets.pop()
-        elif token == "=" and (bracket.operation or bracket.study):
+        elif token in ("=", "~") and (bracket.operation or bracket.study):
             bracket.setting = previous.strip("`")
             bracket.given.add(bracket.setting)
         elif token == "|>":
             bracket.piped = True
-        elif token in (",", "\n") and previous not in ("(", "{", ",", "\n", "=", "|>"):
+        elif token in (",", "\n") and previous not in ("(", "{", ",", "\n", "=", "~", "|>"):
             bracket.position, bracket.setting, bracket.piped = bracket.position + 1, "", False
 
     def _operation(self, name: str) -> type[Node] | None:
@@ -122,12 +123,36 @@ class Cursor:
         elif bracket.study:
             yield _operation_offer(Each)
             yield from self._values(Expectation(scalars=(str,), nodes=(ModelNode, Transform)))
+        elif (block := self._block()) and block.setting and block.setting != "infer":
+            yield from self._in_equations(block, previous)
         elif "=" in self._tokens:
+            if block is bracket and not bracket.setting and OBSERVED not in bracket.given:
+                yield Offer(OBSERVED, "setting", [Paragraph("The target. Give it a likelihood with `~`.")])
             if bracket.operation and previous in ("(", "{", ",", "\n"):
                 yield from self._settings(bracket.operation, bracket.given)
             yield from self._values(bracket.expected())
             if previous == "=" and bracket.operation and self._tokens[1] == "model":
                 yield from map(_operation_offer, (Tune, Each))
+
+    def _block(self) -> _Bracket | None:
+        return next((bracket for bracket in reversed(self._brackets) if bracket.operation is Equations), None)
+
+    def _in_equations(self, block: _Bracket, previous: str) -> Iterator[Offer]:
+        """What can stand in the value of a line."""
+        starts_line = block is self._brackets[-1]
+        forms = (
+            {"~": LIKELIHOODS if block.setting == OBSERVED else PRIORS, "=": DYNAMICS}.get(previous, {}) if starts_line else {}
+        )
+        for name, form in forms.items():
+            yield Offer(name, "operation", [Listing(form.text(name), "epi"), Paragraph(form.meaning)])
+        if previous == "~":
+            return
+        declared = self._checked.spec.declarations.get(self._tokens[2].strip("`"))
+        lines = {line.name: line for line in declared.node.walk(Equation)} if declared and declared.node else {}
+        for name in sorted((block.given | lines.keys()) - {OBSERVED, "infer"}):
+            yield Offer(name_text(name), "column", [Listing(to_text(lines[name]), "epi")] if name in lines else [])
+        yield Offer(TIME, "keyword", [Paragraph("Counts the steps. It is 0 one step before the first value.")])
+        yield from self._values(expectation(Expr))
 
     def _owner(self) -> str:
         """The dotted name before the point that was just typed: `flu.outlook`."""
@@ -199,12 +224,12 @@ class Cursor:
         return None if is_operation or word in expected.choices else found
 
     def _is_setting(self, after: str) -> bool:
-        return len(self._brackets) > 1 and bool(re.match(r"\s*=(?!=)", after))
+        return len(self._brackets) > 1 and bool(re.match(r"\s*(?:=(?!=)|~)", after))
 
     def about(self, word: str, after: str) -> list[Block]:
         if declaration := self.declaration(word, after):
             return _described(declaration)
-        role = "setting" if self._is_setting(after) else "operation" if _CALL.match(after) else None
+        role = "setting" if self._is_setting(after) else "operation" if _CALL.match(after) else "column"
         return next((offer.about for offer in self.offers() if (offer.label, offer.role) == (word, role)), [])
 
 

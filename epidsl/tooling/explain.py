@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from epidsl.language.ir.base import Node, Tune
+from epidsl.language.ir.equations import Equation, Equations
 from epidsl.language.ir.goals import ModelGoal, NamedModel
 from epidsl.language.ir.kinds import Goal, ModelNode
 from epidsl.language.ir.models import Piped
-from epidsl.language.ir.printing import Printer, to_text
+from epidsl.language.ir.printing import Printer, differential_equations, name_text, to_text
 from epidsl.language.ir.spec import Declaration, Spec, goals_needed, stages
 from epidsl.language.ir.tables import GoalTable, Read
 from epidsl.tooling.blocks import Block, Bullets, Heading, Listing, Paragraph, Setting, Settings, quoted
@@ -75,10 +76,20 @@ def _stages(node: Node) -> Iterator[Block]:
 
 def _operation(node: Node, lead: str = "") -> Iterator[Block]:
     yield Paragraph(f"{lead}`{node.op}`. {summary(type(node))}")
-    if isinstance(node, ModelNode):
+    if isinstance(node, Equations):
+        yield from _equations(node)
+    elif isinstance(node, ModelNode):
         yield Listing(node.equation)
     if rows := tuple(_settings(node)):
         yield Settings(rows)
+
+
+def _equations(block: Equations) -> Iterator[Block]:
+    if block.states:
+        yield Paragraph("Its differential equations, where `t` counts steps and is 0 one step before the first value:")
+        yield Listing("\n".join(differential_equations(block)))
+    if block.inputs:
+        yield Paragraph(f"From the goal's table it reads {quoted(map(to_text, block.inputs))}.")
 
 
 def _goal(name: str, goal: Goal, facts: Facts | None) -> Iterator[Block]:
@@ -113,7 +124,9 @@ def _settings(node: Node, prefix: str = "") -> Iterator[Setting]:
     unset = []
     for field, value in node.settings().items():
         name = prefix + field.rstrip("_")
-        if field == node.open_setting:
+        if isinstance(node, Equations) and field != "infer":
+            yield from (_line(line, prefix) for line in node.lines if field == node.open_setting)
+        elif field == node.open_setting:
             for entry in value:
                 yield Setting(prefix + entry.name, _cut(Printer().value(entry.value)), False, "")
         elif (value is None or value == ()) and not node.given(field):
@@ -130,6 +143,15 @@ def _settings(node: Node, prefix: str = "") -> Iterator[Setting]:
                 yield from _nested(value, f"{name}.")
     if unset:
         yield Setting(", ".join(unset), "none", True, "")
+
+
+def _line(line: Equation, prefix: str) -> Setting:
+    value = to_text(line).removeprefix(f"{name_text(line.name)} {line.sign} ")
+    if line.role == "formula":
+        return Setting(prefix + line.name, _cut(value), False, "")
+    lead = {"unknown": "An unknown, with the prior ", "walk": "An unknown that drifts, ", "likelihood": "The likelihood, "}
+    meaning = f"{lead.get(line.role, '')}`{line.signature.text(line.form.family)}`. {line.signature.meaning}"
+    return Setting(prefix + line.name, _cut(value), False, meaning)
 
 
 def _nested(value: Any, prefix: str) -> Iterator[Setting]:

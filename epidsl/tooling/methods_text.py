@@ -33,7 +33,7 @@ def methods_text(goal: Goal, planned: Collection[str] | None = None) -> Iterator
 def _models(goal: ModelGoal, planned: Collection[str] | None) -> Iterator[str]:
     yield f"The target is {quoted(map(_text, goal.target))}."
     baselines = quoted(named.name for named in goal.baseline_entrants() if planned is None or named.name in planned)
-    if planned is None and goal.baselines == "auto":
+    if planned is None and goal.baselines == "auto" and len(goal.baseline_entrants()) > 1:
         baselines += f", the second only if {goal.second_baseline_if}"
     yield f"The models are {quoted(named.name for named in goal.models)}. Baselines: {baselines}."
     if goal.tested:

@@ -11,6 +11,7 @@ from functools import cache
 
 from epidsl.language.check.expectation import setting_expectation
 from epidsl.language.ir.base import Node, Tune, operations
+from epidsl.language.ir.equations import DYNAMICS, LIKELIHOODS, PRIORS
 from epidsl.language.ir.expressions import FUNCTIONS, Input
 from epidsl.language.ir.kinds import Goal, ModelNode, Step, TableNode, Transform
 from epidsl.language.ir.printing import Printer
@@ -48,6 +49,8 @@ def setting_reference(kind: type[Node], field: str) -> Setting:
     info, meaning = kind.__pydantic_fields__[field], setting_meaning(kind, field)
     if field == kind.open_setting:
         return Setting("any name", "..", False, meaning)
+    if field not in kind.named_settings().values():
+        return Setting(field, "worked out", True, meaning)
     if not issubclass(kind, Tune):
         expected = setting_expectation(kind, field)
         parts = [name for node in expected.kinds() if not (node.op or issubclass(node, _MAIN)) for name in operations(node)]
@@ -88,6 +91,9 @@ def reference() -> Iterator[Block]:
             yield from operation_reference(kind)
             if issubclass(kind, Goal) and kind.results:
                 yield Paragraph(f"Its tables: {quoted(kind.results)}.")
+    for title, forms in {"States and flows": DYNAMICS, "Priors": PRIORS, "Likelihoods": LIKELIHOODS}.items():
+        yield Heading(2, f"{title}, in `equations`")
+        yield Bullets(tuple(f"`{form.text(name)}`: {form.meaning}" for name, form in forms.items()))
     roles = {"row": "Functions of a row", "lookback": "Functions that look back, after `series`", "summary": "Summaries"}
     for role, title in roles.items():
         yield Heading(2, title)

@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from epidsl.calendars.dates import DATES, DAY, literal_bounds, seconds
 from epidsl.common.arrays import Array
-from epidsl.common.diagnostics import Code, counted, fault, listing
+from epidsl.common.diagnostics import Code, counted, fault, listing, suggest
 from epidsl.data import cells
 from epidsl.data.cells import Subject, flag_column, kind_of
 from epidsl.data.expressions import numeric
 from epidsl.data.expressions.functions import ROW_FUNCTIONS
 from epidsl.data.expressions.lookback import look_back
+from epidsl.language.ir.equations import ColumnInBlock
 from epidsl.language.ir.expressions import Among, Apply, Binary, Column, Constant, Date, Duration, Expr, Unary
 from epidsl.language.ir.printing import label
 
@@ -75,6 +76,9 @@ class Evaluator:
     def values(self, expr: Expr) -> pd.Series:
         self.table.require_unambiguous(expr)
         match expr:
+            case Column(name=name, source=ColumnInBlock(lines=lines)) if name not in self.table.frame.columns:
+                message = f"`{name}` is not a line of these equations, a param, or a column of the table"
+                raise fault(Code.UNKNOWN_COLUMN, message, expr.place, suggest(name, [*lines, *self.table.frame.columns]))
             case Column():
                 return self.table.column(expr)
             case Constant(value=value):

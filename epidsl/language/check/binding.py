@@ -50,7 +50,7 @@ class Binder:
         value = self._expression(argument.value)
         span = self._span(argument.span, start)
         name = replace(argument.name, span=self._span(argument.name.span, start)) if argument.name else None
-        return tree.Argument(span, name, value)
+        return replace(argument, span=span, name=name, value=value)
 
     def _expression(self, written: tree.Expression) -> tree.Expression:
         start = len(self._named)

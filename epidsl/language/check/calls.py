@@ -72,8 +72,14 @@ def outside_model(choice: Tune) -> SpecError:
     return fault(Code.BAD_VALUE, "only a model's settings can be tuned", choice.place, "give one value here")
 
 
+def require_equals_sign(argument: tree.Argument) -> None:
+    if argument.sign == "~":
+        raise fault(Code.WRONG_TYPE, "`~` stands only in `equations`", argument.span, "a setting is `name = value`")
+
+
 def _name_of(kind: type[Node], call: tree.Call, position: int) -> str:
     argument = call.arguments[position]
+    require_equals_sign(argument)
     if argument.name:
         return argument.name.text
     if position < len(kind.positional) and not any(earlier.name for earlier in call.arguments[:position]):

@@ -8,6 +8,7 @@ from typing import Any
 from epidsl.common import limits
 from epidsl.common.diagnostics import Code, Diagnostic, SpecError, fault, suggest
 from epidsl.language.check.calls import build, build_call, outside_model
+from epidsl.language.check.equations import equations_block
 from epidsl.language.check.expectation import Expectation, Mismatch, expectation
 from epidsl.language.check.expressions import Expressions, convert_all
 from epidsl.language.check.mismatches import explain_mismatch
@@ -18,8 +19,9 @@ from epidsl.language.check.stored import reading_stored
 from epidsl.language.check.sweeping import option_labels, swept_models
 from epidsl.language.check.values import LITERAL_KINDS, literal_node, scalar
 from epidsl.language.ir.base import Node, Source, Tune, operations
+from epidsl.language.ir.equations import Equations
 from epidsl.language.ir.expressions import Column, ColumnRange, Expr, Input, Window
-from epidsl.language.ir.goals import Claim, NamedModel, Regress
+from epidsl.language.ir.goals import Claim, ModelGoal, NamedModel
 from epidsl.language.ir.inputs import Transformed
 from epidsl.language.ir.kinds import DECLARED, Goal, ModelNode, Step, TableNode, Transform
 from epidsl.language.ir.models import Lags, Piped
@@ -203,6 +205,8 @@ class Resolver:
                 return self._node(written, ColumnRange)
             case tree.Member() if kind in (TableNode, TableColumn, FittedModel):
                 return self._member(expression, kind, source)
+            case tree.Call(name=name) if operations(kind).get(name.text) is Equations:
+                return equations_block(expression, self._params, self._argument)
             case tree.Call(name=name) if name.text in operations(kind):
                 return build_call(operations(kind)[name.text], expression, self._argument)
             case _ if kind in (Expr, Input):
@@ -263,6 +267,8 @@ class Resolver:
     def _copy(self, original: Node, call: tree.Call) -> Node:
         if isinstance(original, Piped):
             return build(Piped, {"transform": original.transform, "model": self._copy(original.model, call)}, Source(call.span))
+        if isinstance(original, Equations):
+            return equations_block(call, self._params, self._argument, original)
         if not original.op:
             raise fault(
                 Code.WRONG_TYPE, f"`{call.name.text}` has no settings of its own to replace", call.span, "use it without brackets"
@@ -317,10 +323,9 @@ class Resolver:
             if name.text not in (tables := result_tables(goal)):
                 raise fault(Code.UNKNOWN_NAME, f"`{owner}` has no table `{name.text}`", name.span, suggest(name.text, tables))
             return GoalTable(goal=goal_name.qualified, table=name.text, source=source)
-        if not isinstance(goal, Regress):
-            raise fault(
-                Code.WRONG_GOAL, f"`{owner}` is not a `regress` goal", member.span, "fit the model in a `regress` goal first"
-            )
+        if not isinstance(goal, ModelGoal):
+            hint = "name a model of a `regress`, `classify` or `forecast` goal"
+            raise fault(Code.WRONG_GOAL, f"`{owner}` fits no models", member.span, hint)
         names = [entrant.name for entrant in goal.models]
         # Stored text writes out the models of a sweep, without their names.
         if name.text not in names and not reading_stored.get():

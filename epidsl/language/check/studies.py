@@ -17,6 +17,7 @@ from epidsl.common import limits
 from epidsl.common.diagnostics import Code, Diagnostic, Span, SpecError, fault, suggest
 from epidsl.language.access import Access
 from epidsl.language.check.binding import Binder
+from epidsl.language.check.calls import require_equals_sign
 from epidsl.language.check.overrides import typed_override
 from epidsl.language.check.params import Params
 from epidsl.language.check.scope import Override, Placement, Reader, Scope, UnknownParam, used_path
@@ -248,6 +249,7 @@ class _Expansion:
 def _by_name(arguments: Sequence[tree.Argument]) -> dict[str, Override]:
     found: dict[str, Override] = {}
     for argument in arguments:
+        require_equals_sign(argument)
         if not argument.name:
             raise fault(Code.UNKNOWN_SETTING, "this value needs the name of a param", argument.span, "write `name = value`")
         if (name := argument.name.text) in found:

@@ -14,6 +14,7 @@ from epidsl.common import limits
 from epidsl.common.diagnostics import Code, Span, fault
 from epidsl.language.check.calls import refuse_problems
 from epidsl.language.ir.base import Node, Tune
+from epidsl.language.ir.equations import Equation
 from epidsl.language.ir.goals import NamedModel
 from epidsl.language.ir.kinds import TableNode
 from epidsl.language.ir.sweeps import Each, EachSource, SweptSource
@@ -76,7 +77,8 @@ def _setting_names(model: Node) -> dict[Span | None, str]:
     for node in model.walk(Node, stop_at=TableNode):
         for setting, value in node.settings().items():
             if isinstance(value, Each):
-                owners.setdefault(value.place, (node.source.name or node.op, setting.rstrip("_")))
+                name = node.name if isinstance(node, Equation) else setting.rstrip("_")
+                owners.setdefault(value.place, (node.source.name or node.op or "equations", name))
     settings = Counter(setting for _, setting in owners.values())
     names, taken = {}, Counter[str]()
     for place, (owner, setting) in owners.items():

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args, get_origin
 
 from epidsl.language.ir import expressions as e
 from epidsl.language.ir.base import Node, Tune
+from epidsl.language.ir.equations import TIME, Equation, Equations, Form, Variable
 from epidsl.language.ir.goals import Claim, NamedModel, Score
 from epidsl.language.ir.inputs import Transformed
 from epidsl.language.ir.models import Lags, Piped
@@ -47,6 +48,19 @@ def label(expression: Node) -> str:
     return expression.name if isinstance(expression, e.Column) else to_text(expression)
 
 
+def differential_equations(block: Equations) -> list[str]:
+    """Each state's rate of change, as the sum of the flows that touch it, and its value at the start."""
+    printer, written = Printer(in_block=True), []
+    for state in block.having("state"):
+        flows = [flow for flow in block.having("flow") if state.name in flow.ends]
+        terms = [("+" if flow.ends[1] == state.name else "-", flow.form["rate"]) for flow in flows]
+        change = " ".join(f"{sign} {printer._operand(rate, _BINDING['*'])}" for sign, rate in terms)
+        change = re.sub(r"^- ", "-", change.removeprefix("+ ")) or "0"
+        name = name_text(state.name)
+        written.append(f"d{name}/dt = {change},  {name}(0) = {printer.value(state.form['initial'])}")
+    return written
+
+
 def resolved_text(spec: Spec) -> list[str]:
     """Each declaration with its params filled in, its studies written out, and every default written out."""
     entries = [entry for entry in spec.declarations.values() if entry.kind != "study"]
@@ -56,6 +70,8 @@ def resolved_text(spec: Spec) -> list[str]:
 @dataclass(frozen=True)
 class Printer:
     defaults: bool = False
+    in_block: bool = False
+    """Inside `equations`, where a bare `t` counts the steps."""
 
     def setting(self, owner: Node | type[Node], field: str, value: Any) -> str:
         """A choice is a bare word, and other text is quoted."""
@@ -81,8 +97,15 @@ class Printer:
     def definition(self, node: Node) -> str:
         text = self.value
         match node:
-            case e.Column(name=name):
+            case e.Column(name=name) if self.in_block and name == TIME:
+                return f"`{name}`"
+            case e.Column(name=name) | Variable(name=name):
                 return name_text(name)
+            case Equations():
+                infer = [f"infer = {self.setting(node, 'infer', node.infer)}"] if self.defaults or node.given("infer") else []
+                return f"{node.op}({', '.join([*map(text, node.lines), *infer])})"
+            case Equation():
+                return self._equation(node)
             case e.Constant(value=value) | FilePath(text=value) | Lags(steps=value) | Claim(condition=value):
                 return text(value)
             case e.Date():
@@ -131,6 +154,14 @@ class Printer:
                 )
                 written.append(("" if in_position else f"{field.rstrip('_')} = ") + self.setting(node, field, value))
         return written
+
+    def _equation(self, line: Equation) -> str:
+        inside, start = replace(self, in_block=True), f"{name_text(line.name)} {line.sign} "
+        if not isinstance(form := line.value, Form):
+            return start + inside.value(form)
+        required = [inside.value(form.get(name)) for name in line.signature.required]
+        optional = [f"{name} = {inside.value(value)}" for name, value in form.arguments if name in line.signature.optional]
+        return f"{start}{form.family}({', '.join([*required, *optional])})"
 
     def _chain(self, chain: e.Binary) -> str:
         """An operand of the same level needs brackets on the side that its operator does not group from."""

@@ -205,7 +205,7 @@ class _Layout:
             else:
                 self._break(_start(entry.span), inner, spaced=bool(number) and brackets == "{}")
             if isinstance(entry, tree.Argument):
-                self._write(f"{tree.one_line(entry.name)} = " if entry.name else "")
+                self._write(f"{tree.one_line(entry.name)} {entry.sign} " if entry.name else "")
             self._expression(entry.value if isinstance(entry, tree.Argument) else entry, inner)
             self._write("" if brackets == "{}" else ",")
         self._break((span.end_line, span.end_column), indent, comment_indent=inner)

@@ -55,6 +55,8 @@ def unexpected_token(token: Token, previous: Token | None, span: Span | None) ->
         hint = "a declaration is `KIND NAME = EXPRESSION`"
     elif token.type == "EQUAL":
         hint = "a declaration is `KIND NAME = EXPRESSION`, and a comparison is `==`"
+    elif token.type == "TILDE":
+        hint = "`~` follows a name inside `equations { .. }`, as in `beta ~ normal(2, 1)`"
     elif token.type == after == "STAR":
         hint = "a power is `^`"
     elif token.type == "COMPARE":

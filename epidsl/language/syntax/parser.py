@@ -22,7 +22,7 @@ _DECLARATION_START = re.compile(rf"\s*(?:(?:{'|'.join(tree.KINDS)})\s+(?!in\b|an
 _COMMENT_OR_QUOTED = re.compile(r'"[^"]*"|`[^`]*`|(#.*)')
 _OPENING, _CLOSING = frozenset({"LPAR", "LSQB", "LBRACE"}), frozenset({"RPAR", "RSQB", "RBRACE"})
 _JOINS_BACK = _CLOSING | {"COMMA", "PIPE", "AND", "OR"}
-_JOINS_ON = _OPENING | {"COMMA", "EQUAL", "PIPE", "AND", "OR", "COMPARE", "IN", "PLUS", "MINUS", "STAR", "SLASH"}
+_JOINS_ON = _OPENING | {"COMMA", "EQUAL", "TILDE", "PIPE", "AND", "OR", "COMPARE", "IN", "PLUS", "MINUS", "STAR", "SLASH"}
 
 
 class _JoinContinuedLines:
@@ -107,7 +107,7 @@ def _nests(child: Tree[Token], parent: Tree[Token]) -> bool:
     """A whole chain such as `a + b - c` is one level, and an argument is on its call's."""
     if child.data == parent.data == "binary":
         return not tree.continues(str(parent.children[1]), str(child.children[1]))
-    return child.data != "argument"
+    return child.data not in ("argument", "drawn")
 
 
 @v_args(meta=True)
@@ -223,6 +223,9 @@ class _Piece(Transformer_NonRecursive[Token, Any]):
 
     def argument(self, meta: Meta, children: list[Any]) -> tree.Argument:
         return tree.Argument(self.span(meta), self._name(children[0]) if len(children) == 2 else None, children[-1])
+
+    def drawn(self, meta: Meta, children: list[Any]) -> tree.Argument:
+        return replace(self.argument(meta, children), sign="~")
 
     def member(self, meta: Meta, children: list[Any]) -> tree.Member:
         return tree.Member(self.span(meta), children[0], self._name(children[1]))

@@ -77,6 +77,7 @@ class Argument:
     span: Span
     name: Name | None
     value: Expression
+    sign: Literal["=", "~"] = "="
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,5 +175,5 @@ def one_line(expression: Expression) -> str:
             return one_line(chain[0].left) + "".join([f" {link.operator} {one_line(link.right)}" for link in chain])
         case Member(owner=owner, name=name):
             return f"{one_line(owner)}.{one_line(name)}"
-    settings = ((f"{one_line(a.name)} = " if a.name else "") + one_line(a.value) for a in expression.arguments)
+    settings = ((f"{one_line(a.name)} {a.sign} " if a.name else "") + one_line(a.value) for a in expression.arguments)
     return f"{one_line(expression.name)}({', '.join(settings)})"
