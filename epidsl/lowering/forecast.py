@@ -23,6 +23,7 @@ from epidsl.lowering.revisions import Revisions
 from epidsl.lowering.study import Study, as_of, expressions, known_inputs, with_ranges_expanded
 from epidsl.lowering.submitted import with_submissions
 from epidsl.lowering.time_ranges import excluded_steps
+from epidsl.lowering.totals import Totals, part_keys
 from epidsl.views.history import History
 
 if TYPE_CHECKING:
@@ -36,7 +37,11 @@ class ForecastData:
             raise fault(Code.NOT_A_SERIES, "`forecast` needs a series", place, "add `|> series(time = ..)` to the table")
         goal, self.submitted = with_submissions(with_ranges_expanded(goal, table), tables, table)
         self.goal = goal
+        if goal.total and keys is None:
+            keys = part_keys(table, goal.total, goal.place_of("total"))
         self.study, self.grid, self.calendar = Study(goal, tables, table), PanelGrid(table, keys), table.layout.calendar
+        self.totals = Totals(self.grid, goal.total) if goal.total else None
+        """They are not among the series of `grid`."""
         self.truth = self.grid.numbers(self.study.targets[0])
         """[S, steps] in the newest version, with filled values and without excluded ones."""
         seen = np.flatnonzero(np.isfinite(self.truth).any(axis=0))
@@ -62,6 +67,22 @@ class ForecastData:
         """The steps back to the value that `mase` compares each value with."""
         self._last_row = arrays.last_true(self.grid.rows >= 0)
 
+    @property
+    def every_key(self) -> tuple[str, ...]:
+        """Of the series that are forecast, with any totals."""
+        return (*self.grid.keys, *(self.totals.grid.keys if self.totals else ()))
+
+    @cached_property
+    def observed(self) -> Float[Array, "S T"]:
+        """What forecasts are scored against, up to the longest one's end. Filled values are not observations."""
+        return arrays.extended(np.where(self.grid.real, self.truth, np.nan), self.reach)
+
+    @cached_property
+    def observed_totals(self) -> Float[Array, "K T"]:
+        assert self.totals is not None
+        values = self.totals.values(self.grid, self.study.targets[0], real=True)
+        return arrays.extended(self._without_excluded(values), self.reach)
+
     def calibration(self, costly: bool) -> list[int]:
         reported, kept = [*self.test.origins, self.end], np.flatnonzero(~self.excluded[: self.end])
         counted_in_kept = calibration_origins(np.searchsorted(kept, reported).tolist(), self.reach, self.grid, costly)
@@ -77,9 +98,9 @@ class ForecastData:
         """Each model's origins that serve only to size its intervals."""
         origins = {costly: self.calibration(costly) for costly in (False, True)}
         traits = {named.name: named.model.traits() for named in self.entrants}
-        # A slow model that sizes its own intervals has no use for them.
-        self_sized = {name for name, own in traits.items() if own.costly and own.gives == "quantiles" and not own.recalibrated}
-        spared = self_sized
+        # A slow model that sizes its own intervals needs errors only for the dependence of its paths.
+        self_sized = {name for name, own in traits.items() if own.costly and own.gives != "point" and not own.recalibrated}
+        spared = set() if self.goal.needs_paths else self_sized
         return {name: [] if name in spared else origins[own.costly or own.backtests] for name, own in traits.items()}
 
     @cached_property
@@ -129,8 +150,15 @@ class ForecastData:
 
     @cached_property
     def ended(self) -> Bool[Array, " S"]:
-        """The series whose rows stop before the others', and so are forecast from their own end."""
-        return (self._last_row < self.end - 1) & (self.goal.export is None)
+        """The series whose rows stop before the others', and so are forecast from their own end.
+
+        A hub's file and a total need the same dates from every series, so with those there are none.
+        """
+        return self.stopped & (self.goal.export is None and self.totals is None)
+
+    @property
+    def stopped(self) -> Bool[Array, " S"]:
+        return self._last_row < self.end - 1
 
     @cached_property
     def unknown(self) -> dict[str, Bool[Array, " S"]]:

@@ -12,8 +12,8 @@ import pandas as pd
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code, DiagnosticLog, SpecError, fault, listing, suggest
 from epidsl.evaluation.metrics import Levels
-from epidsl.goals.forecast.finishing import Origin
-from epidsl.goals.forecast.hub_tasks import Choices, HubTasks, ModelTask, Round
+from epidsl.goals.forecast.hub_tasks import Choices, HubTasks, ModelTask, Range, Round
+from epidsl.goals.forecast.joint import Drawn
 from epidsl.language.ir.goals import Hubverse
 from epidsl.lowering.forecast import ForecastData
 
@@ -21,6 +21,7 @@ _MODEL_ID = re.compile(r"[A-Za-z0-9_]+-[A-Za-z0-9_]+")
 """What hubValidations accepts in a file's name."""
 _COLUMNS = {name: name for name in ("reference_date", "target", "horizon", "target_end_date", "location")}
 _OTHER_SPELLINGS = {"target_date": "target_end_date"}
+_OF_A_HORIZON = {"horizon", "target_end_date", "target_date"}
 _ALL_IN_ONE_FILE = ("horizon", "location", "quantile level")
 
 
@@ -67,36 +68,78 @@ class Submission:
         elif self.tasks:
             raise self._no_round(self._dates(self.data.end, 1)[0])
 
-    def files(self, origins: Sequence[Origin], levels: Levels, log: DiagnosticLog) -> dict[str, pd.DataFrame]:
-        files, lacking = {}, []
-        for origin in origins:
-            found = self._round(origin.steps)
+    def files(self, drawn: Sequence[Sequence[Drawn]], levels: Levels, log: DiagnosticLog) -> dict[str, pd.DataFrame]:
+        """`drawn` has, for each origin, the goal's own series and any totals."""
+        files, lacking, model = {}, [], self.export.model.name
+        for parts in drawn:
+            steps = parts[0].origin.steps
+            found = self._round(steps)
             if self.tasks and found is None:
                 continue
-            values = levels.pick(origin.answers[self.export.model.name].given_quantiles, levels.scored)
-            if not (self.data.history(origin.steps)[0] % 1 > 0).any():
+            values = levels.pick(np.concatenate([part.origin.answers[model].given_quantiles for part in parts]), levels.scored)
+            if not (self.data.history(steps)[0] % 1 > 0).any():
                 values = values.round()
-            whole = origin.wanted[:, None] & np.isfinite(values).all(axis=2)
-            series, ahead, level = np.nonzero(np.broadcast_to(whole[..., None], values.shape))
-            reference, dates = self._dates(origin.steps, values.shape[1])
-            rows = {
-                "reference_date": reference,
-                "target": self.export.target,
-                "horizon": self.export.first_horizon + ahead,
-                "target_end_date": dates[ahead],
-                "location": self.data.grid.key_frame.iloc[:, 0].array.take(series),
-            }
-            if found:
-                rows = self._in_the_hubs_columns(*found, rows)
-                self._require_in_range(found[1], values[whole])
-            output = {"output_type": "quantile", "output_type_id": levels.scored[level], "value": values[series, ahead, level]}
-            files[f"model-output/{self.export.name}/{reference}-{self.export.name}.csv"] = pd.DataFrame(rows | output)
-            if not whole[origin.wanted].all():
+            wanted = np.concatenate([part.origin.wanted for part in parts])
+            complete = wanted[:, None] & np.isfinite(values).all(axis=2)
+            rows = self._rows(steps, found, "quantile", np.broadcast_to(levels.scored, values.shape), values, complete)
+            if self.export.samples:
+                paths = np.concatenate([part.paths[model][..., : self.export.samples] for part in parts])
+                found = found and (found[0], self._task_of_samples(found[0]))
+                samples = self._rows(steps, found, "sample", self._sample_numbers(found, paths.shape), paths, complete)
+                rows = pd.concat([some.astype({"output_type_id": "str"}) for some in (rows, samples)], ignore_index=True)
+            reference = self._dates(steps, 1)[0]
+            files[f"model-output/{self.export.name}/{reference}-{self.export.name}.csv"] = rows
+            if not complete[wanted].all():
                 lacking.append(reference)
         if lacking:
             message = f"the hub files for {listing(lacking)} leave out forecasts that have no intervals"
             log.add(Code.FIT_WARNING, message, self.export.place)
         return files
+
+    def _rows(
+        self, steps: int, found: tuple[Round, ModelTask] | None, output_type: str, ids: Array, values: Array, complete: Array
+    ) -> pd.DataFrame:
+        """`ids` and `values` are [S, H, levels or samples], and `complete` marks the [S, H] to write."""
+        series, ahead, number = np.nonzero(complete[..., None] & np.isfinite(values))
+        reference, dates = self._dates(steps, values.shape[1])
+        rows = {
+            "reference_date": reference,
+            "target": self.export.target,
+            "horizon": self.export.first_horizon + ahead,
+            "target_end_date": dates[ahead],
+            "location": pd.array(self.data.every_key, "str").take(series),
+        }
+        if found:
+            rows = self._in_the_hubs_columns(*found, rows)
+            self._require_in_range(getattr(found[1].output_type, output_type).value, values[complete])
+        output = {
+            "output_type": output_type,
+            "output_type_id": ids[series, ahead, number],
+            "value": values[series, ahead, number],
+        }
+        return pd.DataFrame(rows | output)
+
+    def _task_of_samples(self, one: Round) -> ModelTask:
+        for task in one.model_tasks:
+            if task.output_type.sample and self.export.target in task.targets:
+                rules = task.output_type.sample.output_type_id_params
+                least, most = rules.min_samples_per_task, rules.max_samples_per_task
+                if not least <= (self.export.samples or 0) <= most:
+                    count = f"{least:,}" if least == most else f"from {least:,} to {most:,}"
+                    raise self._refusal(f"the hub takes {count} samples", "samples", f"write `samples = {least}`")
+                return task
+        raise self._refusal(f"the hub takes no samples of the target `{self.export.target}`", "samples", "leave `samples` out")
+
+    @staticmethod
+    def _sample_numbers(found: tuple[Round, ModelTask] | None, shape: tuple[int, ...]) -> Array:
+        """A path has one number in all its rows, unless the hub wants each location's or horizon's samples numbered apart."""
+        apart: Iterable[str] = ()
+        if found and (sample := found[1].output_type.sample):
+            named = sample.output_type_id_params.compound_taskid_set
+            apart = found[1].task_ids if named is None else named
+        series, horizon, count = shape
+        distinct = (series if "location" in apart else 1, horizon if _OF_A_HORIZON & set(apart) else 1, count)
+        return np.broadcast_to(1 + np.arange(np.prod(distinct)).reshape(distinct), shape)
 
     def _dates(self, steps: int, horizon: int) -> tuple[str, Array]:
         """The reference date, which is that of the hub's horizon 0, and the dates that an origin forecasts."""
@@ -137,12 +180,13 @@ class Submission:
             "target": [self.export.target],
             "horizon": range(self.export.first_horizon, self.export.first_horizon + horizon),
             "target_end_date": dates,
-            "location": self.data.grid.keys,
+            "location": self.data.every_key,
         }
         hints = {"horizon": "change `horizon` or `first_horizon`", "location": "`filter` the rows, or give them the hub's codes"}
-        for name, values in self._in_the_hubs_columns(one, task, ours).items():
-            if any(values is own for own in ours.values()):
-                self._require_among(name, values, task.task_ids[name], hints.get(name))
+        for sent_to in (task, self._task_of_samples(one)) if self.export.samples else (task,):
+            for name, values in self._in_the_hubs_columns(one, sent_to, ours).items():
+                if any(values is own for own in ours.values()):
+                    self._require_among(name, values, sent_to.task_ids[name], hints.get(name))
         assert task.output_type.quantile is not None
         levels = task.output_type.quantile.output_type_id
         hint = f"write `levels = [{', '.join(map(str, sorted(levels.required or levels.allowed)))}]`"
@@ -155,9 +199,8 @@ class Submission:
         if lacking := [str(value) for value in choices.required or () if str(value) not in ours and noun in _ALL_IN_ONE_FILE]:
             raise self._refusal(f"the hub requires the {noun} {listing(lacking)}", "tasks", hint)
 
-    def _require_in_range(self, task: ModelTask, values: Array) -> None:
-        assert task.output_type.quantile is not None
-        low, high = task.output_type.quantile.value.minimum, task.output_type.quantile.value.maximum
+    def _require_in_range(self, allowed: Range, values: Array) -> None:
+        low, high = allowed.minimum, allowed.maximum
         if len(outside := values[(values < low) | (values > high)]):
             message = f"the hub takes values from {low:g} to {high:g}, and a forecast is {outside[0]:g}"
             raise self._refusal(message, "tasks", "check the target's unit, or give the goal `bounds`")

@@ -19,18 +19,31 @@ class Choices(BaseModel):
         return [*(self.required or ()), *(self.optional or ())]
 
 
-class _Range(BaseModel):
+class Range(BaseModel):
     minimum: float = float("-inf")
     maximum: float = float("inf")
 
 
 class _Quantiles(BaseModel):
     output_type_id: Choices
-    value: _Range = _Range()
+    value: Range = Range()
+
+
+class _SampleRules(BaseModel):
+    min_samples_per_task: int = 1
+    max_samples_per_task: int = 10**9
+    compound_taskid_set: list[str] | None = None
+    """The columns that stay the same within one sample. If the hub names none, it is all of them."""
+
+
+class Samples(BaseModel):
+    output_type_id_params: _SampleRules = _SampleRules()
+    value: Range = Range()
 
 
 class _OutputTypes(BaseModel):
     quantile: _Quantiles | None = None
+    sample: Samples | None = None
 
 
 class _Target(BaseModel):

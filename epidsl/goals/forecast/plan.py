@@ -6,24 +6,58 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from epidsl.common import limits
 from epidsl.common.diagnostics import Code, fault
 from epidsl.goals.base import Context, Lowered
+from epidsl.goals.columns import require_free
 from epidsl.goals.forecast.hub import Submission
+from epidsl.goals.forecast.questions import Asker
 from epidsl.goals.modelling.checks import checked_plan
-from epidsl.language.ir.goals import ForecastGoal
+from epidsl.language.ir.goals import LONGEST_PATH, ForecastGoal
 from epidsl.lowering import sizing
 from epidsl.lowering.fits import FitLister
 from epidsl.lowering.forecast import ForecastData
 from epidsl.lowering.plan import PlannedFit, Split
 
+_MOST_PATH_ROWS = 5 * 10**7
+
 
 def lower(goal: ForecastGoal, context: Context) -> Lowered[ForecastGoal, ForecastData]:
     data = ForecastData(goal, context.tables)
+    check_paths(data)
     if data.goal.export:
         Submission(data, data.goal.export).check(context.record)
     plan = checked_plan(data, _fits(data), data.view(data.end, goal.horizon), context)
     note_unforecast(data, context)
     return Lowered(data.goal, data, plan)
+
+
+def check_paths(data: ForecastData) -> None:
+    """All that can be wrong with `total`, `paths` and `ask` before any fit."""
+    goal, table, target = data.goal, data.grid.table, data.study.targets[0]
+    if not goal.needs_paths:
+        return
+    limits.require_within(data.reach, LONGEST_PATH, "steps in a sample path", goal.place_of("test"), "test with `rolling(..)`")
+    cells = len(data.every_key) * goal.horizon
+    for count, files, setting in (
+        (goal.paths, len(data.entrants), "paths"),
+        (goal.export and goal.export.samples, len(data.test.origins) + 1, "export"),
+    ):
+        limits.require_within(
+            (count or 0) * cells * files, _MOST_PATH_ROWS, "rows of paths", goal.place_of(setting), "ask for fewer"
+        )
+    added = [*(("path",) if goal.paths else ()), *(("question", "never") if goal.ask else ()), "summed_over"]
+    require_free(data.grid.key_frame, added, goal.place_of("target"))
+    if data.totals:
+        data.totals.check(target, goal.place_of("total"))
+        if (stopped := data.stopped & np.isfinite(data.truth).any(axis=1)).any():
+            message = f"the rows of {data.grid.names(stopped)} end early, and the totals count a forecast across that gap"
+            table.warn(message, goal.place_of("total"), "`filter` out a series that has closed")
+    if goal.ask:
+        latest = {column.name: table.numbers(column)[:1] for column in goal.ask.other_columns(target.name)}
+        trial = Asker(target.name, np.zeros((1, goal.horizon, 1)), latest, data.calendar, np.zeros(1, int))
+        for question in goal.ask.asked:
+            trial.answers(question.value)
 
 
 def _fits(data: ForecastData) -> Iterator[PlannedFit]:

@@ -11,6 +11,7 @@ from epidsl.common.arrays import Array
 from epidsl.figures.content import Piece, TextTable
 from epidsl.figures.formatting import EMPTY, evenly, numbers_by_size, sentences, texts, whole_percent
 from epidsl.goals.base import GoalResult
+from epidsl.goals.forecast.present_answers import Answered
 from epidsl.goals.modelling.present import curves, errors, score_tables, timelines
 from epidsl.goals.modelling.present.data import ReportData
 from epidsl.goals.modelling.present.evidence import errors_and_fits
@@ -37,12 +38,21 @@ def present(result: GoalResult, occasion: Occasion) -> Section:
     outlook = _Outlook(data, trust.model)
     attention = [*trust.warnings(), *data.fallbacks, *curves.not_peaked(data)]
     rankings = score_tables.rankings(data, _RANKED_BY, known)
+    headline = outlook.headline()
+    asked: list[Piece] = []
+    asked_in_test: list[Piece] = []
+    if "answers" in result.tables:
+        answered = Answered(data, trust.model)
+        headline = [*answered.headline(), *headline]
+        attention += answered.warnings()
+        asked += answered.table(occasion.rows)
+        asked_in_test += [*answered.score_table(), *(() if occasion.brief else answered.calibration())]
     if occasion.brief:
-        return Section(outlook.headline(), attention, [*outlook.brief_table(), *rankings])
+        return Section(headline, attention, [*asked, *outlook.brief_table(), *rankings, *asked_in_test])
     figures = timelines.Timelines(data, target, "forecast", "Forecasts", known)
     main = figures.best_model()
     answer: list[Piece]
-    evidence: list[Piece] = [*rankings, *sweep_figures(result)]
+    evidence: list[Piece] = [*rankings, *asked_in_test, *sweep_figures(result)]
     if len(data.names) > 1:
         answer = [*figures.by_series(), *outlook.every_series(trust), *outlook.whole_table()]
         evidence.append(main)
@@ -55,7 +65,7 @@ def present(result: GoalResult, occasion: Occasion) -> Section:
         *errors.residuals(data, target),
     ]
     evidence += [*figures.by_model(), *figures.whole_record(), *errors_and_fits(data, error_figures)]
-    return Section(outlook.headline(), attention, answer, evidence)
+    return Section(headline, attention, [*asked, *answer], evidence)
 
 
 def _known_inputs(result: GoalResult) -> str:
@@ -103,18 +113,24 @@ class _Outlook:
         rows = self._own[self._own["predicted"].notna()]
         if rows.empty:
             return []
-        expected = self._of_a_panel(rows) if len(self._data.names) > 1 else self._of_one_series(rows)
+        data = self._data
+        if len(data.names) == 1:
+            expected = self._of_one_series(rows, 0)
+        else:
+            of_total = rows[(rows["series"] == data.largest[0]) & data.is_total[rows["series"]]]
+            expected = self._of_one_series(of_total, data.largest[0]) if len(of_total) else []
+            expected += self._of_a_panel(rows[~data.is_total[rows["series"]]])
         return [sentences(*expected, self._source(rows))]
 
-    def _of_one_series(self, rows: pd.DataFrame) -> list[str]:
+    def _of_one_series(self, rows: pd.DataFrame, series: int) -> list[str]:
         ends = rows.take(evenly(len(rows), 2))
         cells = [cell.replace("(", f"({self._data.level} interval ") for cell in self._cells(ends.assign(fallback=False))]
         forecasts = [f"{cell} in {time}" for cell, time in zip(cells, texts(ends["time"]), strict=True)]
-        where = f" in {self._data.names[0]}" if self._data.names[0] else ""
+        where = f" in {self._data.names[series]}" if self._data.names[series] else ""
         said = [f"The forecast of {self._target}{where} is {', and '.join(forecasts)}."]
-        if self._latest["value"].notna().all():
-            (latest,) = self._written(self._latest["value"], np.array([0]))
-            said.append(f"The latest value was {latest}, in {self._latest['time'].item()}.")
+        if (last := self._latest.loc[[series]])["value"].notna().all():
+            (latest,) = self._written(last["value"], np.array([series]))
+            said.append(f"The latest value was {latest}, in {last['time'].item()}.")
         return said
 
     def _of_a_panel(self, rows: pd.DataFrame) -> list[str]:
@@ -181,7 +197,8 @@ class _Outlook:
     def _table(self, future: pd.DataFrame, series: Int[Array, " K"], most_models: int) -> list[Piece]:
         """The best models beside the best baseline."""
         data, contenders = self._data, self._data.contenders(self._target)
-        models = list(dict.fromkeys([*contenders[: most_models - 1], *contenders[-1:]]))
+        leading = list(dict.fromkeys([self._model, *contenders]))
+        models = list(dict.fromkeys([*leading[: most_models - 1], *contenders[-1:]]))
         place = pd.Index(series).get_indexer(future["series"])
         rows = future.assign(place=place)[(place >= 0) & future["model"].isin(models)].sort_values("place", kind="stable")
         if rows.empty:

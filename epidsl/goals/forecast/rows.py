@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from epidsl.common import arrays
 from epidsl.common.arrays import Array
 from epidsl.evaluation.prediction_rows import Answers, PredictionRows
 from epidsl.goals.forecast.finishing import Origin
@@ -14,12 +13,8 @@ from epidsl.language.ir.expressions import Interval
 from epidsl.lowering.forecast import ForecastData
 
 
-def _observed(data: ForecastData) -> Array:
-    """Filled values are not observations, and so are never scored."""
-    return arrays.extended(np.where(data.grid.real, data.truth, np.nan), data.reach)
-
-
-def ahead_rows(data: ForecastData, part: str, origins: Sequence[Origin]) -> PredictionRows:
+def ahead_rows(data: ForecastData, part: str, origins: Sequence[Origin], of_totals: bool = False) -> PredictionRows:
+    grid, observed = (data.totals.grid, data.observed_totals) if data.totals and of_totals else (data.grid, data.observed)
     horizon = data.test.horizon if part == "test" else data.goal.horizon
 
     def for_rows(values: Sequence[Array]) -> Array:
@@ -36,16 +31,14 @@ def ahead_rows(data: ForecastData, part: str, origins: Sequence[Origin]) -> Pred
         each = [a.repeats[:, wanted] for a, wanted in own if a.repeats is not None]
         # A fit that failed has one repeat, however many the others have.
         count = max(map(len, each))
-        repeats = [np.broadcast_to(some, (count, *some.shape[1:])).reshape(count, -1) for some in each]
+        repeats = [np.broadcast_to(some, (count, *some.shape[1:])).reshape(count, some[0].size) for some in each]
         return Answers(predicted, fallback, quantiles, np.concatenate(repeats, axis=1), mean=mean)
 
-    series, origin = for_rows([np.arange(len(data.grid.keys))] * len(origins)), for_rows([one.own_origin for one in origins])
+    series, origin = for_rows([np.arange(len(grid.keys))] * len(origins)), for_rows([one.own_origin for one in origins])
     step = origin + 1 + np.arange(len(origin)) % horizon
     answers = {named.name: answers_of(named.name) for named in data.entrants}
     scale = for_rows([one.scale for one in origins])
-    return PredictionRows(
-        part, data.grid, series, step, np.zeros_like(step), origin, _observed(data)[series, step], scale, answers
-    )
+    return PredictionRows(part, grid, series, step, np.zeros_like(step), origin, observed[series, step], scale, answers)
 
 
 def train_rows(data: ForecastData, final: Origin) -> PredictionRows:
@@ -55,5 +48,5 @@ def train_rows(data: ForecastData, final: Origin) -> PredictionRows:
     whole = {name: outcome.fitted for name, outcome in final.outcomes.items() if outcome.fitted is not None}
     fitted = {name: np.clip(values[series, step, 0], final.low[series], high) for name, values in whole.items()}
     answers = {name: Answers(np.where(np.isfinite(values), values, np.nan), none) for name, values in fitted.items()}
-    origin, observed = final.own_origin[series], _observed(data)[series, step]
+    origin, observed = final.own_origin[series], data.observed[series, step]
     return PredictionRows("train", data.grid, series, step, np.zeros_like(step), origin, observed, final.scale[series], answers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -9,10 +10,13 @@ import numpy as np
 from epidsl.common.diagnostics import Code, listing
 from epidsl.evaluation.frames import Described
 from epidsl.goals.base import Context, GoalResult, Lowered, Saved
+from epidsl.goals.forecast.answers import AnswerRows, paths_table
 from epidsl.goals.forecast.finishing import Finisher, Origin
 from epidsl.goals.forecast.hub import Submission
-from epidsl.goals.forecast.plan import note_unforecast
+from epidsl.goals.forecast.joint import drawn_at
+from epidsl.goals.forecast.plan import check_paths, note_unforecast
 from epidsl.goals.forecast.rows import ahead_rows, train_rows
+from epidsl.goals.forecast.totals import add_totals
 from epidsl.goals.modelling.checks import require_same_calendar, require_same_inputs
 from epidsl.goals.modelling.fitted import Fitted
 from epidsl.goals.modelling.jobs import JobModels, models_to_fit, models_to_reuse, saved_states
@@ -48,8 +52,7 @@ def run(lowered: Lowered[ForecastGoal, ForecastData], context: Context) -> GoalR
     result.findings += finisher.lost
     if data.revisions and any(data.revisions_for(named.name) for named in data.entrants):
         result.findings += data.revisions.finding(data.history(data.end)[0])
-    if goal.export:
-        result.files = Submission(data, goal.export).files([*tests, final], finisher.levels, context.record)
+    _add_from_paths(result, data, [*tests, final], finisher, context)
     view = data.view(data.end, goal.horizon)
     for named in data.entrants:
         calibration = final.calibrations[named.name]
@@ -68,7 +71,10 @@ def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
         message = "the new data ends before the training data did, so the models have seen dates that they now forecast"
         context.record.add(Code.FIT_WARNING, message, goal.place, "to judge a model on the past, use `test`")
     note_unforecast(data, context)
-    if new := np.setdiff1d(key_names(data.grid.table), data.grid.keys).tolist():
+    check_paths(data)
+    if data.goal.export:
+        Submission(data, data.goal.export).require_a_round()
+    if new := np.setdiff1d(key_names(data.grid.table), data.every_key).tolist():
         message = f"the saved models have never seen {listing(map(shown_key, new))}, which get no forecast"
         context.record.add(Code.FIT_WARNING, message, goal.place, "run the spec again to fit them")
     models = models_to_reuse(saved, data.study)
@@ -79,11 +85,30 @@ def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
     result.findings += finisher.lost
     if data.revisions and any(data.revisions_for(named.name) for named in data.entrants):
         result.findings += data.revisions.finding(data.history(data.end)[0])
-    if goal.export:
-        submission = Submission(data, goal.export)
-        submission.require_a_round()
-        result.files = submission.files(final, finisher.levels, context.record)
+    _add_from_paths(result, data, final, finisher, context)
     return result
+
+
+def _add_from_paths(
+    result: GoalResult, data: ForecastData, origins: Sequence[Origin], finisher: Finisher, context: Context
+) -> None:
+    """Adds what the goal asks for of totals, answers, paths and a hub's files. `origins` end with the final one."""
+    goal, levels = data.goal, finisher.levels
+    drawn = drawn_at(origins, data, finisher)
+    if data.totals:
+        add_totals(result, data, [summed.origin for _, summed in drawn], levels, context)
+    if goal.ask:
+        answers = AnswerRows(data, [one for at_origin in drawn for one in at_origin], levels)
+        result.tables["answers"], result.details["answers"] = (
+            answers.table(times_as_written=True),
+            answers.table(times_as_written=False),
+        )
+        if "metrics" in result.tables:
+            result.tables["answer_metrics"] = answers.metrics()
+    if goal.paths:
+        result.tables["paths"] = paths_table(data, drawn[-1], goal.paths)
+    if goal.export:
+        result.files = Submission(data, goal.export).files(drawn, levels, context.record)
 
 
 def _outcomes(

@@ -32,6 +32,8 @@ def goal_errors(goal: Goal, spec: Spec) -> Iterator[Diagnostic]:
             yield from _suits_goal(variant, goal)
     if isinstance(goal, ForecastGoal):
         yield from _known(goal)
+        for error in goal.ask.faults(goal.target[0].column.name) if goal.ask else ():
+            yield from error.diagnostics
     yield from leaks(goal, static_horizon(goal, spec.goals), goals=spec.goals)
 
 

@@ -14,11 +14,14 @@ from epidsl.language.ir.base import Count, Node, OpenShare, Problem
 from epidsl.language.ir.expressions import Columns, Expr, Interval, Window
 from epidsl.language.ir.kinds import Goal, ModelNode, TableNode, Task
 from epidsl.language.ir.models import Mean, Naive, SeasonalNaive
+from epidsl.language.ir.questions import Questions
 from epidsl.language.ir.tables import FilePath, TableColumn
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 HUB_LEVELS = (0.01, 0.025, *(percent / 100 for percent in range(5, 100, 5)), 0.975, 0.99)
 QUANTILES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
+PathCount = Annotated[int, Field(ge=1, le=10**5)]
+LONGEST_PATH = 1000
 Levels = Annotated[tuple[OpenShare, ...], Field(max_length=999)]
 _INTERVAL_METRICS = (
     "wis",
@@ -124,7 +127,9 @@ class Hubverse(Node):
     """The quantile levels that the hub takes. The goal reports them too, and is scored on them."""
     tasks: FilePath | None = None
     """The hub's `tasks.json`, to check the columns, dates, locations, horizons and levels against."""
-    stored_without: ClassVar[Mapping[str, Any]] = {"levels": HUB_LEVELS, "tasks": None}
+    samples: PathCount | None = None
+    """How many sample paths to send too, as the hub's `sample` rows."""
+    stored_without: ClassVar[Mapping[str, Any]] = {"levels": HUB_LEVELS, "tasks": None, "samples": None}
 
     def problems(self) -> Iterator[Problem]:
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_+.-]{0,99}", self.name):
@@ -220,8 +225,16 @@ class ForecastGoal(ModelGoal):
     metrics = ("mae", "rmse", "mape", "smape", "mase", "r2", "skill", *_INTERVAL_METRICS)
     automatic_baselines = (Naive, SeasonalNaive)
     second_baseline_if = "the data holds two seasonal cycles"
+    results = (*ModelGoal.results, "leaderboard", "answers", "answer_metrics", "paths", "total_metrics")
     # A run or a lock stores no ranking, so no `rank` changes what one meant.
-    stored_without: ClassVar[Mapping[str, Any]] = {"rank": "wis", "exclude": (), "revisions": None}
+    stored_without: ClassVar[Mapping[str, Any]] = {
+        "rank": "wis",
+        "exclude": (),
+        "revisions": None,
+        "total": None,
+        "paths": None,
+        "ask": None,
+    }
     rank: Literal["wis", "relative_wis", "mae", "rmse", "mape", "smape", "mase", "r2", "skill"] = "wis"
     """The metric that ranks the models, and that their verdicts test."""
     horizon: Annotated[int, Field(ge=1)] = 1
@@ -243,11 +256,25 @@ class ForecastGoal(ModelGoal):
     revisions: Literal["auto"] | None = "auto"
     """On a series with versions, `auto` corrects the newest values for the revisions that earlier versions went through, and
     widens the intervals by the doubt in that. Baselines see the data as reported."""
+    total: Annotated[str, Field(min_length=1)] | None = None
+    """The key of the series that is the sum of the others, which is added if the data has none. With several keys, each level
+    from the left gets a total."""
+    paths: PathCount | None = None
+    """How many sample paths to write from the final origin."""
+    ask: Questions | None = None
+    """Questions about the whole horizon, such as the chance of passing a threshold."""
 
     def problems(self) -> Iterator[Problem]:
         if self.horizon > limits.HORIZON:
             yield Problem("horizon", f"a horizon of {self.horizon:,}: the limit is {limits.HORIZON:,}", "shorten it", Code.LIMIT)
         yield from _repeated_levels(self.quantiles)
+        if self.needs_paths and self.horizon > LONGEST_PATH:
+            message = f"a horizon of {self.horizon:,}: with `ask`, `total`, `paths` or `samples`, the limit is {LONGEST_PATH:,}"
+            yield Problem("horizon", message, "shorten it", Code.LIMIT)
+
+    @property
+    def needs_paths(self) -> bool:
+        return bool(self.ask or self.total or self.paths or (self.export and self.export.samples))
 
     @property
     def known_columns(self) -> Columns:
@@ -271,6 +298,13 @@ class ForecastGoal(ModelGoal):
         yield f"Forecast: each model is fitted on all rows, and forecasts {ahead}."
         yield from super().methods_text(text)
         yield "Intervals come from each model's errors at earlier origins."
+        if self.needs_paths:
+            yield "Sample paths have each forecast's quantiles, and go together over horizons and series as those errors did."
+        if self.total:
+            yield f"No model is fitted to {text(self.total)}: a total is the sum of its parts on every path, and is scored apart."
+        if self.ask:
+            asked = ", ".join(f"`{question.name}`" for question in self.ask.asked)
+            yield f"Each path answers {asked}, at the test's origins too."
         if self.known:
             known = ", ".join(f"`{text(column).replace('`', '')}`" for column in self.known)
             yield f"Fits see {known} on the forecast dates, so the scores assume that it is known ahead."

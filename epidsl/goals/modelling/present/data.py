@@ -23,7 +23,7 @@ from epidsl.goals.presenting import Occasion
 from epidsl.language.ir.goals import ModelGoal
 
 if TYPE_CHECKING:
-    from jaxtyping import Int
+    from jaxtyping import Bool, Int
 
 MOST_PANELS = 12
 _MOST_TARGETS_DRAWN = 4
@@ -78,6 +78,11 @@ class ReportData:
             self._scored_rows[target] = scored_rows(self.predictions, self.result.tables["scores"], self.series, target)
         return self._scored_rows[target]
 
+    def scored_parts(self, target: str) -> pd.DataFrame:
+        """The `test_rows` without those of totals, which would swamp a mean over the series."""
+        rows = self.test_rows(target)
+        return rows[~self.is_total[rows["series"]]] if self.is_total.any() else rows
+
     def ranked(self, target: str) -> list[str]:
         """The models and baselines by test score. Saved models, which are not tested again, keep the order of their run."""
         if not self.scores:
@@ -124,12 +129,18 @@ class ReportData:
 
     @cached_property
     def largest(self) -> Int[Array, " S"]:
-        """Every series, by the size of its values. Those that were trained on come before those that were only predicted."""
+        """Every series, by the size of its values. Totals come first, then those that were trained on, then the rest."""
         observed, predicted = (self.predictions[name].to_numpy(float) for name in ("observed", "predicted"))
         size = np.abs(observed if np.isfinite(observed).any() else predicted)
         totals = np.bincount(self.series, np.where(np.isfinite(size), size, 0))
         trained = np.bincount(self.series, (self.predictions["part"] == "train").to_numpy()) > 0
-        return np.lexsort((-totals, ~trained))
+        return np.lexsort((-totals, ~trained, ~self.is_total))
+
+    @cached_property
+    def is_total(self) -> Bool[Array, " S"]:
+        """The series that are sums of others."""
+        totals = self.result.details.get("totals")
+        return pd.Index(self.names).isin([] if totals is None else self.called(totals.drop_duplicates(self.keys)))
 
     def label(self, key: str) -> str:
         """What readers call the series with this key."""
@@ -185,6 +196,12 @@ class ReportData:
         seen = self._from_table(self.names[series], target)
         if seen is None:
             seen = self._from_predictions(series, target)
+        if self.is_total[series].any():
+            totals = self.result.details["totals"]
+            summed = totals[["time", "value"]].assign(
+                place=pd.Index(self.names[series]).get_indexer(self.called(totals)), filled=False
+            )
+            seen = pd.concat([seen[~self.is_total[series][seen["place"]]], summed[summed["place"] >= 0]], ignore_index=True)
         # Each series' rows are together, so its last value and the steps before that are a range of positions.
         place, position = seen["place"].to_numpy(), np.arange(len(seen))
         last = np.full(len(series), -1)

@@ -49,7 +49,7 @@ def seeds(data: ReportData, target: str) -> Iterator[Figure]:
 def by_horizon(data: ReportData, target: str) -> Iterator[Figure]:
     if not data.scored("test", target) or data.test_rows(target)["horizon"].nunique() < 2:
         return
-    means, models = mae_by_horizon(data.test_rows(target)), data.ranked(target)[:MOST_MODELS]
+    means, models = mae_by_horizon(data.scored_parts(target)), data.ranked(target)[:MOST_MODELS]
     marks: list[Mark] = []
     for model in reversed(models):
         own, color = means[means["model"] == model], data.colors[model]

@@ -41,7 +41,9 @@ class SeriesTrust:
 
     def __init__(self, data: ReportData, target: str) -> None:
         self._data, self._target = data, target
-        self.model = data.contenders(target)[0]
+        ahead = set(data.predictions.loc[(data.predictions["part"] == "future") & data.predictions["predicted"].notna(), "model"])
+        # A team may have sent no forecast for the newest round.
+        self.model = next((model for model in data.listed(target) if model in ahead), data.contenders(target)[0])
         self._baseline = data.rival(target, self.model) or ""
         loss, self._loss_name = _LOSSES.get(data.rank_metric, _POINT_LOSSES[data.main_metric])
         self._scores: pd.DataFrame | None = None
