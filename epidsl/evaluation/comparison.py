@@ -62,6 +62,8 @@ def compare(
     own: Float[Array, " N"], baseline: Float[Array, " N"], unit: Unit, labels: Int[Array, " N"], horizon: int = 1
 ) -> Comparison:
     """Two models' losses on the same rows. `labels` gives each row's origin, time, series or row, as a number."""
+    if not len(own):
+        return Comparison(unit, 0, np.nan, obstacle=Verdict.TOO_FEW)
     # Two spellings of one model differ by rounding, and always in the same direction.
     differences = np.where(np.isclose(own, baseline, rtol=1e-9, atol=0), 0.0, own - baseline)
     distinct, point = np.unique(labels, return_inverse=True)

@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from threading import Lock
@@ -28,6 +29,19 @@ _CLOCK_SLACK = 3
 
 _unfinished: set[Path] = set()
 _swapping = Lock()
+
+
+@dataclass(frozen=True)
+class FolderKind:
+    """A folder that a command writes, and may write again. One kind never replaces another."""
+
+    noun: str
+    record: str
+    """The JSON file that lists the folder's other files, with their checksums."""
+    format: str
+
+
+RUN = FolderKind("run", MANIFEST, FORMAT)
 
 
 class FolderInUse(SpecError):
@@ -71,8 +85,8 @@ def _inputs(spec: Spec) -> Iterator[Path]:
             yield from spec.access.matches(spec.path.parent, text)
 
 
-def require_replaceable(out: Path) -> None:
-    """Only an empty folder, or an earlier run in which nobody added or changed a file, may be replaced."""
+def require_replaceable(out: Path, kind: FolderKind = RUN) -> None:
+    """Only an empty folder, or an earlier one of its kind in which nobody added or changed a file, may be replaced."""
     with system_errors(out):
         nearest = next(folder for folder in (out, *real(out).parents) if folder.exists())
         if not nearest.is_dir():
@@ -83,41 +97,42 @@ def require_replaceable(out: Path) -> None:
             raise _in_use(out, "is in a folder that you cannot write")
         files = (path for path in out.rglob("*") if path.is_symlink() or not path.is_dir())
         present = sorted(path.relative_to(out).as_posix() for path in files if path.name not in _LEFT_BY_FILE_MANAGERS)
-        manifest = _earlier_manifest(out)
-        written = {MANIFEST, *manifest["outputs"]} if manifest else set()
+        manifest = _earlier_manifest(out, kind)
+        written = {kind.record, *manifest["outputs"]} if manifest else set()
         if foreign := [name for name in present if name not in written]:
-            raise _in_use(out, f"holds files that no run wrote: {listing(foreign)}")
-        if changed := [name for name in present if not _is_as_written(out, name, manifest)]:
-            raise _in_use(out, f"holds files that were changed after the run wrote them: {listing(changed)}")
+            raise _in_use(out, f"holds files that no {kind.noun} wrote: {listing(foreign)}")
+        if changed := [name for name in present if not _is_as_written(out, name, manifest, kind)]:
+            raise _in_use(out, f"holds files that were changed after the {kind.noun} wrote them: {listing(changed)}")
 
 
-def _earlier_manifest(folder: Path) -> dict[str, Any]:
+def _earlier_manifest(folder: Path, kind: FolderKind = RUN) -> dict[str, Any]:
     with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] == FORMAT and all(isinstance(name, str) for name in (*manifest["outputs"], *manifest["goals"])):
+        manifest = json.loads((folder / kind.record).read_bytes())
+        names = (*manifest["outputs"], *(manifest["goals"] if kind is RUN else ()))
+        if manifest["format"] == kind.format and all(isinstance(name, str) for name in names):
             return manifest
     return {}
 
 
-def _is_as_written(folder: Path, name: str, manifest: Mapping[str, Any]) -> bool:
+def _is_as_written(folder: Path, name: str, manifest: Mapping[str, Any], kind: FolderKind) -> bool:
     path = folder / name
     if path.is_symlink() or not path.is_file():
         return False
     with suppress(KeyError, TypeError, ValueError):
-        if manifest["format_version"] == 1:
+        if kind is RUN and manifest["format_version"] == 1:
             # That format has no checksums, but its manifest was written last and says when.
             latest = min(
                 datetime.fromisoformat(manifest["written"]).timestamp() + _CLOCK_SLACK, (folder / MANIFEST).stat().st_mtime
             )
             return path.stat().st_mtime <= latest
-        if name == MANIFEST:
+        if name == kind.record:
             return manifest["checksum"] == manifest_digest(manifest)
         return manifest["sha256"][name] == file_digest(path)
     return False
 
 
 @contextmanager
-def staged(out: Path) -> Iterator[Path]:
+def staged(out: Path, kind: FolderKind = RUN) -> Iterator[Path]:
     """A folder beside `out` that takes its place if the block ends well."""
     target = real(out)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -131,7 +146,7 @@ def staged(out: Path) -> Iterator[Path]:
             old.parent.mkdir()
             yield new
             with _swapping:
-                require_replaceable(out)
+                require_replaceable(out, kind)
                 if target.exists():
                     target.rename(old)
                 new.rename(target)

@@ -9,14 +9,20 @@ from epidsl.evaluation import frames, residuals
 from epidsl.evaluation.estimates import estimates
 from epidsl.evaluation.findings import checked_claims, findings
 from epidsl.evaluation.frames import Described
+from epidsl.evaluation.league import League
 from epidsl.evaluation.metrics import Levels
 from epidsl.evaluation.prediction_rows import PredictionRows
 from epidsl.evaluation.scoring import Scoring
+from epidsl.evaluation.states import states
 from epidsl.goals.base import Context, GoalResult
+from epidsl.goals.modelling.as_given import as_given
 from epidsl.goals.modelling.sweeps import with_model_sweeps
 from epidsl.language.ir.goals import ModelGoal
 from epidsl.lowering.forecast import ForecastData
 from epidsl.lowering.rows import RowData
+
+_MOST_VERDICTS_TOLD = 5
+"""A hub has dozens of teams, and the table of scores shows them all."""
 
 
 def goal_result(
@@ -28,15 +34,22 @@ def goal_result(
 ) -> GoalResult:
     goal: ModelGoal = data.goal
     targets, baselines = [target.column.name for target in goal.target], [named.name for named in data.baselines]
+    judge = Scoring
+    if isinstance(data, ForecastData) and data.submitted and levels:
+        judge, parts = League, [as_given(part, data, levels) for part in parts]
     predictions, scores = frames.split_scores(frames.predictions_table(parts, targets, levels))
     keys = tuple(predictions.columns[1 : predictions.columns.get_loc("target")])
     if not fits:
         return GoalResult(goal, {"predictions": predictions}, ["Predicted with the saved models, without training."], keys=keys)
-    scoring = Scoring(goal, parts, baselines, levels)
+    scoring = judge(goal, parts, baselines, levels)
     metrics, comparisons = scoring.metrics, scoring.comparisons()
     if scoring.rank_metric != goal.rank:
-        message = f"models are ranked by `{scoring.rank_metric}`, since the test gives some of them no `{goal.rank}`"
-        context.record.add(Code.FIT_NOTE, message, goal.place)
+        why = (
+            "some of them skip tasks"
+            if scoring.rank_metric == "relative_wis"
+            else f"the test gives some of them no `{goal.rank}`"
+        )
+        context.record.add(Code.FIT_NOTE, f"models are ranked by `{scoring.rank_metric}`, since {why}", goal.place)
     for named in data.entrants:
         for warning in dict.fromkeys(fits[-1].models[named.name].warnings):
             context.record.add(Code.FIT_WARNING, f"`{named.name}`: {warning}", named.place)
@@ -51,15 +64,22 @@ def goal_result(
     }
     tables["residuals"] = residuals.residuals(data.grid, fits)
     tables["estimates"] = estimates(data.grid, fits[-1].models)
+    tables["states"] = states(data.grid, fits[-1].models)
     details = frames.curves(data.grid, fits[-1].models) | {
         "autocorrelations": residuals.autocorrelations(data.grid, fits),
         "undefined": undefined,
         "parameters": frames.parameters(data.grid, fits[-1:]),
     }
+    sentences = findings(goal, scoring, comparisons)
+    if isinstance(scoring, League):
+        tables["leaderboard"] = scoring.leaderboard()
+        if (others := len(sentences) - _MOST_VERDICTS_TOLD) > 1:
+            sentences[_MOST_VERDICTS_TOLD:] = [f"The other {others:,} models' verdicts are in comparisons.csv."]
+        sentences[1:1] = scoring.caveats()
     result = GoalResult(
         goal,
         tables,
-        findings(goal, scoring, comparisons),
+        sentences,
         details,
         keys=keys,
         verdicts=list(checked_claims(goal, scoring)),

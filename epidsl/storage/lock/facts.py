@@ -44,7 +44,8 @@ def scores(result: GoalResult) -> Facts:
 
 def other_tables(result: GoalResult) -> dict[str, pd.DataFrame]:
     """The rest of a model goal's tables follow from its predictions."""
-    return {name: table for name, table in result.tables.items() if name == "onsets" or not isinstance(result.goal, ModelGoal)}
+    apart = ("onsets", "answers", "paths", "answer_metrics", "total_metrics")
+    return {name: table for name, table in result.tables.items() if name in apart or not isinstance(result.goal, ModelGoal)}
 
 
 def quantile_columns(result: GoalResult) -> list[str]:
