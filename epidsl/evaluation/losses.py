@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from epidsl.common.arrays import Array
-from epidsl.evaluation.metrics import Levels, ranked_below, weighted_interval_score
+from epidsl.evaluation.metrics import Levels, log_interval_score, ranked_below, weighted_interval_score
 from epidsl.evaluation.prediction_rows import PredictionRows
 
 if TYPE_CHECKING:
@@ -24,9 +24,10 @@ def row_losses(
     observed, predicted = predictions.observed[rows], answers.predicted[rows]
     size = np.abs(predicted - observed)
     match metric:
-        case "wis" | "relative_wis":
+        case "wis" | "relative_wis" | "log_wis":
             assert levels is not None
-            losses = weighted_interval_score(observed, levels.pick(answers.given_quantiles[rows], levels.scored), levels.scored)
+            score = log_interval_score if metric == "log_wis" else weighted_interval_score
+            losses = score(observed, levels.pick(answers.given_quantiles[rows], levels.scored), levels.scored)
             return np.where(predictions.with_intervals()[rows], losses, np.nan)
         case "rmse" | "r2" | "brier":
             return size**2

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from epidsl.common import arrays
 from epidsl.common.arrays import Array
 from epidsl.evaluation.prediction_rows import Answers, PredictionRows
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
-COVERAGES = {"coverage80": (0.1, 0.9), "coverage95": (0.025, 0.975)}
+COVERAGES = {"coverage50": (0.25, 0.75), "coverage80": (0.1, 0.9), "coverage95": (0.025, 0.975)}
+WIS_PARTS = ("wis_spread", "wis_over", "wis_under")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Levels:
     scored: Array
     """The reported ones, or with an export, those that the hub is sent."""
 
+    @classmethod
+    def of(cls, reported: Sequence[float], scored: Sequence[float]) -> Levels:
+        """With the median and the ends of each interval whose coverage is scored."""
+        shown = np.union1d(reported, scored)
+        return cls(np.union1d(np.append(shown, 0.5), list(COVERAGES.values())), shown, np.unique(np.array(scored, float)))
+
     def pick(self, quantiles: Array, levels: Array) -> Array:
         return quantiles[..., np.searchsorted(self.computed, levels)]
 
@@ -46,6 +54,24 @@ def weighted_interval_score(observed: Float[Array, " N"], quantiles: Array, leve
     for error, level in zip(errors, levels, strict=True):
         total += error * (level - (error < 0))
     return 2 / len(levels) * total
+
+
+def log_interval_score(observed: Float[Array, " N"], quantiles: Array, levels: Array) -> Float[Array, " N"]:
+    """WIS on log(1 + y), where small and large series count alike (Bosse and others 2023). A negative value counts as 0."""
+    return weighted_interval_score(np.log1p(np.maximum(observed, 0)), np.log1p(np.maximum(quantiles, 0)), levels)
+
+
+def interval_score_parts(
+    observed: Float[Array, " N"], median: Float[Array, " N"], quantiles: Array, levels: Array
+) -> dict[str, Float[Array, " N"]]:
+    """Each row's WIS in three parts that add up to it.
+
+    The spread is the score if the median had come true. The rest is the penalty for lying over the observed value, or under it.
+    For levels in symmetric pairs, these are the dispersion, overprediction and underprediction of Bracher and others.
+    """
+    spread = weighted_interval_score(median, quantiles, levels)
+    penalty = weighted_interval_score(observed, quantiles, levels) - spread
+    return dict(zip(WIS_PARTS, (spread, penalty * (median > observed), penalty * (median < observed)), strict=True))
 
 
 def ranked_below(values: Array, others: Array) -> Array:
@@ -113,15 +139,17 @@ def class_scores(
     yield Score("log_loss", float(-np.log(np.maximum(np.where(observed == 1, probability, 1 - probability), 1e-15)).mean()), rows)
 
 
-def interval_scores(predictions: PredictionRows, answers: Answers, baseline: Answers, levels: Levels) -> Iterator[Score]:
+def interval_scores(
+    predictions: PredictionRows, answers: Answers, baseline: Answers, levels: Levels, target: int = 0
+) -> Iterator[Score]:
     """Over the rows where every model that has intervals has one."""
-    rows = predictions.scored(0) & predictions.with_intervals() & np.isfinite(answers.given_quantiles).all(axis=1)
+    rows = predictions.scored(target) & predictions.with_intervals() & np.isfinite(answers.given_quantiles).all(axis=1)
     observed, count = predictions.observed[rows], int(rows.sum())
     if not count or not len(levels.scored):
         reason = (
             "too few errors were known at the test's origins to size intervals" if len(levels.scored) else "`quantiles` is empty"
         )
-        yield from (Score(metric, np.nan, 0, reason) for metric in ("wis", "relative_wis", *COVERAGES))
+        yield from (Score(metric, np.nan, 0, reason) for metric in ("wis", "relative_wis", "log_wis", *WIS_PARTS, *COVERAGES))
         return
     own, yardstick = (
         weighted_interval_score(observed, levels.pick(a.given_quantiles[rows], levels.scored), levels.scored)
@@ -129,6 +157,14 @@ def interval_scores(predictions: PredictionRows, answers: Answers, baseline: Ans
     )
     yield Score("wis", float(own.mean()), count)
     yield _ratio("relative_wis", own.sum(), yardstick.sum(), count, "the baseline has no interval score to compare with")
+    given = answers.given_quantiles[rows]
+    quantiles, median = levels.pick(given, levels.scored), levels.pick(given, np.array(0.5))
+    if (observed < 0).any() and not arrays.is_nonnegative(observed[None], 1).all():
+        yield Score("log_wis", np.nan, count, "the observed values run below zero")
+    else:
+        yield Score("log_wis", float(log_interval_score(observed, quantiles, levels.scored).mean()), count)
+    for metric, part in interval_score_parts(observed, median, quantiles, levels.scored).items():
+        yield Score(metric, float(part.mean()), count)
     for metric, ends in COVERAGES.items():
-        low, high = levels.pick(answers.given_quantiles[rows], np.array(ends)).T
+        low, high = levels.pick(given, np.array(ends)).T
         yield Score(metric, float(np.mean((low <= observed) & (observed <= high))), count)

@@ -1,14 +1,14 @@
-"""Forecast intervals, sized by the backtest errors that were known at the origin.
+"""Forecast distributions, sized and shaped by the backtest errors that were known at the origin.
 
-Errors are measured on a scale where they are alike across levels and series: the fourth root of a series that is never
-negative, divided by that series' typical change. An interval is symmetric there, so on the data's own scale it leans upward
-and grows with the level. A model's own distribution is left as it is, unless the model asks for it to be recalibrated.
+A point gets the quantiles of its errors. A model's own distribution is left as it is, unless the model asks for it to be
+recalibrated. A blend's members are each treated in their own way, and their quantiles are then averaged.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,15 +17,19 @@ from epidsl.common import arrays
 from epidsl.common.arrays import Array
 from epidsl.common.states import State
 from epidsl.forecasts.base import LEVELS, MEDIAN, Forecast
+from epidsl.forecasts.blend import Blend
+from epidsl.forecasts.error_quantiles import ERRORS_FOR_EMPIRICAL, error_quantiles
+from epidsl.forecasts.error_scale import ErrorScale
 from epidsl.forecasts.forms import Point, Quantiles
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
+    from jaxtyping import Bool, Float, Int
 
-LEAST_ERRORS = 3
-ERRORS_FOR_EMPIRICAL = 40
-_HALF_LIFE = 6
 _NEWEST_ORIGINS = 100
+_HALF_LIFE_IN_ORIGINS = 6
+_HALF_LIFE_IN_ERRORS = 100
+"""The least, so that a single series does not forget the few errors that it has."""
+_OWN_HALF_LIFE_IN_STEPS = 3
 _BEFORE_PEAK_WIDENING = (1.25, 4.0)
 """The least and the most by which an interval is wider before a peak."""
 _FACTOR_RANGE = (0.25, 10)
@@ -40,108 +44,162 @@ class PastForecast:
     before_peak: Bool[Array, " S"]
     """Where the model says that it knows less, as a warp does before the peak."""
 
-
-class ErrorScale:
-    """The common scale, as it can be known from one origin's history."""
-
-    def __init__(self, history: Array, never_negative: Array | bool = True) -> None:
-        self.counts = (arrays.is_nonnegative(history, 1)[:, 0] & never_negative)[:, None, None]
-        whole = arrays.is_whole(history, 1)
-        # Keeps the root's slope finite at zero: one case, or for a rate a little of its mean.
-        self.offset = np.where(whole, 1.0, 0.02 * np.nan_to_num(arrays.mean(history, 1)))[..., None]
-        self.history = self.measured(history[..., None])[..., 0]
-        changes = np.abs(self.history - arrays.shifted(arrays.forward_fill(self.history), 1))
-        self._changes = np.nan_to_num(changes), np.isfinite(changes) * 1.0
-        overall = np.nan_to_num(arrays.mean(changes, 1)[:, 0])
-        self._overall = np.where(overall > 0, overall, np.median(overall[overall > 0]) if overall.any() else 1.0)
-
-    def measured(self, values: Array) -> Array:
-        return np.where(self.counts, np.sqrt(np.sqrt(np.maximum(values + self.offset, 0))), values)
-
-    def restored(self, values: Array) -> Array:
-        return np.where(self.counts, np.square(np.square(np.maximum(values, 0))) - self.offset, values)
-
-    def typical_change(self, steps: int) -> Array:
-        """[S, 1, 1]: the geometric mean of a series' recent change, as of an origin, and its change over all its history.
-
-        The recent change alone is near zero just before an outbreak, and the errors then would dwarf all others.
-        """
-        total, count = (part[:, max(steps - 8 * _HALF_LIFE, 0) : steps] for part in self._changes)
-        weights = 0.5 ** (np.arange(total.shape[1])[::-1] / _HALF_LIFE)
-        local = (total @ weights + 2 * self._overall) / (count @ weights + 2)
-        return np.sqrt(local * self._overall)[:, None, None]
+    def members(self) -> list[PastForecast]:
+        blended = self.forecast.members if isinstance(self.forecast, Blend) else ()
+        return [replace(self, forecast=member.forecast) for member in blended]
 
 
 class Calibration(State):
-    """What earlier errors say about a model's intervals."""
+    """What earlier errors say about a model's intervals. Each form of forecast uses only its own fields."""
 
-    widths: Array
-    """[horizon, levels]: each quantile's distance from a point forecast, in typical changes. NaN where errors are too few."""
-    quantile_factors: Array
-    """[horizon, `LEVELS`]: for a forecast with a spread of its own, the factor on each quantile's distance from the median."""
-    widening: float
+    version = 2
+
+    widths: Array | None = None
+    """[horizon, levels]: each quantile's distance from a point forecast, on the error scale. NaN if errors are too few."""
+    series_factors: Array | None = None
+    """[S]: the factor on `widths` for each series' own recent errors."""
+    widening: float = 1.0
     """The factor on `widths` before a peak."""
+    quantile_factors: Array | None = None
+    """[horizon, `LEVELS`]: for a forecast with a spread of its own, the factor on each quantile's distance from the median."""
+    members: Sequence[Calibration] = ()
+    errors: Array | None = None
+    """[origins, S, horizon]: in a saved model, the standardized errors that give its paths their dependence."""
+    of_version_1: bool = False
+    """Its widths are in plain typical changes, and what they give is not tempered or rounded."""
 
     @classmethod
     def migrated(cls, stored: dict[str, Any], version: int) -> dict[str, Any]:
-        return {"quantile_factors" if name == "stretch" else name: value for name, value in stored.items()}
+        return {"quantile_factors" if name == "stretch" else name: value for name, value in stored.items()} | {
+            "of_version_1": True
+        }
 
     def apply(self, made: PastForecast, scale: ErrorScale, levels: Float[Array, " Q"]) -> Quantiles:
         """The calibrated forecast, at the levels that `calibrate` was given."""
-        forecast, horizon = made.forecast, made.forecast.shape[1]
+        if isinstance(made.forecast, Blend):
+            if self.members:
+                return self._blended(made, made.forecast, scale, levels)
+            made = replace(made, forecast=made.forecast.combined)
+        forecast, horizon, steps = made.forecast, made.forecast.shape[1], np.array([made.steps])
         median = forecast.median()[..., None]
         centre = scale.measured(median)
-        if isinstance(forecast, Point):
-            unit = scale.typical_change(made.steps) * np.where(made.before_peak, self.widening, 1.0)[:, None, None]
-            distance = self.widths[:horizon] * unit
-        else:
+        if isinstance(forecast, Point) and self.widths is not None:
+            unit = (scale.typical_change(steps) if self.of_version_1 else scale.unit(steps, centre[None]))[0]
+            factors = np.where(made.before_peak, self.widening, 1.0) * (1 if self.series_factors is None else self.series_factors)
+            distance = self.widths[:horizon] * unit * factors[:, None, None]
+            lasting = centre
+        elif not isinstance(forecast, Point) and self.quantile_factors is not None:
             own = scale.measured(forecast.quantiles(LEVELS)) - centre
             distance = Quantiles(np.sort(own * self.quantile_factors[:horizon], axis=-1)).quantiles(levels)
+            # What the model itself says is not tempered, but only what is added to it.
+            lasting = np.maximum(centre, scale.measured(forecast.quantiles(levels)))
+        else:
+            return Quantiles(np.where(isinstance(forecast, Point), np.nan, forecast.quantiles(levels)), levels)
         # Added as a distance, so that the median is the prediction to the last digit.
-        return Quantiles(median + (scale.restored(centre + distance) - scale.restored(centre)), levels)
+        if self.of_version_1:
+            return Quantiles(median + (scale.restored(centre + distance) - scale.restored(centre)), levels)
+        quantiles = median + (scale.tempered(centre + distance, lasting) - scale.restored(centre))
+        return Quantiles(scale.allowing_a_case(np.sort(quantiles, axis=-1), levels), levels)
+
+    def _blended(self, made: PastForecast, blend: Blend, scale: ErrorScale, levels: Float[Array, " Q"]) -> Quantiles:
+        """The weighted mean of the members' quantiles, level by level (Vincent's average), so that it lies among them."""
+        total, weight, centre = np.zeros((*blend.shape, len(levels))), *np.zeros((2, *blend.shape, 1))
+        for calibration, member, own in zip(self.members, blend.members, made.members(), strict=True):
+            quantiles = calibration.apply(own, scale, levels).quantiles(levels)
+            share = member.weight[:, None, None] * np.isfinite(quantiles).all(axis=-1, keepdims=True)
+            total += share * np.nan_to_num(quantiles)
+            centre += share * np.nan_to_num(own.forecast.median()[..., None])
+            weight += share
+        weight = np.where(weight > 0, weight, np.nan)
+        # The members' medians may average to another value than the prediction: under a transform, or if one has no interval.
+        median = blend.median()[..., None]
+        at_median, distance = scale.measured(median), scale.measured(total / weight) - scale.measured(centre / weight)
+        return Quantiles(median + (scale.restored(at_median + distance) - scale.restored(at_median)), levels)
 
 
-def standardized_errors(
-    earlier: Sequence[PastForecast], scale: ErrorScale, real: Bool[Array, "S T"], horizon: int
-) -> Float[Array, "O S H"]:
-    """Observed less predicted, in each series' typical changes. NaN where the outcome was not yet known."""
-    truth = arrays.extended(np.where(real, scale.history, np.nan), horizon)
-    errors = np.full((len(earlier[-_NEWEST_ORIGINS:]), len(truth), horizon), np.nan)
-    for row, past in zip(errors, earlier[-_NEWEST_ORIGINS:], strict=True):
-        centre = scale.measured(past.forecast.median()[:, :horizon, None])
-        reach = centre.shape[1]
-        row[:, :reach] = ((truth[:, past.steps : past.steps + reach, None] - centre) / scale.typical_change(past.steps))[..., 0]
-    return errors
+class Backtests:
+    """A model's newest earlier forecasts beside what came true, on the error scale. NaN where that was not yet known."""
+
+    def __init__(self, earlier: Sequence[PastForecast], scale: ErrorScale, real: Bool[Array, "S T"], horizon: int) -> None:
+        """`real` marks the values of the scale's history that were observed, and not filled in."""
+        self.earlier, self._scale, self._real, self.horizon = earlier[-_NEWEST_ORIGINS:], scale, real, horizon
+        self.steps: Int[Array, " O"] = np.array([past.steps for past in self.earlier], int)
+        self._targets: Int[Array, "O H"] = self.steps[:, None] + np.arange(horizon)
+        self._centres = self._measured(np.array([0.5]))
+        known = np.pad(real, ((0, 0), (0, horizon)))[:, self._targets].swapaxes(0, 1)[..., None]
+        self._errors = np.where(known, scale.observed(self._targets) - self._centres, np.nan)
+
+    def _measured(self, levels: Float[Array, " Q"]) -> Float[Array, "O S H Q"]:
+        values = np.full((len(self.earlier), len(self._real), self.horizon, len(levels)), np.nan)
+        for row, past in zip(values, self.earlier, strict=True):
+            own = past.forecast.quantiles(levels)[:, : self.horizon]
+            row[:, : own.shape[1]] = own
+        return self._scale.measured(values)
+
+    def of_member(self, position: int, count: int) -> Backtests:
+        members = (past.members() for past in self.earlier)
+        return Backtests([own[position] for own in members if len(own) == count], self._scale, self._real, self.horizon)
+
+    def standardized(self) -> Float[Array, "O S H"]:
+        """Observed less predicted, in the units of the error scale."""
+        return (self._errors / self._scale.unit(self.steps, self._centres) if self.earlier else self._errors)[..., 0]
+
+    def relative_to_reach(self) -> Float[Array, "O S H I"]:
+        """For each central interval of the forecast's own, the error as a multiple of the half that it fell towards."""
+        reach = np.abs(self._measured(LEVELS) - self._centres)
+        lower, upper = reach[..., :MEDIAN], reach[..., :MEDIAN:-1]
+        return np.clip(self._errors / np.maximum(np.where(self._errors < 0, lower, upper), 1e-12), -1e6, 1e6)
+
+    def quantiles(self, errors: Float[Array, "O S"], ahead: int, levels: Float[Array, " Q"]) -> Float[Array, " Q"]:
+        """Of the errors `ahead` + 1 steps ahead, with more weight on the newer origins."""
+        counts = np.isfinite(errors).sum(axis=1)
+        age = np.cumsum(counts[::-1] > 0)[::-1]
+        half_life = max(_HALF_LIFE_IN_ORIGINS, _HALF_LIFE_IN_ERRORS / counts.max(initial=1))
+        return error_quantiles(errors, levels, 0.5 ** (age / half_life), overlap=1 + ahead / self._stride)
+
+    @cached_property
+    def _stride(self) -> float:
+        return float(np.median(np.diff(self.steps))) if len(self.steps) > 1 else 1.0
+
+    def series_factors(self, errors: Float[Array, "O S H"]) -> Float[Array, "O+1 S"]:
+        """How large each series' recent errors were beside the usual ones, as of each origin and last as of now.
+
+        It is the root of their weighted mean ratio, with one usual error added, since a few errors are mostly chance.
+        """
+        ratios = np.abs(errors) / arrays.or_one(arrays.mean(np.abs(errors), (0, 1)))
+        ratios = ratios.swapaxes(1, 2).reshape(-1, errors.shape[1])
+        age = np.append(self.steps, self._real.shape[1])[:, None] - 1 - self._targets.ravel()
+        weights = np.where(age >= 0, 0.5 ** (np.maximum(age, 0) / _OWN_HALF_LIFE_IN_STEPS), 0) / self.horizon
+        return np.sqrt((weights @ np.nan_to_num(ratios) + 1) / (weights @ np.isfinite(ratios) + 1))
 
 
-def calibrate(
-    earlier: Sequence[PastForecast], scale: ErrorScale, real: Bool[Array, "S T"], horizon: int, levels: Float[Array, " Q"]
-) -> Calibration:
-    """`real` marks the values of the scale's history that were observed, and not filled in."""
-    truth = arrays.extended(np.where(real, scale.history, np.nan), horizon)
+def calibrate(forecast: Forecast, recalibrated: bool, backtests: Backtests, levels: Float[Array, " Q"]) -> Calibration:
+    """For the forecast from this origin, which says what form the calibration must take."""
+    if isinstance(forecast, Blend):
+        count = len(forecast.members)
+        members = [
+            calibrate(member.forecast, member.recalibrated, backtests.of_member(position, count), levels)
+            for position, member in enumerate(forecast.members)
+        ]
+        return Calibration(members=members)
+    if isinstance(forecast, Point):
+        return _for_a_point(backtests, levels)
+    return Calibration(quantile_factors=_quantile_factors(backtests) if recalibrated else None)
 
-    def measured(values: Array) -> Array:
-        return scale.measured(arrays.extended(values, max(horizon - values.shape[1], 0))[:, :horizon])
 
-    errors, ratios, marks = [np.empty((0, horizon))], [np.empty((0, horizon, MEDIAN))], [np.empty(0, bool)]
-    for past in earlier[-_NEWEST_ORIGINS:]:
-        centre = measured(past.forecast.median()[..., None])
-        error = truth[:, past.steps : past.steps + horizon, None] - centre
-        errors.append(np.abs(error / scale.typical_change(past.steps))[..., 0])
-        marks.append(past.before_peak)
-        if not isinstance(past.forecast, Point):
-            # For each central interval, the error as a multiple of the half that it fell towards.
-            reach = np.abs(measured(past.forecast.quantiles(LEVELS)) - centre)
-            lower, upper = reach[..., :MEDIAN], reach[..., :MEDIAN:-1]
-            ratios.append(np.abs(error) / np.maximum(np.where(error < 0, lower, upper), 1e-12))
-    sizes, before_peak = np.concatenate(errors), np.concatenate(marks)
-    widening = _widening(sizes[before_peak], sizes[~before_peak])
-    sizes[before_peak] /= widening
-    widths = np.array([_widths(column[np.isfinite(column)], levels) for column in sizes.T])
+def _for_a_point(backtests: Backtests, levels: Float[Array, " Q"]) -> Calibration:
+    errors = backtests.standardized()
+    before_peak = np.array([past.before_peak for past in backtests.earlier], bool).reshape(errors.shape[:2])
+    widening = (
+        _widening(np.abs(errors[before_peak]), np.abs(errors[~before_peak])) if before_peak.any() else _BEFORE_PEAK_WIDENING[0]
+    )
+    errors[before_peak] /= widening
+    factors = backtests.series_factors(errors)
+    errors /= factors[:-1, :, None]
+    widths = np.array([backtests.quantiles(errors[..., ahead], ahead, levels) for ahead in range(backtests.horizon)])
     # Uncertainty does not shrink with the horizon; where the errors say so, it is chance.
-    widths = np.sign(levels - 0.5) * np.maximum.accumulate(widths, axis=0)
-    factors = np.array([_quantile_factors(at_horizon) for at_horizon in np.concatenate(ratios).swapaxes(0, 1)])
-    return Calibration(widths=widths, quantile_factors=factors, widening=widening)
+    widths = np.sign(levels - 0.5) * np.maximum.accumulate(np.abs(widths), axis=0)
+    return Calibration(widths=widths, series_factors=factors[-1], widening=widening)
 
 
 def _widening(before: Array, after: Array) -> float:
@@ -152,27 +210,11 @@ def _widening(before: Array, after: Array) -> float:
     return float(np.clip(before.mean() / after.mean(), *_BEFORE_PEAK_WIDENING))
 
 
-def _widths(sizes: Array, levels: Array) -> Array:
-    """The errors' own quantiles if they are many; else their root mean square times Student's quantile."""
-    coverage = np.abs(2 * levels - 1)
-    if len(sizes) < LEAST_ERRORS:
-        return np.full(len(levels), np.nan)
-    if len(sizes) >= ERRORS_FOR_EMPIRICAL:
-        return _conformal(sizes, coverage)
-    from scipy.special import stdtrit
-
-    return np.sqrt(np.mean(sizes**2)) * stdtrit(len(sizes), (1 + coverage) / 2)
-
-
-def _conformal(sizes: Array, coverage: Array) -> Array:
-    """The size that a new error stays below with this chance, since it is as likely to take any rank among the others."""
-    return np.interp(coverage * (len(sizes) + 1) - 1, np.arange(len(sizes)), np.sort(sizes))
-
-
-def _quantile_factors(ratios: Array) -> Array:
-    """For each of `LEVELS`, the factor at which its central interval would have covered as often as it says."""
-    ratios = ratios[np.isfinite(ratios).all(axis=1)]
-    if len(ratios) < ERRORS_FOR_EMPIRICAL:
-        return np.ones(len(LEVELS))
-    lower = np.clip([_conformal(ratios[:, i], 1 - 2 * LEVELS[i]) for i in range(MEDIAN)], *_FACTOR_RANGE)
-    return np.concatenate([lower, [1], lower[::-1]])
+def _quantile_factors(backtests: Backtests) -> Float[Array, "H Q"]:
+    """For each of `LEVELS`, the factor at which it would have been passed as often as it says."""
+    factors, ratios = np.ones((backtests.horizon, len(LEVELS))), backtests.relative_to_reach()
+    for ahead in np.flatnonzero(np.isfinite(ratios[..., 0]).sum(axis=(0, 1)) >= ERRORS_FOR_EMPIRICAL).tolist():
+        for interval in range(MEDIAN):
+            ends = [interval, -1 - interval]
+            factors[ahead, ends] = np.abs(backtests.quantiles(ratios[:, :, ahead, interval], ahead, LEVELS[ends]))
+    return np.clip(np.nan_to_num(factors, nan=1), *_FACTOR_RANGE)

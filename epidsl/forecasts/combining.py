@@ -9,6 +9,7 @@ import numpy as np
 
 from epidsl.common.arrays import Array, namespace
 from epidsl.forecasts.base import LEVELS, Forecast, Tabulated, median_over_seeds
+from epidsl.forecasts.blend import Blend, Member
 from epidsl.forecasts.forms import Parametric, Paths, Point, Quantiles
 
 if TYPE_CHECKING:
@@ -42,6 +43,9 @@ def stacked(parts: Sequence[tuple[Array | list[int], Forecast]], series: int, ho
     """A panel's forecast, from those of groups of its series, each with their positions. The other series get NaN."""
     if not parts:
         return Point.missing(series, horizon)
+    blends = [(rows, part) for rows, part in parts if isinstance(part, Blend)]
+    if len(blends) == len(parts) and len({tuple(member.recalibrated for member in part.members) for _, part in blends}) == 1:
+        return _stacked_blends(blends, series, horizon)
     families = [(rows, part) for rows, part in parts if isinstance(part, Parametric)]
     if len(families) == len(parts) and len({(part.family, *part.parameters) for _, part in families}) == 1:
         parameters = {name: np.full((series, horizon), np.nan) for name in families[0][1].parameters}
@@ -56,6 +60,17 @@ def stacked(parts: Sequence[tuple[Array | list[int], Forecast]], series: int, ho
     for (rows, _), piece in zip(parts, pieces, strict=True):
         whole[:, rows] = piece
     return form.holding(whole)
+
+
+def _stacked_blends(parts: Sequence[tuple[Array | list[int], Blend]], series: int, horizon: int) -> Blend:
+    members = []
+    for position, first in enumerate(parts[0][1].members):
+        weight = np.zeros(series)
+        for rows, part in parts:
+            weight[rows] = part.members[position].weight
+        forecast = stacked([(rows, part.members[position].forecast) for rows, part in parts], series, horizon)
+        members.append(Member(forecast, weight, first.recalibrated))
+    return Blend(stacked([(rows, part.combined) for rows, part in parts], series, horizon), members)
 
 
 def corrected(base: Forecast, correction: Forecast) -> Forecast:

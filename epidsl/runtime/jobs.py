@@ -14,12 +14,14 @@ from epidsl.common.device import Device, device
 from epidsl.common.states import State
 from epidsl.common.threads import parallel_map
 from epidsl.forecasts.base import LEVELS, Forecast, median_over_seeds
+from epidsl.forecasts.blend import Blend
 from epidsl.forecasts.forms import Paths, Point, Quantiles
 from epidsl.models.autocorrelation import autocorrelations
 from epidsl.models.backtesting import backtest, forecast_panel
 from epidsl.models.base import FailedFit, Seeds
 from epidsl.models.build import Built, build_model
 from epidsl.models.cache import FitCache
+from epidsl.models.runaway import RUNAWAY, runs_away, without
 from epidsl.models.summary import Summary
 from epidsl.models.tree import ModelTree
 from epidsl.views.base import View
@@ -111,23 +113,35 @@ class ForecastJob(Job):
 
     def _trained(self, model: Built, seeds: Seeds) -> Outcome:
         ((state, forecast),) = backtest(model, [self.view], seeds, ended=self.ended)
-        outcome = self._outcome(forecast)
+        runaway = runs_away(forecast, model.node, self.view)
+        outcome = self._outcome(without(forecast, runaway))
         self._add_fit(outcome, model, state, self.view, test_errors=True)
+        outcome.summary.failures = dict.fromkeys(np.flatnonzero(runaway).tolist(), RUNAWAY) | outcome.summary.failures
         return outcome
 
     def _reused(self, model: Built, state: State) -> Outcome:
-        return self._outcome(forecast_panel(model, state, self.view, self.ended))
+        forecast = forecast_panel(model, state, self.view, self.ended)
+        runaway = runs_away(forecast, model.node, self.view)
+        outcome = self._outcome(without(forecast, runaway))
+        outcome.summary.failures = dict.fromkeys(np.flatnonzero(runaway).tolist(), RUNAWAY)
+        return outcome
 
     def _empty(self) -> Outcome:
         return self._outcome(Point.missing(self.view.series, self.view.horizon))
 
     def _outcome(self, forecast: Forecast) -> Outcome:
         reduced = forecast.reduced()
-        if self.role == "calibration" and isinstance(reduced, Paths):
-            # Calibration reads nothing else, and these origins are many.
-            reduced = Quantiles(reduced.quantiles(LEVELS))
+        if self.role == "calibration":
+            reduced = _without_paths(reduced)
         repeats = forecast.median_of_each_repeat() if self.role == "test" else None
         return Outcome(reduced.median(), repeats, forecast=reduced)
+
+
+def _without_paths(forecast: Forecast) -> Forecast:
+    """Calibration reads only quantiles, and its origins are many."""
+    if isinstance(forecast, Blend):
+        return forecast.each(_without_paths)
+    return Quantiles(forecast.quantiles(LEVELS)) if isinstance(forecast, Paths) else forecast
 
 
 @dataclass(frozen=True)

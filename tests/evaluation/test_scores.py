@@ -5,7 +5,8 @@ from sklearn import metrics as peer
 
 from epidsl.evaluation.metrics import class_scores, point_scores, weighted_interval_score
 from epidsl.forecasts.base import LEVELS
-from epidsl.forecasts.calibration import ErrorScale, PastForecast, calibrate
+from epidsl.forecasts.calibration import Backtests, PastForecast, calibrate
+from epidsl.forecasts.error_scale import ErrorScale
 from epidsl.forecasts.forms import Point, Quantiles
 
 DRAW = np.random.default_rng(0)
@@ -58,8 +59,9 @@ def intervals(history, forecast, origins, levels):
         return PastForecast(steps, Point(values[..., 0]) if values.shape[-1] == 1 else Quantiles(values), sure)
 
     earlier = [made_at(steps) for steps in origins]
-    calibration = calibrate(earlier, scale, np.ones(history.shape, bool), 1, levels)
-    return calibration.apply(made_at(history.shape[1]), scale, levels).quantiles(levels)[:, 0]
+    newest = made_at(history.shape[1])
+    calibration = calibrate(newest.forecast, True, Backtests(earlier, scale, np.ones(history.shape, bool), 1), levels)
+    return calibration.apply(newest, scale, levels).quantiles(levels)[:, 0]
 
 
 def naive(past):

@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 from epidsl.forecasts.base import LEVELS
-from epidsl.forecasts.calibration import ErrorScale, PastForecast, calibrate
+from epidsl.forecasts.calibration import Backtests, PastForecast, calibrate
+from epidsl.forecasts.error_scale import ErrorScale
 from epidsl.forecasts.forms import Quantiles
 from tests.rules.studies import forecast, wave
 
@@ -131,5 +132,5 @@ def test_skewed_quantiles_that_are_right_are_left_as_they_are():
     history = truth.rvs((500, 30), random_state=0)
     scale, own = ErrorScale(history), Quantiles(np.tile(truth.ppf(LEVELS), (500, 1, 1)))
     *earlier, newest = (PastForecast(steps, own, np.zeros(500, bool)) for steps in range(10, 31))
-    calibration = calibrate(earlier, scale, np.ones(history.shape, bool), 1, levels)
+    calibration = calibrate(own, True, Backtests(earlier, scale, np.ones(history.shape, bool), 1), levels)
     assert calibration.apply(newest, scale, levels).quantiles(levels)[0, 0] == pytest.approx(truth.ppf(levels), rel=0.05)

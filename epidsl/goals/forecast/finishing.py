@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,21 +12,27 @@ from epidsl.common import arrays
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import Code
 from epidsl.common.threads import parallel_map
-from epidsl.evaluation.metrics import COVERAGES, Levels
+from epidsl.evaluation.metrics import Levels
 from epidsl.evaluation.prediction_rows import Answers
-from epidsl.forecasts.calibration import LEAST_ERRORS, Calibration, ErrorScale, PastForecast, calibrate, standardized_errors
+from epidsl.forecasts.blend import Blend
+from epidsl.forecasts.calibration import Backtests, Calibration, PastForecast, calibrate
 from epidsl.forecasts.distribution import KNOTS, Distribution, Possible
+from epidsl.forecasts.error_quantiles import LEAST_ERRORS
+from epidsl.forecasts.error_scale import ErrorScale
 from epidsl.forecasts.forms import Paths, Point, Quantiles
 from epidsl.goals.base import Context, Saved
 from epidsl.goals.modelling.failures import Attempt, Failures
 from epidsl.language.ir.expressions import Interval
 from epidsl.language.ir.goals import NamedModel
+from epidsl.language.ir.submitted import made_elsewhere
 from epidsl.lowering.forecast import ForecastData
 from epidsl.runtime.jobs import Outcome, Role
 
 if TYPE_CHECKING:
     from jaxtyping import Float
 
+_LEVELS_OF_VERSION_1 = (0.025, 0.1, 0.9, 0.975)
+"""Those at which such a calibration has widths, besides the reported ones."""
 _NOT_FINITE = "its forecast is not a finite number, as when an input is missing throughout"
 _TOO_LITTLE_DATA = "the new data does not reach as far back as it reads, or lacks an input, or its saved fit had failed"
 
@@ -59,9 +65,7 @@ class Finisher:
         self.lost: list[str] = []
         """A finding for each model that could not be fitted at all."""
         export = data.goal.export
-        scored = np.unique(np.array(export.levels if export else data.goal.quantiles, float))
-        reported = np.union1d(data.goal.quantiles, scored)
-        self.levels = Levels(np.union1d(reported, list(COVERAGES.values())), reported, scored)
+        self.levels = Levels.of(data.goal.quantiles, export.levels if export else data.goal.quantiles)
         self._knots = np.union1d(KNOTS, self.levels.computed)
         self._nodes = {entrant.name: entrant.model for entrant in data.entrants}
         self._traits = {name: node.traits() for name, node in self._nodes.items()}
@@ -85,19 +89,24 @@ class Finisher:
 
     def distribution(self, origin: Origin, model: str) -> Distribution:
         """What the model reports from a test origin or the final one. It is made on demand, since all of them would be large."""
-        own = self._own_distribution(origin, model, self._error_scale(origin))
-        own = own.replaced(self._unknown(origin, model), None)
+        own = self._own_distribution(origin, model, self._error_scale(origin, model)).replaced(self._unknown(origin, model), None)
         if model not in origin.replaced:
             return own
         series, stands_in = origin.replaced[model]
-        return own.replaced(
-            series, self._own_distribution(origin, self._baseline, self._error_scale(origin)) if stands_in else None
-        )
+        scale = self._error_scale(origin, self._baseline)
+        return own.replaced(series, self._own_distribution(origin, self._baseline, scale) if stands_in else None)
 
     def past_errors(self, origin: Origin, model: str) -> Float[Array, "O S H"]:
         """The model's standardized backtest errors as known at an origin, oldest first, with NaN where one is not known."""
-        real, horizon = self.data.history(origin.steps)[1], origin.outcomes[model].predicted.shape[1]
-        return standardized_errors(self._earlier(origin, model), self._error_scale(origin), real, horizon)
+        if (stored := origin.calibrations[model].errors) is not None:
+            return stored.astype(float)
+        real = self.data.history(origin.steps)[1]
+        return self._backtests(origin, model, self._error_scale(origin, model), real).standardized()
+
+    def stored_calibration(self, model: str) -> Calibration:
+        """The final origin's, with the errors that `predict` needs to draw paths."""
+        final = self.origins[-1]
+        return final.calibrations[model].but(errors=self.past_errors(final, model).astype(np.float32))
 
     def _unknown(self, origin: Origin, model: str) -> Array:
         """[S]: the series that the model cannot forecast, for want of a `known` input."""
@@ -106,21 +115,41 @@ class Finisher:
     def _earlier(self, origin: Origin, model: str) -> list[PastForecast]:
         return [past for past in self._past[model].values() if past.steps < origin.steps]
 
-    def _error_scale(self, origin: Origin) -> ErrorScale:
+    def _backtests(self, origin: Origin, model: str, scale: ErrorScale, real: Array) -> Backtests:
+        return Backtests(self._earlier(origin, model), scale, real, origin.outcomes[model].predicted.shape[1])
+
+    def _error_scale(self, origin: Origin, model: str) -> ErrorScale:
         history = self.data.history(origin.steps)[0]
+        if revisions := self.data.revisions_for(model):
+            history = revisions.corrected(history, origin.steps)
         return ErrorScale(history, self._never_negative(history))
 
+    def _sized_by_errors(self, origin: Origin, model: str) -> bool:
+        return isinstance(origin.outcomes[model].forecast, Point | Blend) or self._traits[model].recalibrated
+
     def _own_distribution(self, origin: Origin, model: str, scale: ErrorScale) -> Distribution:
-        made = _past_forecast(origin.steps, origin.outcomes[model])
-        if isinstance(made.forecast, Point) or self._traits[model].recalibrated:
-            with np.errstate(over="ignore", invalid="ignore"):
-                calibration = origin.calibrations[model]
-                # A model that was saved by an earlier version has widths only at the levels that it reported.
-                levels = self._knots if calibration.widths.shape[1] == len(self._knots) else self.levels.computed
-                table = Quantiles(calibration.apply(made, scale, levels).quantiles(self._knots), self._knots)
-            return Distribution(table, origin.possible)
-        draws = made.forecast if isinstance(made.forecast, Paths) else None
-        return Distribution(Quantiles(made.forecast.quantiles(self._knots), self._knots), origin.possible, draws)
+        """Calibrated, and widened by any doubt in the corrected values that it starts from."""
+        own = self._calibrated(origin, model, scale)
+        if revisions := self.data.revisions_for(model):
+            # A saved model's intervals were sized by the backtests of its own run.
+            past = [origin.steps] if self.saved else [one.steps for one in self._earlier(origin, model)]
+            past = past if self._sized_by_errors(origin, model) else []
+            if (wider := revisions.widened(own.table.values[0], own.table.levels, origin.steps, past)) is not None:
+                return Distribution(own.table.holding(wider[None]), own.possible)
+        return own
+
+    def _calibrated(self, origin: Origin, model: str, scale: ErrorScale) -> Distribution:
+        made, calibration = _past_forecast(origin.steps, origin.outcomes[model]), origin.calibrations[model]
+        levels, possible = self._knots, origin.possible
+        if calibration.of_version_1:
+            levels = np.union1d(self.levels.reported, _LEVELS_OF_VERSION_1)
+            possible = replace(possible, whole=np.zeros_like(possible.whole))
+        if not self._sized_by_errors(origin, model):
+            draws = made.forecast if isinstance(made.forecast, Paths) else None
+            return Distribution(Quantiles(made.forecast.quantiles(self._knots), self._knots), possible, draws)
+        with np.errstate(over="ignore", invalid="ignore"):
+            quantiles = calibration.apply(made, scale, levels).quantiles(self._knots)
+        return Distribution(Quantiles(quantiles, self._knots), possible)
 
     def _never_negative(self, history: Array) -> Array:
         """[S]. Newer data may leave out the negative values that a saved model was trained on."""
@@ -150,20 +179,23 @@ class Finisher:
     def _add_intervals(self, origin: Origin) -> None:
         data, steps = self.data, origin.steps
         history, real = data.history(steps)
-        scale = ErrorScale(history, self._never_negative(history))
         last = arrays.last_true(np.isfinite(history))
         origin.wanted = data.wanted(last, steps)
         origin.own_origin = np.where(data.ended & (origin.role == "final"), last, steps - 1)
         origin.scale = arrays.mean(np.abs(history - arrays.shifted(history, data.naive_lag)), 1)[:, 0]
-        for name in self._traits:
-            outcome = origin.outcomes[name]
-            if self.saved:
-                calibration = self.saved[name]["calibration"]
-                assert calibration is not None
-            else:
-                calibration = calibrate(self._earlier(origin, name), scale, real, outcome.predicted.shape[1], self._knots)
+        # Models that start from the same history share its scale.
+        scales: dict[bool, ErrorScale] = {}
+        for name, traits in self._traits.items():
+            outcome, corrected = origin.outcomes[name], bool(data.revisions_for(name))
+            if corrected not in scales:
+                scales[corrected] = self._error_scale(origin, name)
+            calibration = self.saved[name]["calibration"] if self.saved else Calibration()
+            assert calibration is not None and outcome.forecast is not None
+            if not self.saved and self._sized_by_errors(origin, name):
+                backtests = self._backtests(origin, name, scales[corrected], real)
+                calibration = calibrate(outcome.forecast, traits.recalibrated, backtests, self._knots)
             origin.calibrations[name] = calibration
-            origin.answers[name] = self._answers(outcome, self._own_distribution(origin, name, scale))
+            origin.answers[name] = self._answers(outcome, self._own_distribution(origin, name, scales[corrected]))
 
     def _answers(self, outcome: Outcome, distribution: Distribution) -> Answers:
         quantiles, fallback = distribution.quantiles(self.levels.computed), np.zeros(outcome.predicted.shape, bool)
@@ -174,6 +206,8 @@ class Finisher:
         answers, final = origin.answers[entrant.name], origin.role == "final"
         unknown = self._unknown(origin, entrant.name)
         answers.predicted[unknown] = answers.given_quantiles[unknown] = answers.given_mean[unknown] = np.nan
+        if made_elsewhere(entrant.model):
+            return np.zeros(len(origin.wanted), bool)
         due = origin.wanted & ~unknown
         failed = due & np.isnan(answers.predicted).any(axis=1)
         stated, unexplained = origin.outcomes[entrant.name].summary.failures, _TOO_LITTLE_DATA if self.saved else _NOT_FINITE
@@ -197,7 +231,8 @@ class Finisher:
 
     def _warn_of_empty_intervals(self, reported: Sequence[Origin]) -> None:
         for origin, part in ((reported[-1], "forecast"), (reported[0], "test"))[: len(reported)]:
-            empty = {name: np.isfinite(a.predicted) & np.isnan(a.given_quantiles[..., 0]) for name, a in origin.answers.items()}
+            own = {name: answers for name, answers in origin.answers.items() if not made_elsewhere(self._nodes[name])}
+            empty = {name: np.isfinite(a.predicted) & np.isnan(a.given_quantiles[..., 0]) for name, a in own.items()}
             if names := [f"`{name}`" for name, cells in empty.items() if cells.any()]:
                 first = min(int(cells.any(axis=0).argmax()) for cells in empty.values() if cells.any()) + 1
                 message = f"the {part} lacks intervals from horizon {first} for {', '.join(names)}"

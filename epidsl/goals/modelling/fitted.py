@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypedDict
@@ -14,6 +14,7 @@ from epidsl.common.arrays import Array
 from epidsl.common.states import State
 from epidsl.data import Table
 from epidsl.forecasts.calibration import Calibration
+from epidsl.forecasts.row_calibration import RowCalibration
 from epidsl.language.ir.expressions import Column, Expr
 from epidsl.language.ir.kinds import ModelNode, Task
 from epidsl.lowering.grid import PanelGrid
@@ -36,6 +37,7 @@ class SavedFit(TypedDict):
     floor: Array
     never_negative: Array
     calibration: Calibration | None
+    row_calibration: Sequence[RowCalibration]
     support: dict[str, Array] | None
     state: State | None
 
@@ -44,6 +46,7 @@ def restored_fit(stored: Any, node: ModelNode, task: Task) -> SavedFit:
     """From a decoded `Fitted.stored()`, of this version or an earlier one."""
     fit: SavedFit = stored.copy()
     fit["calibration"] = Calibration.load(stored["calibration"]) if stored["calibration"] else None
+    fit["row_calibration"] = [RowCalibration.load(one) for one in stored.get("row_calibration", ())]
     fit["state"] = None if stored["state"] is None else build_model(lower_model(node, task)).restore(stored["state"])
     return fit
 
@@ -58,6 +61,8 @@ class Fitted:
     floor: Array
     """The least value that it predicts, for each target: 0 or -inf."""
     calibration: Calibration | None = None
+    row_calibration: Sequence[RowCalibration] = ()
+    """In `regress`, one for each target."""
 
     @cached_property
     def model(self) -> Built:
@@ -96,6 +101,7 @@ class Fitted:
             "floor": self.floor,
             "never_negative": np.asarray(arrays.is_nonnegative(view.target, 1).all(axis=(1, 2))),
             "calibration": self.calibration,
+            "row_calibration": self.row_calibration,
             "support": self.support.state() if isinstance(view, Rows) else None,
             "state": self.state,
         }

@@ -1,13 +1,17 @@
-"""Plans a goal that predicts rows: a fit for each split of the test, and the final one."""
+"""Plans a goal that predicts rows: a fit for each split of the test, the final one, and those that size their intervals."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from epidsl.common.diagnostics import Code, fault, listing
 from epidsl.goals.base import Context, Lowered
+from epidsl.goals.modelling.categories import note_unseen
 from epidsl.goals.modelling.checks import checked_plan
+from epidsl.goals.regress.calibration_splits import calibration_splits, view_on
+from epidsl.goals.regress.intervals import calibrated_splits
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.goals import Groups, RowGoal
 from epidsl.language.ir.inputs import Season, Trend
@@ -46,6 +50,7 @@ def lower_rows(data: RowData, context: Context) -> Lowered[RowGoal, RowData]:
         columns = listing(f"`{name}`" for name in data.order.columns)
         message = f"the rows have an order in time, by {columns}, so the newest are held out for the test"
         context.record.add(Code.FIT_NOTE, message, goal.place)
+    note_unseen(data, applied, context.record)
     plan = checked_plan(data, _fits(data, tests), data.view(data.final), context)
     worked_out = {fit.model: {"kind": LAST_VALUE, "settings": {}} for fit in plan.fits if fit.kernel == LAST_VALUE}
     return Lowered(goal, data, replace(plan, models={**plan.models, **worked_out}))
@@ -53,14 +58,20 @@ def lower_rows(data: RowData, context: Context) -> Lowered[RowGoal, RowData]:
 
 def _fits(data: RowData, tests: Sequence[Split]) -> Iterator[PlannedFit]:
     goal, splits = data.goal, [*tests, data.final]
-    lister, series = FitLister(data.study.trees, data.grid, data.view, goal.seed), len(data.grid.keys)
+    lister, series = FitLister(data.study.trees, data.grid, partial(view_on, data), goal.seed), len(data.grid.keys)
+    calibrations = [inner for split in calibrated_splits(data) for inner in calibration_splits(data, split)]
     for named in data.entrants:
-        for split in splits:
-            role: Role = "final" if split is data.final else "test"
+        traits = named.model.traits()
+        roles: dict[Split, Role] = {
+            split: "calibration" for split in calibrations if split.first or not (traits.costly or traits.backtests)
+        }
+        roles |= {split: "final" if split is data.final else "test" for split in splits}
+        for split, role in roles.items():
             if isinstance(named.model, Naive):
                 yield PlannedFit(named.name, role, *training_range(split, data.grid), series, 1, LAST_VALUE, series, split)
                 continue
-            yield from lister.rows(named.name, role, split, goal.repeats)
+            repeats = min(goal.repeats, traits.calibration_repeats) if role == "calibration" else goal.repeats
+            yield from lister.rows(named.name, role, split, repeats)
             if goal.validate_ is not None and split is splits[0]:
                 yield from lister.rows(named.name, "inner", split, goal.repeats, VALIDATION)
 

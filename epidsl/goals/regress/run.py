@@ -12,11 +12,14 @@ from epidsl.common.diagnostics import Code, counted, fault, listing
 from epidsl.evaluation.frames import Described
 from epidsl.evaluation.prediction_rows import PredictionRows
 from epidsl.goals.base import Context, GoalResult, Lowered, Saved
+from epidsl.goals.modelling.categories import note_unseen_by_saved
 from epidsl.goals.modelling.checks import require_same_calendar, require_same_inputs
 from epidsl.goals.modelling.failures import Attempt, Failures
 from epidsl.goals.modelling.fitted import Fitted, input_rows
 from epidsl.goals.modelling.jobs import JobModels, models_to_fit, models_to_reuse, saved_states
 from epidsl.goals.modelling.results import goal_result
+from epidsl.goals.regress.calibration_splits import CalibrationSplit, view_on
+from epidsl.goals.regress.intervals import add_intervals, calibrations_of, levels_of
 from epidsl.goals.regress.last_value import last_value
 from epidsl.goals.regress.plan import LAST_VALUE, VALIDATION, require_transferable
 from epidsl.goals.regress.rows import RowLayout, floor_of
@@ -37,7 +40,10 @@ def run(lowered: Lowered[RowGoal, RowData], context: Context) -> GoalResult:
 
 def run_rows(lowered: Lowered[RowGoal, RowData], context: Context) -> tuple[GoalResult, list[PredictionRows]]:
     data, tests, applied = lowered.data, lowered.plan.splits("test"), lowered.data.applied()
-    fits = _fitted(lowered, applied, context)
+    by_split = _fitted(lowered, applied, context)
+    fits = [(split, by_split[split]) for split in (*tests, data.final)]
+    levels = levels_of(data.goal)
+    calibrations = {split: calibrations_of(data, split, by_split, levels) if levels else {} for split, _ in fits}
     final = fits[-1][1]
     failures = Failures(data, context.record)
     for split, outcomes in fits:
@@ -53,18 +59,36 @@ def run_rows(lowered: Lowered[RowGoal, RowData], context: Context) -> tuple[Goal
         parts.append(layout.rows("validate", data.grid, [(held, *fits[0])]))
     parts.append(layout.rows("train", data.grid, [(data.labelled[:, : view.steps], data.final, final)]))
     fitted = {
-        named.name: Fitted(named.model, final[named.name].state, view, floor_of(view.target))
+        named.name: Fitted(
+            named.model,
+            final[named.name].state,
+            view,
+            floor_of(view.target),
+            row_calibration=calibrations[data.final].get(named.name, ()),
+        )
         for named in data.entrants
         if not isinstance(named.model, Naive)
     }
     if applied:
         parts.append(layout.rows("apply", applied, [(applied.rows >= 0, data.final, final)]))
         _mark_outside(data, parts[-1], {name: fit.support for name, fit in fitted.items()}, context)
+    if levels:
+        for part in parts:
+            sizes = {
+                "test": {split: len(view.targets) * int(data.tested(split).sum()) for split in tests},
+                "apply": {data.final: len(part.step)},
+            }
+            blocks = [
+                (size, calibrations[split], floor_of(data.training_targets(split)))
+                for split, size in sizes.get(part.part, {}).items()
+            ]
+            if blocks:
+                add_intervals(part, blocks, levels, data.baselines[0].name)
     _note_unpredicted(data, parts, context)
     described = [
         Described(_origin_label(data, split), {name: o.summary for name, o in outcomes.items()}) for split, outcomes in fits
     ]
-    result = goal_result(data, parts, described, None, context)
+    result = goal_result(data, parts, described, levels, context)
     result.findings += lost
     result.fitted = fitted
     return result, parts
@@ -87,23 +111,27 @@ def reapply(goal: RowGoal, context: Context, saved: Saved) -> tuple[GoalResult, 
         )
     require_transferable(data, grid, next(iter(saved.values()))["keys"])
     require_same_calendar(grid, data, saved)
+    note_unseen_by_saved(data, grid, saved, context.record)
     models = models_to_reuse(saved, data.study)
     (outcomes,) = context.runner.run([partial(_job, data, data.final, grid, models, False, saved)], len(saved))
     layout = RowLayout(data, Failures(data, context.record), next(iter(saved.values()))["floor"])
     parts = [layout.rows("apply", grid, [(grid.rows >= 0, data.final, outcomes)])]
     supports = {name: Support.from_state(state) for name, entry in saved.items() if (state := entry.get("support"))}
     _mark_outside(data, parts[0], supports, context)
+    if levels := levels_of(goal):
+        calibrations = {name: entry["row_calibration"] for name, entry in saved.items()}
+        add_intervals(
+            parts[0], [(len(parts[0].step), calibrations, next(iter(saved.values()))["floor"])], levels, data.baselines[0].name
+        )
     _note_unpredicted(data, parts, context)
-    return goal_result(data, parts, [], None, context), parts
+    return goal_result(data, parts, [], levels, context), parts
 
 
-def _fitted(
-    lowered: Lowered[RowGoal, RowData], applied: PanelGrid | None, context: Context
-) -> list[tuple[Split, dict[str, Outcome]]]:
-    """What each model gives on each split of the test, and last on the final one."""
+def _fitted(lowered: Lowered[RowGoal, RowData], applied: PanelGrid | None, context: Context) -> dict[Split, dict[str, Outcome]]:
+    """What each model gives on each split of the plan."""
     data, plan = lowered.data, lowered.plan
     # The final fit is the longest, so it starts first.
-    rows = {split: plan.fits_on(split, role) for role in ("final", "test") for split in plan.splits(role)}
+    rows = {split: plan.fits_on(split, role) for role in ("final", "test", "calibration") for split in plan.splits(role)}
     validated = {fit.split for fit in plan.fits if fit.purpose == VALIDATION}
     trained = {
         split: models_to_fit([fit for fit in fits if fit.kernel != LAST_VALUE], data.study) for split, fits in rows.items()
@@ -112,7 +140,7 @@ def _fitted(
     outcomes = dict(zip(rows, context.runner.run(jobs, sum(map(len, trained.values()))), strict=True))
     for split, fits in rows.items():
         outcomes[split] |= {fit.model: last_value(data, split, applied) for fit in fits if fit.kernel == LAST_VALUE}
-    return [(split, outcomes[split]) for split in (*plan.splits("test"), data.final)]
+    return outcomes
 
 
 def _job(
@@ -123,7 +151,10 @@ def _job(
     validates: bool,
     saved: Saved | None = None,
 ) -> RowJob:
-    view, final = data.view(split), split is data.final
+    view, final = view_on(data, split), split is data.final
+    if isinstance(split, CalibrationSplit):
+        held_out = data.view(split.within).blind(), split.held
+        return RowJob(models=models, view=view, role="calibration", unseen=held_out, validates=False)
     if final:
         unseen = applied and (data.view_of(applied), applied.rows >= 0)
     else:

@@ -105,6 +105,7 @@ class EachSeries(Combinator[ModelNode, EachSeriesState]):
             for parameter in part.parameters:
                 columns[parameter.name, parameter.role, parameter.member] += [(series, value) for value in parameter.values]
             whole.curves += [replace(curve, series=series) for curve in part.curves]
+            whole.estimates += [replace(block, series=series) for block in part.estimates]
             whole.warnings += part.warnings
             if part.failures:
                 whole.failures[series] = part.failures[0]

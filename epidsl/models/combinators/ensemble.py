@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from epidsl.common import arrays
 from epidsl.common.arrays import Array
 from epidsl.common.states import State
 from epidsl.forecasts.base import Forecast
+from epidsl.forecasts.blend import Blend, Member
 from epidsl.forecasts.combining import averaged, weighted_mean
 from epidsl.forecasts.forms import Point
 from epidsl.language.ir import models as ir
@@ -19,10 +20,14 @@ from epidsl.models.backtesting import comparable, held_out_losses
 from epidsl.models.base import FailedFit, Seeds
 from epidsl.models.build import Built
 from epidsl.models.combinators.base import Attempt, Combinator
+from epidsl.models.runaway import RUNAWAY, runs_away, without
 from epidsl.models.summary import Parameter, Summary
 from epidsl.views.base import View
 from epidsl.views.history import History
 from epidsl.views.rows import Rows
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool
 
 Result = TypeVar("Result")
 
@@ -68,8 +73,34 @@ class Ensemble(Combinator[ir.Ensemble, EnsembleState]):
                 weights.append(weight[:, None, None])
         return results, weights
 
+    def _forecasts(self, state: EnsembleState, history: History) -> tuple[list[Forecast], Bool[Array, "M S"]]:
+        """Each member's forecast, and the series that it is left out of for running away.
+
+        Where every member runs away they all stay, so that the ensemble itself is seen to.
+        """
+        forecasts = [
+            Point.missing(history.series, history.horizon) if attempt.fit is None else model.forecast(attempt.fit, history)
+            for model, attempt in zip(self.members, state.members, strict=True)
+        ]
+        runaway = np.array([runs_away(own, model.node, history) for own, model in zip(forecasts, self.members, strict=True)])
+        if runaway.any():
+            missing = np.array([np.isnan(own.median()).all(axis=1) for own in forecasts])
+            runaway &= ~(runaway | missing).all(axis=0)
+        return [without(own, series) for own, series in zip(forecasts, runaway, strict=True)], runaway
+
     def forecast(self, state: EnsembleState, history: History) -> Forecast:
-        return averaged(*self._from_each(state, lambda model, fit: model.forecast(fit, history)))
+        forecasts, _ = self._forecasts(state, history)
+        combined = averaged(forecasts, [weight[:, None, None] for weight in state.weights])
+        traits = [model.node.traits() for model in self.members]
+        # Points alone are calibrated by the ensemble's own errors, in which the members' partly cancel.
+        if all(own.gives == "point" for own in traits):
+            return combined
+        members = [
+            Member(own, np.broadcast_to(weight, history.series), trait.recalibrated)
+            for own, weight, trait in zip(forecasts, state.weights, traits, strict=True)
+        ]
+        final = all(own.gives != "point" and not own.recalibrated for own in traits)
+        return combined if final and not any(isinstance(own, Blend) for own in forecasts) else Blend(combined, members)
 
     def fitted(self, state: EnsembleState, history: History) -> Point:
         values = weighted_mean(*self._from_each(state, lambda model, fit: model.fitted(fit, history).values))
@@ -81,11 +112,14 @@ class Ensemble(Combinator[ir.Ensemble, EnsembleState]):
     def summary(self, state: EnsembleState, view: View, curves: bool) -> Summary:
         whole, names = Summary(), [tree.name for tree in self.tree.members]
         failed = np.zeros((len(names), view.series), bool)
+        # Only the final fit's warnings are shown, so only it is worth another forecast.
+        runaway = self._forecasts(state, view)[1] if curves and isinstance(view, History) and view.horizon else failed.copy()
         for row, (name, model, attempt) in enumerate(zip(names, self.members, state.members, strict=True)):
             if attempt.fit is None:
                 part = Summary(failures=dict.fromkeys(range(view.series), attempt.failure or ""))
             else:
                 part = model.summary(attempt.fit, view, curves)
+            part.failures = dict.fromkeys(np.flatnonzero(runaway[row]).tolist(), RUNAWAY) | part.failures
             whole.warnings += [f"its member `{name}` was left out where {why}" for why in dict.fromkeys(part.failures.values())]
             whole.add(part, f"{name}.")
             failed[row, list(part.failures)] = True
