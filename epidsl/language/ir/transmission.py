@@ -67,7 +67,7 @@ class Renewal(ModelNode):
     """Whether each day of the week has its own share of the reports. `auto` is true for daily counts with a period of 7."""
 
     def own_traits(self) -> Traits:
-        return Traits(scope="series", gives="paths", kernel="scipy")
+        return Traits(scope="series", gives="paths", costly=True, kernel="scipy")
 
     def problems(self) -> Iterator[Problem]:
         yield from _generation_problems(self.generation)
@@ -78,7 +78,7 @@ class Renewal(ModelNode):
             yield Problem("", f"`renewal` needs `generation` in `{task}`", hint, Code.MISSING_SETTING)
 
     def fit_seconds(self, steps: int, period: int | None, references: int) -> float:
-        return 0.3
+        return 0.2
 
 
 class Cori(Node):
@@ -124,6 +124,12 @@ class Rt(Goal):
             yield Problem("method", "the method's `generation` differs from the goal's", "write `method = renewal()`")
         if self.imported == self.target:
             yield Problem("imported", "`imported` is the target itself", "the target is the cases that were infected here")
+
+    def columns_in_hindsight(self, result: str) -> tuple[str, ...]:
+        """Those that rest on later counts, and so cannot be inputs of a model that is tested on those counts."""
+        if isinstance(self.method, Cori) and self.delay is None and isinstance(self.target, TableColumn):
+            return ()
+        return ("mean", *(f"q{level:.10g}" for level in self.quantiles), "above_1", "growth", "doubling", "few_cases")
 
     def methods_text(self, text: Text) -> Iterator[str]:
         yield f"R is estimated for each series of `{text(self.target)}` alone, from all of its counts."

@@ -2,7 +2,7 @@
 
 For each day t, with generation shares w, delay shares d and imported cases M:
 
-    log I[t] = log R[t] + log Σ w[s] (I[t−s] + M[t−s]) + Normal(0, 1 / (cases a day + 1))
+    log I[t] = log R[t] + log Σ w[s] (I[t−s] + M[t−s]) + Normal(0, 1 / cases a day)
     log R[t] = ρ log R[t−1] + Normal(0, drift²), with ρ such that log R has the deviation PRIOR_SD
     count    ~ NegBin(mean = weekday × Σ over the period's days of Σ d[s] I[t−s], size = 1 / dispersion²)
 
@@ -32,6 +32,8 @@ PRIOR_SD = 0.7
 _WEEKDAY_SD = 0.75
 _FIRST_DAY_SD = 10.0
 _RUN_IN_SD = 0.1
+_LEAST_LEVEL = 0.02
+"""In cases a day. It is small so that weeks without a case say next to nothing of R."""
 
 
 class Noise(NamedTuple):
@@ -141,7 +143,7 @@ class Density:
         errors = log_infections[day] - log_r[day] - np.log(pressure)
         columns = np.column_stack([2 * day, 2 * day + 1, 2 * self._infectors])
         slopes = np.column_stack([np.ones(len(day)), -np.ones(len(day)), -local / pressure[:, None]])
-        return _normal(errors, 1 / np.sqrt(self._level[day] + 1), columns, slopes)
+        return _normal(errors, 1 / np.sqrt(self._level[day] + _LEAST_LEVEL), columns, slopes)
 
     def _drift(self, log_r: Array, noise: Noise) -> list[_Terms]:
         day, kept = np.arange(1, self.days), noise.persistence

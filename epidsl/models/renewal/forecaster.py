@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
     from epidsl.common.arrays import Array
 
-_DRAWS = 1000
+_POINTS_DRAWN, _PATHS_A_POINT = 10, 100
+"""Each point of the grid that paths come from takes a fit, so they are sampled by weight."""
 _DAYS_KEPT, _PERIODS_KEPT = 120, 52
 """A fit reads the longer of these two. Older counts say little of today's R."""
 _PERIODS_REPLAYED = 28
@@ -55,10 +56,11 @@ class RenewalModel(Forecaster[Renewal, RenewalState]):
     def fit(self, history: History, seeds: Seeds) -> RenewalState:
         modes = explore(*self._recent(history))
         drifts, dispersions = np.array([mode.noise for mode in modes]).T
-        return RenewalState(drifts=drifts, dispersions=dispersions, shares=weights(modes), seed=seeds.first(history))
+        # The paths' seed depends on the series and the origin alone, so one cached fit serves every seed of a goal.
+        return RenewalState(drifts=drifts, dispersions=dispersions, shares=weights(modes), seed=Seeds().first(history))
 
     def forecast(self, state: RenewalState, history: History) -> Paths:
-        return Paths(self._paths(state, history, allot(state.shares, _DRAWS))[:, None])
+        return Paths(self._paths(state, history, allot(state.shares, _POINTS_DRAWN) * _PATHS_A_POINT)[:, None])
 
     def _paths(self, state: RenewalState, history: History, sizes: Array) -> Float[Array, "N H"]:
         """`sizes` is the number of paths from each of the state's first points."""
@@ -75,7 +77,7 @@ class RenewalModel(Forecaster[Renewal, RenewalState]):
         values = np.full(history.y.shape, np.nan)
         for steps in range(max(history.steps - _PERIODS_REPLAYED, 1), history.steps):
             with suppress(FailedFit):
-                values[0, steps] = np.median(self._paths(state, history.until(steps, 1), np.array([_DRAWS // 2])))
+                values[0, steps] = np.median(self._paths(state, history.until(steps, 1), np.array([5 * _PATHS_A_POINT])))
         return Point(values)
 
     def summary(self, state: RenewalState, history: History, curves: bool) -> Summary:
@@ -91,7 +93,9 @@ def _run_on(density: Density, mode: Mode, count: int, periods: Array, random: np
     timing, noise = density.timing, mode.noise
     log_infections, past_log_r, effects = density.split(mode.draws(count, random))
     oldest_first = timing.generation[:0:-1]
-    infectors = np.exp(np.minimum(log_infections[:, -len(oldest_first) :], np.log(_LARGEST_COUNT)))
+    likeliest = density.split(mode.unknowns)[0][-len(oldest_first) :]
+    # A count's mean is nearly Gaussian in its cube root. In its log, a day without cases would get a huge upper tail.
+    infectors = np.exp(likeliest) * np.maximum(1 + (log_infections[:, -len(oldest_first) :] - likeliest) / 3, 0) ** 3
     log_r, means = past_log_r[:, -1], np.zeros((count, len(periods)))
     for day in range(len(periods) * timing.days):
         log_r = noise.persistence * log_r + random.normal(0, noise.drift, count)
