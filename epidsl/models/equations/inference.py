@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 SUBSTEPS = (4, 12, 36, 108)
 _SOLVER_TOLERANCE = 1e-3
+_DRAWS_CHECKED = 40
 _STARTS = 4
 _RIVAL = 8.0
 """A peak whose log density is within this of the highest may hold a share of the posterior."""
@@ -78,10 +79,10 @@ def infer(system: System, data: Data, method: Inference | str, seed: int) -> tup
             if system.flows and substeps != SUBSTEPS[-1]:
                 continue
             raise FailedFit(f"none of {DRAWS:,} starting points gives the data a finite likelihood: check signs and bounds")
-        if peaks and not _solved_well(system, np.repeat(peaks[0].point[:, None], DRAWS, axis=1), data):
+        if peaks and not _solved_well(system, np.repeat(peaks[0].point[:, None], _DRAWS_CHECKED, axis=1), data):
             continue
         posterior = _posterior(system, data, peaks, method, random)
-        if _solved_well(system, posterior.kept, data):
+        if _solved_well(system, posterior.kept[:, :: DRAWS // _DRAWS_CHECKED], data):
             return system, posterior
     raise FailedFit(f"its flows are too fast to follow in {SUBSTEPS[-1]} parts of a step: check the units of their rates")
 

@@ -13,6 +13,7 @@ from epidsl.language.check.lineage.dependency_paths import DependencyPath, TimeC
 from epidsl.language.check.lineage.frames import ColumnsOf, Frame, Tracer
 from epidsl.language.check.lineage.values import Aggregate, Match, RowSource, Value, offset, settles
 from epidsl.language.ir.base import Node
+from epidsl.language.ir.equations import Equation
 from epidsl.language.ir.expressions import Column, ColumnRange, Expr, Window
 from epidsl.language.ir.goals import Groups, Last, ModelGoal
 from epidsl.language.ir.kinds import Goal, TableNode
@@ -21,7 +22,7 @@ from epidsl.language.ir.tables import Resample, TableColumn
 from epidsl.language.ir.transforms import Select, Within
 
 # These are judged whole, or are fitted on training rows only.
-_NOT_ENTERED = (Expr, ColumnRange, TableNode, TableColumn, Select)
+_NOT_ENTERED = (Expr, ColumnRange, TableNode, TableColumn, Select, Equation)
 
 
 class Seen(Enum):
