@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Protocol, runtime_checkable
 
@@ -19,7 +19,7 @@ from epidsl.language.ir import tables as t
 from epidsl.language.ir.goals import ModelGoal
 from epidsl.language.ir.kinds import Goal, TableNode
 from epidsl.language.ir.optimize import FittedModel
-from epidsl.language.ir.sweeps import Sweep
+from epidsl.language.ir.sweeps import GoalName, Sweep
 
 __all__ = ["ColumnsOf", "Frame", "Tracer"]
 
@@ -42,6 +42,16 @@ class AddsColumns(Protocol):
 
     def columns_added(self, result: str) -> tuple[str, ...]:
         """The columns that the goal works out for this result. If it uses a fitted model, they count as predictions."""
+
+
+@runtime_checkable
+class UsesHindsight(Protocol):
+    """A trait of a goal's node whose estimate for one time may rest on later values of its target."""
+
+    target: t.TableColumn | GoalName
+
+    def columns_in_hindsight(self, result: str) -> tuple[str, ...]:
+        """The columns of this result that do. They count as predictions by a model that has seen the target."""
 
 
 class Tracer:
@@ -100,18 +110,24 @@ class Tracer:
         added = goal.columns_added(table.table) if isinstance(goal, AddsColumns) else ()
         frame = self.frame(repeated).copy() if repeated else opaque(source)
         if isinstance(goal, ModelGoal):
-            self._add_predictions(frame, table, goal, [*_predicted_columns(goal, table.table), *added])
+            self._add_predictions(frame, table, goal.target, [*_predicted_columns(goal, table.table), *added])
             return frame
         frame.columns |= {name: Cell(name, source=source) for name in added}
+        if isinstance(goal, UsesHindsight):
+            seen: Sequence[t.TableColumn] = (goal.target,) if isinstance(goal.target, t.TableColumn) else ()
+            if isinstance(goal.target, GoalName) and isinstance(earlier := self._goals.get(goal.target.goal), ModelGoal):
+                seen = earlier.target[:1]
+            for target in seen:
+                self._add_predictions(frame, table, [target], goal.columns_in_hindsight(table.table))
         for model in goal.walk(FittedModel, stop_at=TableNode):
             if isinstance(fitted := self._goals.get(model.goal), ModelGoal):
-                self._add_predictions(frame, table, fitted, [*(target.column.name for target in fitted.target), *added])
+                self._add_predictions(frame, table, fitted.target, [*(target.column.name for target in fitted.target), *added])
         return frame
 
-    def _add_predictions(self, frame: Frame, table: t.GoalTable, fitted: ModelGoal, names: Iterable[str]) -> None:
-        """Marks these columns of a result as coming from models that have seen the targets of `fitted`."""
-        source, trained_on = f"{table.goal}.{table.table}", self.frame(fitted.table)
-        targets = tuple(trained_on[target.column.name] for target in fitted.target)
+    def _add_predictions(self, frame: Frame, table: t.GoalTable, seen: Sequence[t.TableColumn], names: Iterable[str]) -> None:
+        """Marks these columns of a result as coming from models that have seen these targets, all of one table."""
+        source, trained_on = f"{table.goal}.{table.table}", self.frame(seen[0].table)
+        targets = tuple(trained_on[target.column.name] for target in seen)
         if table.table == "predictions":
             frame.columns["observed"] = Copy(source, (Either(source, targets),), rows=trained_on.rows)
         frame.columns |= {name: Prediction(f"{source}.{name}", targets, table=table, rows=trained_on.rows) for name in names}
