@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import accuracy, detect, large_csv, many_specs, panels, verdicts
+from benchmarks import accuracy, detect, hub_season, large_csv, many_specs, panels, rt, verdicts
 from benchmarks.measuring import ROOT, heading, peer_run, prepared, row, warm_run, whole_run
 from benchmarks.workloads import Workload, workloads
 
@@ -62,8 +62,11 @@ def main() -> None:
         "coverage": accuracy.coverage,
         "verdicts": verdicts.size_and_power,
         "many-specs": many_specs.verify_many,
+        "detect": detect.speed,
+        "rt": rt.speed,
+        "rt-accuracy": rt.accuracy,
+        "hub-season": hub_season.main,
     }
-    others |= {"detect": detect.speed}
     parser = argparse.ArgumentParser("benchmarks", description=__doc__)
     names = [*(workload.name for workload in workloads(None)), *others, "flusight", "outbreaks"]
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(names)}; by default, all")

@@ -82,7 +82,7 @@ def shifted(values: Array, lag: int) -> Array:
 
 def extended(values: Array, steps: int) -> Array:
     """With `steps` missing steps added at the end."""
-    return np.concatenate([values, np.full((len(values), steps, *values.shape[2:]), np.nan)], axis=1)
+    return namespace(values).concatenate([values, np.full((len(values), steps, *values.shape[2:]), np.nan)], axis=1)
 
 
 def nan_where_missing(values: Array, like: Array) -> Array:
@@ -146,4 +146,7 @@ def _runs_through_zero(values: Array) -> Array:
 
 def bridged(values: Array, unusable: Array) -> Array:
     """Each unusable value replaced by the last usable one, or missing if there is none."""
-    return np.where(unusable, forward_fill(np.where(unusable, np.nan, values)), values) if unusable.any() else values
+    xp = namespace(values, unusable)
+    if xp is np and not unusable.any():
+        return values
+    return xp.where(unusable, forward_fill(xp.where(unusable, np.nan, values)), values)

@@ -9,6 +9,7 @@ from epidsl.language.ir.base import Node
 from epidsl.language.ir.kinds import ModelNode, TableNode, Transform
 from epidsl.language.ir.printing import Printer
 from epidsl.language.ir.transforms import Deseason
+from epidsl.lowering.categories import require_numbers
 from epidsl.lowering.inner_fits import InnerFit, inner_fits
 from epidsl.lowering.sizers import sizer_of
 from epidsl.models.build import build_model
@@ -62,6 +63,7 @@ def _program(leaf: ModelTree, view: View) -> str:
 
 def inspect_model(node: ModelNode, view: View, log: DiagnosticLog) -> int:
     """Raises or logs what is wrong with this model on this view, and returns the most weights that it trains."""
+    require_numbers(node, view)
     for part in node.walk(Transform, TableNode):
         if part.needs_order and not view.ordered:
             raise fault(

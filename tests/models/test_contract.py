@@ -21,8 +21,13 @@ SETTINGS = {
     "residual": "mean(), linear(lags = 1, inputs = [x])",
     "ensemble": "[mean(), linear(lags = 1, inputs = [x])], weights = inverse_error",
     "warp": "reference = d.y, starts = 2",
+    "glm": "lags = 2, inputs = [x]",
+    "renewal": "gamma(3, 1.5)",
+    "equations": "a ~ normal(0, 100), b ~ normal(0, 10), s ~ exponential(0.02), observed ~ normal(a + b * t, s)",
 }
-MODELS = {op: f"{op}({SETTINGS.get(op, '')})" for op in operations(ModelNode)}
+# These need a file of forecasts or of weights, so their own tests cover the same rules.
+NEED_FILES = ("submitted", "chronos")
+MODELS = {op: f"{op}({SETTINGS.get(op, '')})" for op in operations(ModelNode) if op not in NEED_FILES}
 COMBINED = {
     "piped": "per(size) |> boxcox() |> deseason() |> diff() |> zscore() |> linear(lags = 2)",
     "tuned": "linear(lags = tune(1..3))",

@@ -13,7 +13,8 @@ from epidsl.common.arrays import Traceable, namespace
 from epidsl.common.diagnostics import Code, fault
 from epidsl.data import Table
 from epidsl.data.expressions import numeric
-from epidsl.language.ir.expressions import Among, Apply, Binary, Column, Constant, Expr, Unary
+from epidsl.data.expressions.arithmetic import computed
+from epidsl.language.ir.expressions import Binary, Column, Expr, Unary
 from epidsl.language.ir.printing import label
 
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "==", "and": "or", "or": "and"}
@@ -45,13 +46,6 @@ def _calculated(name: str, *operands: Traceable) -> Traceable:
     return (numeric.calculated if namespace(*operands) is np else _differentiable)(name, *operands)
 
 
-def _case(*parts: Traceable) -> Traceable:
-    xp, result = namespace(*parts), parts[-1]
-    for test, value in zip(parts[-3::-2], parts[-2::-2], strict=True):
-        result = xp.where(test == 1, value, xp.where(test == 0, result, np.nan))
-    return result
-
-
 class Formulas:
     """Evaluates on the rows of `table`, with `variables` in place of those columns. Rows are the last axis."""
 
@@ -68,43 +62,12 @@ class Formulas:
         return self._done[expr]
 
     def _computed(self, expr: Expr) -> Traceable:
-        match expr:
-            case Column(name=name):
-                return self._variables[name]
-            case Unary(operator="-"):
-                return -self.value(expr.operand)
-            case Unary():
-                return 1 - self.value(expr.operand)
-            case Binary(operator="and" | "or" as symbol):
-                return numeric.connected(symbol, self.value(expr.left), self.value(expr.right))
-            case Binary(operator=symbol) if symbol in numeric.COMPARISONS:
-                return numeric.compared(symbol, self.value(expr.left), self.value(expr.right))
-            case Binary(operator=symbol):
-                return _calculated(symbol, self.value(expr.left), self.value(expr.right))
-            case Among():
-                return self._among(expr)
-            case Apply(function=name) if name in numeric.CALCULATIONS:
-                return _calculated(name, self.value(expr.arguments[0]))
-            case Apply(function="min" | "max" as name):
-                return numeric.extreme(name, *map(self.value, expr.arguments))
-            case Apply(function="if" | "case"):
-                return _case(*map(self.value, expr.arguments))
-            case Apply(function="round", arguments=(value, *digits)):
-                return numeric.rounded(self.value(value), self.value(digits[0] if digits else Constant(value=0)))
-            case Apply(function="is_missing"):
-                return numeric.any_missing([self.value(expr.arguments[0])]).astype(float)
-            case Apply(function="number"):
-                return self.value(expr.arguments[0])
+        if isinstance(expr, Column):
+            return self._variables[expr.name]
+        if (value := computed(expr, self.value, _calculated)) is not None:
+            return value
         message = f"`{label(expr)}` changes with a control, but is not arithmetic"
         raise fault(Code.IMPOSSIBLE, message, expr.place, "use numbers and true or false, not text or dates")
-
-    def _among(self, test: Among) -> Traceable:
-        values = self.value(test.value)
-        missing = numeric.any_missing([values])
-        found: Traceable = np.zeros(len(self._table), bool)
-        for option in test.options:
-            found = found | (missing if option == Constant(value=None) else numeric.gap(values, self.value(option)) == 0)
-        return numeric.membership(found, missing)
 
     def excesses(self, condition: Expr, holds: bool = True) -> list[Traceable]:
         """By how much each limit in a condition is passed, for a search to close in on. It holds where none is above 0."""

@@ -37,7 +37,10 @@ class Task:
 
     def __init__(self, goal: Optimize, context: Context) -> None:
         regress, objective = context.spec.goals[goal.model.goal], goal.minimize or goal.maximize
-        assert isinstance(regress, Regress) and objective
+        if not isinstance(regress, Regress):
+            message = f"`{goal.model.goal}` is not a `regress` goal"
+            raise fault(Code.WRONG_GOAL, message, goal.place_of("model"), "fit the model in a `regress` goal first")
+        assert objective
         self.goal, self.context, self.objective, self.training = goal, context, objective, regress.table
         for named in regress.entrants():
             if named.name == goal.model.model and not named.model.traits().traceable:

@@ -93,7 +93,7 @@ class Interval(Node):
     high: float
 
 
-Role = Literal["row", "lookback", "summary"]
+Role = Literal["row", "lookback", "summary", "path"]
 
 
 @dataclass(frozen=True)
@@ -146,5 +146,7 @@ FUNCTIONS = {
         Function("sd(x)", 1, 1, "The standard deviation of a group, dividing by n - 1.", "summary"),
         Function("quantile(x, p)", 2, 2, "The value below which the share p of a group lies, as in R and Excel.", "summary"),
         Function("count(x)", 0, 1, "The cells of a group that are not missing; with no argument, its rows.", "summary"),
+        Function("peak_time(x)", 1, 1, "In a forecast's `ask`, the first time at which a path's x is highest.", "path"),
+        Function("first_time(condition)", 1, 1, "In a forecast's `ask`, the first time at which the condition holds.", "path"),
     )
 }

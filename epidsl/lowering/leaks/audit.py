@@ -152,7 +152,7 @@ class _Audit:
         """A count is disturbed by dropping rows, which rightly also changes their mean age, or the number tested."""
         if not (self.usage.counts_rows and change.input):
             return True
-        excess = self.grid.numbers(self.usage.inputs[change.input]) - self.grid.numbers(self.usage.goal.target[0].column)
+        excess = self.grid.input_values(self.usage.inputs[change.input]) - self.grid.numbers(self.usage.goal.target[0].column)
         is_denominator = (excess > 0).any() and not (excess < 0).any()
         return not is_denominator and any(value.label == "count" for value in behind(change.values))
 

@@ -80,7 +80,7 @@ def require_no_restated_target(usage: Usage) -> None:
 
 def _relations(usage: Usage, target: Column, name: str) -> Iterator[str]:
     grid = usage.grid
-    ys, xs = grid.numbers(target, usage.goal.true_or_false), grid.numbers(usage.inputs[name])
+    ys, xs = grid.numbers(target, usage.goal.true_or_false), grid.input_values(usage.inputs[name])
     series, steps = (some[:_MOST_ROWS] for some in np.nonzero(np.isfinite(ys) & np.isfinite(xs)))
     y, x = Measure(ys[series, steps]), Measure(xs[series, steps])
     if len(series) < _FEWEST_ROWS or len(np.unique(x.values)) < _FEWEST_VALUES or np.ptp(y.values) == 0 or x.is_designed:
