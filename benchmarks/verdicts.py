@@ -36,7 +36,7 @@ DESIGNS = (
 )
 
 
-def verdicts(design: Design, drift: float, studies: int = STUDIES) -> pd.Series:
+def verdicts(design: Design, drift: float, studies: int) -> pd.Series:
     """Of `drift()` against `naive`, on random walks whose steps have this mean and a scale of 1."""
     random = np.random.default_rng(0)
     shared = random.standard_t(3, (studies, 1, STEPS)) if design.heavy_tails else random.normal(size=(studies, 1, STEPS))
@@ -56,6 +56,6 @@ def verdicts(design: Design, drift: float, studies: int = STUDIES) -> pd.Series:
 def size_and_power() -> None:
     heading("design", "no drift: better", "too few to tell", "drift of 1.5: better")
     for design in DESIGNS:
-        null, real = verdicts(design, 0), verdicts(design, 1.5)
+        null, real = verdicts(design, 0, STUDIES), verdicts(design, 1.5, STUDIES // 4)
         shares = (null == "better", null.str.startswith("too few"), real == "better")
         row(design.name, *(f"{share.mean():.1%}" for share in shares))
