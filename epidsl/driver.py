@@ -26,6 +26,7 @@ from epidsl.language.ir.spec import Spec
 from epidsl.lowering.cost import Cost
 from epidsl.lowering.plan import Plan
 from epidsl.lowering.shapes import table_shapes
+from epidsl.models.pretrained.weights import pinned
 from epidsl.runtime.jobs import Progress, Runner
 
 
@@ -112,8 +113,15 @@ def _goals(spec: Spec, options: Options) -> dict[str, Goal]:
     }
 
 
+def _pin_weights(goal: Goal, context: Context) -> None:
+    """Pretrained weights are checked and hashed as data files are."""
+    if isinstance(goal, ModelGoal):
+        context.tables.files.update(pinned((named.model for named in goal.entrants()), context.spec.access))
+
+
 def lower_goal(goal: Goal, context: Context) -> Lowered[Any, Any]:
     """The goal's own lowering, and then what every plan gets: the leak tests, and its tables' shapes."""
+    _pin_weights(goal, context)
     lowered = runner_of(goal).lower(goal, context)
     if lowered.plan.fits:
         from epidsl.lowering.leaks.verify import require_no_leak
@@ -229,6 +237,7 @@ def predict(trained: Trained, data: Mapping[str, Path], progress: Progress | Non
             runner.progress.goal(name)
             implementation = runner_of(goal)
             if isinstance(goal, ModelGoal) and isinstance(implementation, ReusesModels) and name in trained.saved:
+                _pin_weights(goal, context)
                 result = implementation.reuse(renewed(goal, tables, log), context, trained.saved[name])
                 result.ranking = [model for model in trained.rankings[name] if model in trained.saved[name]]
             else:

@@ -22,7 +22,6 @@ from epidsl.tooling import guessing
 _SPEC = Path("spec.epi")
 _HORIZONS = {None: 3, 4: 4, 7: 7, 12: 3, 24: 24, 52: 4}
 _ENOUGH_ROWS = 20
-_FEW_SERIES = 20
 _MOST_STRAY_TEXTS = 5
 _NOTHING_FOUND = "No series or outcome was recognized, so this only shows the table. Add `series(time = ..)` and a goal."
 _SPACINGS = {
@@ -191,18 +190,13 @@ class _Draft:
         if (table := self._attempt(steps)) is None:
             return
         assert table.layout
-        values, panel = pd.to_numeric(table.frame[outcome], errors="coerce"), bool(table.layout.keys)
+        values = pd.to_numeric(table.frame[outcome], errors="coerce")
         length = values.count() // len(table.layout.key_frame)
         if length < guessing.LEAST_ROWS_A_SERIES:
             return
-        scale = "log() |> " if values.min() >= 0 else ""
-        # A pooled network, or a search for each of many series, can take minutes. A first run should not.
-        learner = {"pooled": f"{scale}linear(pool = true)"} if panel else {"net": f"{scale}bp()"}
-        models = ({"smooth": f"{scale}ets()"} if len(table.layout.key_frame) <= _FEW_SERIES else {}) | learner
-        models = models if length >= _ENOUGH_ROWS else {"trend": "drift()"}
         horizon = max(min(_HORIZONS.get(table.layout.period, 3), length // 5), 1)
-        goal = f"outlook = forecast {{ target = records.{name_text(outcome)}, models = {_listed(models)}, horizon = {horizon} }}"
-        yield _study(self.data("\n".join(remarks), steps), models, goal)
+        goal = f"outlook = forecast {{ target = records.{name_text(outcome)}, models = [auto], horizon = {horizon} }}"
+        yield _study(self.data("\n".join(remarks), steps), {}, goal)
 
     def _regressions(self) -> Iterator[str]:
         outcome = self._outcome(guessing.measurements(self._frame))

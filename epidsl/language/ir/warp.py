@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -68,6 +68,7 @@ class Warp(ModelNode):
     equation = "y[t] = h(f(g(t))); by default height * f((t - shift) / stretch)"
     tasks = ("forecast", "regress")
     positional = ("reference",)
+    stored_without: ClassVar[Mapping[str, Any]] = {"trust": "full"}
     reference: TableColumn
     """One curve, or a panel as a library of curves. It is cut at the origin, and never includes the series being fitted."""
     f: Spline | Bp = Spline.model_construct()
@@ -82,6 +83,8 @@ class Warp(ModelNode):
     """Keep the references that have fallen below this share of their peak. `auto` is 50%, or every one if none has."""
     choose: Literal["average", "best_fit"] | ByInputs = "average"
     """How the library's warps become one forecast."""
+    trust: Literal["earned", "full"] = "earned"
+    """In `forecast`, how far it moves from the last value towards the warp. `earned` is what paid off in its backtest."""
     starts: Annotated[Count, Field(le=1000)] = 8
     """Starting points for each warp."""
     over: Annotated[tuple[Column, ...], Field(max_length=3)] = ()
@@ -104,5 +107,6 @@ class Warp(ModelNode):
         for setting in ("inputs", "lags", "pool", "learn_from", "strategy", "loss"):
             if isinstance(self.f, Bp) and self.f.given(setting):
                 yield Problem("f", f"`{setting}` has no effect in a warp's `f`", "remove it", Code.NO_EFFECT)
-        if self.over and self.given("finished"):
-            yield Problem("finished", "`finished` has no effect on a surface", "remove it", Code.NO_EFFECT)
+        for setting in ("finished", "trust"):
+            if self.over and self.given(setting):
+                yield Problem(setting, f"`{setting}` has no effect on a surface", "remove it", Code.NO_EFFECT)

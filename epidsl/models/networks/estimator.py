@@ -170,6 +170,3 @@ def _forward(architecture: Architecture, weights: Float[Array, "R W"], x: Float[
 @partial(jit_to_numpy, static=("architecture",))
 def _recurrent_forward(weights: jax.Array, x: jax.Array, architecture: Architecture) -> jax.Array:
     return architecture.forward(weights, x)
-
-
-Network = NetworkEstimator

@@ -2,6 +2,7 @@
 
 A fit chooses its references (`library`) and freezes them (`smoothing`, `shapes`). For each series it takes the `points` to
 match, screens the references for `starts`, fits their g and h (`maps`, `levenberg`), and weighs the results (`combine`).
+A forecast then leans on the result as far as a backtest supports (`trust`).
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from epidsl.models.warp.library import ReferenceLibrary, located
 from epidsl.models.warp.maps import Maps
 from epidsl.models.warp.stacked import batches
 from epidsl.models.warp.state import WarpRepeat, WarpState
+from epidsl.models.warp.trust import earned_trust, part_way
 from epidsl.views.base import View
 from epidsl.views.history import History
 from epidsl.views.rows import Rows
@@ -40,9 +42,15 @@ class WarpModel(AnyModel[Warp, WarpState]):
         try:
             if len(view.targets) > 1:
                 raise FailedFit("a warp fits one target")
-            return self._fit(wanted, seeds)
+            state = self._fit(wanted, seeds)
         except FailedFit as failure:
             return WarpState(keys=[], failures=dict.fromkeys(wanted.keys, str(failure)), repeats=[])
+        if self.node.trust == "full" or not isinstance(view, History) or not state.keys:
+            return state
+        in_full = WarpModel(self.node.replaced(trust="full"))
+        return state.but(
+            trust=earned_trust(view, lambda earlier: in_full.forecast(in_full.fit(earlier, seeds.at_most(1)), earlier))
+        )
 
     def _fit(self, view: View, seeds: Seeds) -> WarpState:
         library = ReferenceLibrary.of(self.node, view)
@@ -85,7 +93,8 @@ class WarpModel(AnyModel[Warp, WarpState]):
         return Point.of_repeats(self._at(state, history, np.arange(history.steps)))
 
     def forecast(self, state: WarpState, history: History) -> Point:
-        return Point.of_repeats(self._at(state, history, history.steps + np.arange(history.horizon)))
+        warped = self._at(state, history, history.steps + np.arange(history.horizon))
+        return Point.of_repeats(warped if state.trust == 1 else part_way(history, warped, state.trust))
 
     def _at(self, state: WarpState, view: View, steps: Int[Array, " T"]) -> Float[Array, "R S T"]:
         """NaN for a series without a fit. Warps are tied to the calendar, so from a later origin they simply run on."""

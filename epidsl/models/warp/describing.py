@@ -9,7 +9,7 @@ import numpy as np
 
 from epidsl.common.arrays import Array
 from epidsl.language.ir.warp import Warp
-from epidsl.models.summary import Curve, Parameter, Summary
+from epidsl.models.summary import Curve, Parameter, Summary, facts
 from epidsl.models.warp.combine import combined, pace_of
 from epidsl.models.warp.library import FINISHED
 from epidsl.models.warp.maps import HEIGHT, OFFSET, Maps
@@ -43,6 +43,7 @@ def summarize(node: Warp, state: WarpState, view: View, curves: bool) -> Summary
         peaked = np.array([share_of_peak(view.y[one]) < _PEAKED for one in series])
         finished = state.finished[warps.references[:, 0]]
         values |= {"peaked": peaked.astype(int), "finished": finished.astype(int)}
+        summary.parameters += facts(trust=state.trust) if node.trust == "earned" else []
         summary.before_peak = set(series[~peaked].tolist())
         summary.warnings += _warnings(peaked, finished, view)
         summary.add(_altered_reports(state, view, series))

@@ -33,3 +33,5 @@ class WarpState(State):
     """How many references there were before a large library was thinned."""
     first: Array | None = None
     """[S]: the step of the calendar at which each curve begins. None for surfaces."""
+    trust: float = 1.0
+    """The share of the way from the last value to the warp that a forecast goes."""

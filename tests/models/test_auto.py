@@ -1,0 +1,108 @@
+"""`auto` and `primed`, on simulated series whose truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from epidsl.forecasts.base import LEVELS, MEDIAN
+from epidsl.language.ir.auto import Primed
+from epidsl.models.base import Seeds
+from epidsl.models.primed import PrimedModel, network
+from epidsl.models.primed.simulating import simulated_examples
+from epidsl.models.primed.situations import Situations, smoothed
+from epidsl.views.history import History
+from tests.conftest import rows, series
+
+
+def history(y, horizon=2, **more):
+    y = np.atleast_2d(np.asarray(y, float))
+    return History(targets=("y",), target=y[..., None], keys=tuple(map(str, range(len(y)))), horizon=horizon, **more)
+
+
+def forecast(view, simulated="auto"):
+    model = PrimedModel(Primed(simulated=simulated))
+    return model.forecast(model.fit(view, Seeds()), view).quantiles(LEVELS)
+
+
+def test_smoothing_is_that_of_pandas():
+    values = np.random.default_rng(0).normal(size=(3, 50))
+    values[0, :4] = values[1, 20:26] = np.nan
+    np.testing.assert_allclose(smoothed(values, 0.3), pd.DataFrame(values.T).ewm(alpha=0.3).mean().T)
+
+
+@pytest.mark.parametrize("cycle", [None, 2, 4, 7, 12, 52.18])
+def test_a_situation_is_described_by_its_past_alone(cycle):
+    y = np.random.default_rng(0).poisson(20, (3, 170)).astype(float)
+    y[0, 100:104] = np.nan
+    whole, cut = (Situations(part, cycle, np.array([119]), np.arange(1, 15)).features() for part in (y, y[:, :120]))
+    np.testing.assert_allclose(whole, cut, atol=1e-5)
+
+
+def test_the_gradient_matches_finite_differences():
+    draw = np.random.default_rng(0)
+    weights = {name: value + 0.1 * draw.normal(size=value.shape) for name, value in network.starting_weights(5, 6, 0).items()}
+    x, y, weight = draw.normal(size=(20, 5)), draw.normal(size=20), draw.random(20)
+
+    def loss(weights):
+        error = y[:, None] - network._Pass(weights, x).quantiles
+        return np.mean(weight * np.maximum(LEVELS * error, (LEVELS - 1) * error).sum(axis=1))
+
+    for name, slope in network._Pass(weights, x).gradient(y, weight).items():
+        step = 1e-7 * draw.normal(size=slope.shape)
+        assert loss(weights | {name: weights[name] + step}) - loss(weights) == pytest.approx((slope * step).sum(), rel=1e-3)
+
+
+def test_the_shipped_weights_are_calibrated_on_new_simulations():
+    examples = simulated_examples(panels=80, cycles=(None, 7, 12, 52.18), horizon=8, seed=99)
+    below = (examples.y[:, None] <= network.quantiles(network.primed_weights(), examples.x)).mean(axis=0)
+    np.testing.assert_allclose(below, LEVELS, atol=0.05)
+
+
+def test_a_measurement_is_forecast_alike_in_any_unit():
+    y = 5 + np.random.default_rng(0).normal(size=40).cumsum() / 5
+    np.testing.assert_allclose(forecast(history(y / 1000), 1) * 1000, forecast(history(y), 1), rtol=1e-3)
+
+
+def test_it_follows_weekdays_and_seasons():
+    for pattern in ([100, 110, 105, 100, 95, 40, 30], [20, 30, 60, 120, 200, 120, 60, 30, 20, 15, 15, 15]):
+        period = len(pattern)
+        y = np.random.default_rng(0).poisson(np.tile(pattern, (4, 10)) * 5)
+        medians = forecast(history(y, period, period=period), 1)[..., MEDIAN].mean(axis=0)
+        np.testing.assert_allclose(medians / 5, pattern, rtol=0.35)
+
+
+def test_it_learns_from_an_input_and_from_borrowed_series():
+    draw = np.random.default_rng(0)
+    x = draw.normal(size=(30, 81))
+    y = draw.poisson(300 * np.exp(0.4 * x))
+
+    def error(**given):
+        return np.abs(forecast(history(y[:, :80], 1, **given), 0)[:, 0, MEDIAN] - y[:, 80]).mean()
+
+    assert error(inputs={"x": x}, known=frozenset("x")) < 0.5 * error()
+    zigzag = draw.poisson(np.tile([100, 400], (30, 40)))
+    alone, taught = (forecast(history(zigzag[0, :12], 1, others=others), 0)[0, 0] for others in ({}, {"z": history(zigzag[1:])}))
+    assert abs(taught[MEDIAN] - 100) < min(30, abs(alone[MEDIAN] - 100))
+
+
+@pytest.mark.parametrize(
+    "y", [[5], [4, 7, 5, 9, 6, 8], [0] * 30, [0] * 25 + [1, 3, 9, 30, 80], [2] * 40 + [500], [3, np.nan, np.nan, 5, np.nan, 4]]
+)
+def test_awkward_series_get_sane_forecasts(y):
+    quantiles = forecast(history(y))
+    assert (quantiles >= 0).all() and (np.diff(quantiles) >= 0).all() and (quantiles[..., MEDIAN] <= 10 * np.nanmax(y) + 1).all()
+
+
+def test_a_series_below_zero_is_forecast_there():
+    np.testing.assert_allclose(forecast(history(np.random.default_rng(0).normal(-20, 1, 40)))[..., MEDIAN], -20, atol=1.5)
+
+
+def test_the_blend_that_it_reports_is_a_spec_with_the_same_forecast(desk):
+    data, goal = (
+        series([4, 7, 5, 9, 6, 8, 12, 15, 11, 16]),
+        "goal g = forecast(target = d.y, models = [m], horizon = 2, test = last(2))",
+    )
+    result = desk.run(f"{data}model m = auto()\n{goal}")["g"]
+    blend = rows(result["parameters"], model="m", name="blend")["value"].iloc[0]
+    pasted = desk.run(f"{data}model m = {blend}\n{goal}")["g"]
+    pd.testing.assert_frame_equal(rows(result["predictions"], model="m"), rows(pasted["predictions"], model="m"))
