@@ -99,7 +99,7 @@ class ForecastData:
         origins = {costly: self.calibration(costly) for costly in (False, True)}
         traits = {named.name: named.model.traits() for named in self.entrants}
         # A slow model that sizes its own intervals needs errors only for the dependence of its paths.
-        self_sized = {name for name, own in traits.items() if own.costly and own.gives != "point" and not own.recalibrated}
+        self_sized = {named.name for named in self.entrants if traits[named.name].costly and _sizes_its_intervals(named.model)}
         spared = set() if self.goal.needs_paths else self_sized
         return {name: [] if name in spared else origins[own.costly or own.backtests] for name, own in traits.items()}
 
@@ -191,3 +191,10 @@ class ForecastData:
         if not self.nothing_known:
             which = f"of {self.grid.names(np.any(list(lacking.values()), axis=0))}"
         return f"{listing(lacking)} is `known`, but lacks values for the forecast {which}"
+
+
+def _sizes_its_intervals(model: ModelNode) -> bool:
+    """An ensemble does only if all of its members do."""
+    own = model.traits()
+    leaves = (part.traits() for part in model.family() if not part.members())
+    return own.gives != "point" and not own.recalibrated and all(leaf.gives != "point" for leaf in leaves)

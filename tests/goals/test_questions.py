@@ -116,7 +116,7 @@ def test_saved_models_give_the_run_s_answers_and_the_report_shows_them(desk):
     spec = READ + goal('horizon = 3, test = rolling(4), total = "all", ask = questions(high = max(y) > 1000, burden = sum(y))')
     ran = desk.run(spec, out="run")["g"]["answers"]
     again = epidsl.predict("run", data={"d": "d.csv"})["g"]["answers"]
-    pd.testing.assert_frame_equal(rows(ran, part="future").reset_index(drop=True), again, rtol=0.05, atol=0.01)
+    pd.testing.assert_frame_equal(rows(ran, part="future").reset_index(drop=True), again, rtol=1e-4)
     report = (desk.folder / "run/report.html").read_text()
     assert "high: the chance that" in report and "Calibration of the answers" in report
 

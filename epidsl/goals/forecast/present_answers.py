@@ -86,9 +86,8 @@ class Answered:
         if kind == "flag" and not alone and len(parts):
             likeliest = parts["predicted"].idxmax()
             likely = int((parts["predicted"] > 0.5).sum())
-            of_parts = (
-                f"above 50% in {likely:,} of {len(parts):,} series, and highest in {likeliest} ({parts['cell'][likeliest]})"
-            )
+            highest = f"{likeliest} ({parts['cell'][likeliest]})"
+            of_parts = f"above 50% in {likely or 'none'} of {len(parts):,} series, and highest in {highest}"
             if len(parts) == len(rows):
                 return f"{subject} {of_parts}."
             return f"{subject} {rows['cell'].iloc[0]} for {rows.index[0]}. It is {of_parts}."

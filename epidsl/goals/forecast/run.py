@@ -55,7 +55,7 @@ def run(lowered: Lowered[ForecastGoal, ForecastData], context: Context) -> GoalR
     _add_from_paths(result, data, [*tests, final], finisher, context)
     view = data.view(data.end, goal.horizon)
     for named in data.entrants:
-        calibration = final.calibrations[named.name]
+        calibration = finisher.stored_calibration(named.name)
         result.fitted[named.name] = Fitted(named.model, final.outcomes[named.name].state, view, final.low, calibration)
     return result
 

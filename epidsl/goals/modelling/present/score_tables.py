@@ -13,6 +13,7 @@ from epidsl.evaluation.findings import METRIC_NAMES
 from epidsl.figures.content import TextTable
 from epidsl.figures.formatting import EMPTY, left_out, numbers, sentences, stated_p, texts, whole_percent
 from epidsl.goals.modelling.present.data import ReportData
+from epidsl.language.ir.submitted import made_elsewhere
 
 _SHARES = ("skill", "sensitivity", "specificity", "ppv", "accuracy", "coverage80", "coverage95")
 _MEANINGS = {
@@ -93,7 +94,8 @@ def _ranking(data: ReportData, target: str, metrics: list[str], remark: str) -> 
         model: _verdict(row.verdict, row.p_holm, brief) for model, row in compared.items() if row.baseline == best
     }
     failed = [model for model in models if np.isnan(data.score(target, model))]
-    columns[f"vs {best}"] = ["not fitted" if model in failed else verdicts.get(model, "") for model in models]
+    absent = {named.name: "no forecasts" if made_elsewhere(named.model) else "not fitted" for named in data.goal.entrants()}
+    columns[f"vs {best}"] = [absent[model] if model in failed else verdicts.get(model, "") for model in models]
     sizes = tables["metrics"]
     size = int(sizes.loc[(sizes["part"] == "test") & (sizes["target"] == target), "n"].max())
     meanings = [_MEANINGS.get(metric, "").format(data.first_baseline) for metric in metrics if METRIC_NAMES[metric] in columns]

@@ -43,7 +43,7 @@ class SeriesTrust:
         self._data, self._target = data, target
         ahead = set(data.predictions.loc[(data.predictions["part"] == "future") & data.predictions["predicted"].notna(), "model"])
         # A team may have sent no forecast for the newest round.
-        self.model = next((model for model in data.listed(target) if model in ahead), data.contenders(target)[0])
+        self.model = next((model for model in data.contenders(target) if model in ahead), data.contenders(target)[0])
         self._baseline = data.rival(target, self.model) or ""
         loss, self._loss_name = _LOSSES.get(data.rank_metric, _POINT_LOSSES[data.main_metric])
         self._scores: pd.DataFrame | None = None
