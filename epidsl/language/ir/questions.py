@@ -11,7 +11,6 @@ from pydantic import Field
 from epidsl.common.diagnostics import Code, SpecError, fault
 from epidsl.language.ir.base import Node
 from epidsl.language.ir.expressions import (
-    FUNCTIONS,
     Among,
     Apply,
     Assignment,
@@ -20,7 +19,6 @@ from epidsl.language.ir.expressions import (
     Constant,
     Date,
     Expr,
-    Function,
     Unary,
 )
 
@@ -29,13 +27,6 @@ HORIZON = "horizon"
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _OF_NUMBERS = ("log", "exp", "sqrt", "abs", "round", "min", "max")
 _OVER_A_PATH = "`sum`, `mean`, `min`, `max`, `peak_time` or `first_time`"
-
-FUNCTIONS["peak_time"] = Function(
-    "peak_time(x)", 1, 1, "In a forecast's `ask`, the first time at which a path's x is highest.", "path"
-)
-FUNCTIONS["first_time"] = Function(
-    "first_time(condition)", 1, 1, "In a forecast's `ask`, the first time at which the condition holds.", "path"
-)
 
 Kind = Literal["number", "flag", "time"]
 
