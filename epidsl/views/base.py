@@ -56,6 +56,8 @@ class View(ABC):
     """In one of `others`: it comes from the goal's own table, so an equal key is the same series."""
     ranges: Mapping[str, Mapping[str, tuple[float, float]]] = field(default_factory=dict)
     """For each `within`, by its node's digest, the low and high of each named input."""
+    reported: bool = True
+    """Whether the fit's `estimates` will be read. A fit for a test can skip working them out."""
     draws: int = 0
     """Asks a model whose node `draws_means` for its mean, as repeats: first the fit's own, then this many under coefficients
     drawn from their uncertainty. They are the same draws in every call, and a forecast is a `Point`."""
@@ -102,6 +104,10 @@ class View(ABC):
     def origin(self) -> int:
         """The calendar's first step after the data, where that tells one fit's seeds from another's."""
         return 0
+
+    def moments(self) -> Int[Array, "S T 2"] | None:
+        """Each row's series and time, or None if the rows are not in time."""
+        return np.stack(np.indices((self.series, self.steps)), axis=2)
 
     @cached_property
     def last(self) -> Int[Array, " S"]:

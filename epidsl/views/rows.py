@@ -27,8 +27,7 @@ class Rows(View):
     """In a plain table whose rows are dated: the series that each row continues, and its place among the table's times."""
 
     def moments(self) -> Int[Array, "S T 2"] | None:
-        """Each row's series and time, or None if the rows are not in time."""
-        return np.stack(np.indices((self.series, self.steps)), axis=2) if self.ordered else self.dates
+        return super().moments() if self.ordered else self.dates
 
     @property
     def task(self) -> Task:

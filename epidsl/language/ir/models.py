@@ -129,6 +129,8 @@ class Learner(WithInputs):
     sizer = "epidsl.lowering.sizers:LearnerSizer"
     reads_sequence: ClassVar[bool] = False
     """Whether it reads its window step by step, as an LSTM does, and so cannot do without one."""
+    learns_changes: ClassVar[bool] = False
+    """Whether in `forecast` it learns changes from the last value, so that it can leave the range that it has seen."""
     tasks = EVERY_TASK
     lags: Lags | Literal["auto"] | None = "auto"
     """The earlier steps that it sees. `auto` sizes them to the data and its season in `forecast`;
@@ -170,6 +172,7 @@ class Linear(Learner):
     op = "linear"
     implementation = "epidsl.models.learners.linear:Linear"
     equation = "y = b0 + b1 x1 + .. + bn xn"
+    draws_means = True
 
     def own_traits(self) -> Traits:
         return replace(super().own_traits(), traceable=True, kernel="numpy: least squares")
@@ -271,6 +274,7 @@ class Arima(WithInputs):
     op = "arima"
     implementation = "epidsl.models.classical.arima:ArimaModel"
     equation = "AR(B) SAR(B^m) (1 - B)^d (1 - B^m)^D (y - b x) = c + MA(B) SMA(B^m) e"
+    draws_means = True
     positional = ("order", "seasonal")
     order: Annotated[tuple[Order, ...], Field(min_length=3, max_length=3)] | Literal["auto"] = "auto"
     """[p, d, q]. `auto` searches by AICc."""

@@ -183,6 +183,9 @@ class WithFeatures(Wrapper[ModelNode, FeaturesState]):
         inner = self._features(view, states, levels, seeds.first(view))
         if not inner.inputs and self.inputs and not isinstance(view, History):
             raise FailedFit("none of its inputs is left after cleaning and selection")
+        if any(isinstance(state, Selected) for state in states):
+            # This fit is cached, and may come back as a final one.
+            inner = inner.but(reported=True)
         if self._borrows:
             inner = inner.but(others={name: self._borrowed(view.others[name], view, states, levels) for name in self._borrows})
         return FeaturesState(transforms=states, model=self.member.fit(inner, seeds), levels=levels)

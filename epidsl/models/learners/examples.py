@@ -17,6 +17,8 @@ from epidsl.models.base import Implementation, N
 from epidsl.models.cache import FitCache
 from epidsl.models.summary import Summary
 from epidsl.models.tree import ModelTree
+from epidsl.models.uncertainty import seed_of
+from epidsl.views.base import View
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Examples:
     """The outputs are successive horizons, so one value is a target in several rows."""
     refit: bool = False
     """The `held` rows choose when to stop, and are then trained on."""
+    moments: Array | None = None
+    """[N, 2]: each row's series and time, if rows are in time or dated."""
+    reported: bool = True
+    """Whether the fit's `estimates` will be read."""
 
     @property
     def trained(self) -> Array:
@@ -52,7 +58,8 @@ class Examples:
         """The rows of a mask."""
         step = None if self.step is None else self.step[rows]
         held, borrowed = self.mask("held")[rows], self.mask("borrowed")[rows]
-        return replace(self, x=self.x[rows], y=self.y[rows], step=step, held=held, borrowed=borrowed)
+        moments = None if self.moments is None else self.moments[rows]
+        return replace(self, x=self.x[rows], y=self.y[rows], step=step, held=held, borrowed=borrowed, moments=moments)
 
     def with_borrowed(self, others: Sequence[Examples]) -> Examples:
         parts = [self, *others]
@@ -60,7 +67,19 @@ class Examples:
         extra = len(x) - len(self.x)
         step = None if self.step is None else np.pad(self.step, (0, extra))
         held, borrowed = np.concatenate([part.mask("held") for part in parts]), np.arange(len(x)) >= len(self.x)
-        return Examples(x, y, self.window, self.binary, step, held, borrowed, refit=self.refit)
+        moments = _one_after_another([part.moments for part in parts])
+        return Examples(x, y, self.window, self.binary, step, held, borrowed, refit=self.refit, moments=moments)
+
+
+def _one_after_another(parts: Sequence[Array | None]) -> Array | None:
+    """Several tables' `moments`, with series of their own. None unless all have them."""
+    joined, series = [], 0
+    for moments in parts:
+        if moments is None:
+            return None
+        joined.append(moments + np.array([series, 0]))
+        series += int(moments[:, 0].max(initial=0)) + 1
+    return np.concatenate(joined)
 
 
 class Estimator(Implementation[N, S]):
@@ -76,6 +95,10 @@ class Estimator(Implementation[N, S]):
 
         Q runs over `LEVELS` if its node gives quantiles, and is otherwise 1.
         """
+
+    def drawn(self, state: S, count: int, seed: int) -> S:
+        """If its node `draws_means`: a state whose repeats are this fit, and `count` draws from its uncertainty."""
+        raise NotImplementedError
 
     def summary(self, state: S, inputs: list[str], outputs: list[str], curves: bool) -> Summary:
         return Summary()
@@ -95,6 +118,12 @@ class Learner(Implementation[ir.Learner, S]):
     def restore(self, stored: object) -> S:
         state: Any = super().restore(stored)
         return cast(S, state.but(estimator=self.estimator.restore(state.estimator)))
+
+    def estimator_state(self, fitted: Any, view: View) -> Any:
+        """With the draws that the view asks for."""
+        if not (view.draws and self.node.draws_means):
+            return fitted
+        return self.estimator.drawn(fitted, view.draws, 0 if self.node.pooled(view.task) else seed_of(view))
 
     def median(self, outputs: Array) -> Array:
         """[R, N, outputs] from an estimator's `outputs`."""

@@ -76,7 +76,8 @@ class _Panel:
             # Gaps spoil most windows, so the last value stands in for what is missing.
             x, anchor = self.windows.rows(arrays.forward_fill(self.y), self.inputs, series, origin)
         rows = followed & np.isfinite(x).all(axis=1)
-        return Examples(x[rows], (y - anchor)[rows], self.windows.shape, step=origin[rows])
+        moments = np.column_stack([series, origin + 1])[rows]
+        return Examples(x[rows], (y - anchor)[rows], self.windows.shape, step=origin[rows], moments=moments)
 
 
 def _prepared(node: ir.Learner, history: History) -> tuple[_Panel, Examples]:
@@ -90,7 +91,7 @@ def _prepared(node: ir.Learner, history: History) -> tuple[_Panel, Examples]:
     # Horizons are learned up to the first that has under two examples.
     has_examples = np.isfinite(examples.y).sum(axis=0) >= 2
     horizons = max(1, int(np.logical_and.accumulate(has_examples).sum()))
-    return panel, replace(examples, y=examples.y[:, :horizons], overlapping=horizons > 1)
+    return panel, replace(examples, y=examples.y[:, :horizons], overlapping=horizons > 1, reported=history.reported)
 
 
 def lag_examples(node: ir.Learner, history: History) -> Examples:
@@ -134,7 +135,7 @@ class LagLearner(Learner[LagState], Forecaster[ir.Learner, LagState]):
         if history.start > state.start and history.steps < max(state.windows.lags, default=0):
             # The window would be padded where newer data has merely left values out.
             return Point.missing(history.series, history.horizon)
-        values = self.ahead(state, history)
+        values = self.ahead(state.but(estimator=self.estimator_state(state.estimator, history)), history)
         return Quantiles.of_repeats(values) if self.gives_quantiles else Point.of_repeats(values[..., 0])
 
     @np.errstate(over="ignore", invalid="ignore")

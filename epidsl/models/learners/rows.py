@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from epidsl.common import arrays
@@ -48,7 +50,8 @@ def _own_examples(node: ir.Learner, rows: Rows) -> Examples:
     window = (len(_lags(node, rows)), sum(not is_calendar(name) for name in rows.inputs))
     step = np.tile(np.arange(rows.steps), rows.series)[usable] if rows.ordered else None
     held = None if rows.validation is None else rows.validation.reshape(-1)[usable]
-    return Examples(x[usable], y[usable], window, rows.binary, step, held, refit=rows.refit)
+    moments = None if (dense := rows.moments()) is None else dense.reshape(-1, 2)[usable]
+    return Examples(x[usable], y[usable], window, rows.binary, step, held, refit=rows.refit, moments=moments)
 
 
 def row_examples(node: ir.Learner, rows: Rows) -> Examples:
@@ -59,7 +62,7 @@ def row_examples(node: ir.Learner, rows: Rows) -> Examples:
         raise FailedFit("it has under 2 rows with a target and every input (`impute()` fills missing inputs)")
     if examples.binary and not np.ptp(trained):
         raise FailedFit("its training rows are all of one class")
-    return examples
+    return replace(examples, reported=rows.reported)
 
 
 class RowState(State):
@@ -80,7 +83,7 @@ class RowLearner(Learner[RowState], Regressor[ir.Learner, RowState]):
         x = _features(self.node, rows)
         xp = namespace(x)
         complete = xp.isfinite(x).all(axis=1, keepdims=True)
-        predicted = self.median(self.estimator.outputs(state.estimator, xp.where(complete, x, 0)))
+        predicted = self.median(self.estimator.outputs(self.estimator_state(state.estimator, rows), xp.where(complete, x, 0)))
         return xp.where(complete, predicted, np.nan).reshape(len(predicted), rows.series, rows.steps, -1)
 
     def summary(self, state: RowState, rows: Rows, curves: bool) -> Summary:

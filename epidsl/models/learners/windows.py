@@ -99,7 +99,7 @@ def windows_for(node: ir.Learner, history: History) -> Windows:
         direct = bool(many and lags) or bool(set(channels) - set(ahead)) or node.traits().gives == "quantiles"
     outputs = min(history.horizon, max(1, (longest - reach) // 2)) if direct else 1
     bounded = isinstance(node, ir.Bp) and node.output != "linear"
-    relative = bool(lags) and isinstance(node, ir.Network) and node.scale == "auto" and not bounded
+    relative = bool(lags) and (node.learns_changes or (isinstance(node, ir.Network) and node.scale == "auto" and not bounded))
     return Windows(lags, outputs, direct, relative, sequence, channels, ahead, calendar)
 
 

@@ -15,6 +15,7 @@ from epidsl.models.classical.arima.orders import Orders, differences, differenci
 from epidsl.models.classical.arima.search import Search
 from epidsl.models.classical.innovations import Series, deviance, interpolated, regress, season_length, statistics, summary_of
 from epidsl.models.summary import Summary
+from epidsl.models.uncertainty import Uncertainty, seed_of
 from epidsl.views.history import History
 
 FACTORS = {"ar": -1, "ma": 1, "sar": -1, "sma": 1}
@@ -24,6 +25,7 @@ SHORT_SEASON = 24
 
 
 class ArimaState(State):
+    version = 2
     differences: tuple[int, int]
     """d and D."""
     period: int
@@ -34,6 +36,8 @@ class ArimaState(State):
     slopes: Array
     """On the standardized inputs."""
     statistics: dict[str, float]
+    uncertainty: Uncertainty | None = None
+    """Of the terms of `factors`, then `constant`, then `slopes`. Version 1 had none."""
 
 
 class ArimaModel(Forecaster[Arima, ArimaState]):
@@ -66,7 +70,10 @@ class ArimaModel(Forecaster[Arima, ArimaState]):
         constant, slopes, _ = np.split(series.unit * fit.coefficients, [best.constant, best.constant + len(used)])
         parameters = sum(best.orders) + len(constant) + len(used) + 1
         names = [list(scales)[row] for row in used]
+        root = likelihood.covariance_root(factors, fit.residuals, count)
+        root[sum(best.orders) :] *= series.unit
         return ArimaState(
+            uncertainty=Uncertainty(root=root, freedom=np.inf),
             differences=(d, seasonal_d),
             period=period,
             factors=list(factors),
@@ -82,7 +89,13 @@ class ArimaModel(Forecaster[Arima, ArimaState]):
         return Point(_filtered(state, history)[0][None, : history.steps])
 
     def forecast(self, state: ArimaState, history: History) -> Point:
-        return Point(_filtered(state, history)[0][None, history.steps :])
+        ahead = _filtered(state, history)[0][None, history.steps :]
+        if not (history.draws and state.uncertainty and state.scales):
+            return Point(ahead)
+        # Only the slopes bear on the difference that a change of the future inputs makes.
+        inputs, slopes = _inputs(history, state.scales), slice(-len(state.slopes), None)
+        deviations = state.uncertainty.deviations(history.draws, seed_of(history))[:, slopes]
+        return Point.of_repeats(ahead + (deviations @ (inputs[:, history.steps :] - inputs[:, history.steps - 1, None]))[:, None])
 
     def innovations(self, state: ArimaState, history: History) -> Innovations:
         # The first predictions rest on few values, so their errors are put on the scale of the later ones.
@@ -96,16 +109,13 @@ class ArimaModel(Forecaster[Arima, ArimaState]):
         if orders.P or seasonal_d or orders.Q:
             form = f"{values['form']}({orders.P},{seasonal_d},{orders.Q})[{state.period}]"
             values |= {"form": form, "P": orders.P, "D": seasonal_d, "Q": orders.Q}
-        for (name, sign), factor in zip(FACTORS.items(), state.factors, strict=True):
-            values |= {f"{name}{lag}": sign * float(term) for lag, term in enumerate(factor, 1)}
-        centres, stds = np.reshape(list(state.scales.values()), (-1, 2)).T
-        slopes = state.slopes / stds
-        if state.constant is not None and d + seasonal_d:
-            values["drift"] = state.constant / (state.period if seasonal_d else 1)
-        elif state.constant is not None:
-            values["intercept"] = state.constant - float(slopes @ centres)
-        values |= {f"b[{name}]": float(slope) for name, slope in zip(state.scales, slopes, strict=True)}
-        return summary_of(values | state.statistics)
+        names, as_written = _textbook_form(state)
+        constant = [] if state.constant is None else [state.constant]
+        coefficients = as_written @ np.concatenate([*state.factors, constant, state.slopes])
+        summary = summary_of(values | dict(zip(names, coefficients.tolist(), strict=True)) | state.statistics)
+        if state.uncertainty and names:
+            summary.estimates.append(state.uncertainty.mapped(as_written).estimates(names, coefficients))
+        return summary
 
     def _differences(self, series: Series, inputs: Array, period: int) -> tuple[int, int]:
         """Tested on what the inputs leave unexplained."""
@@ -130,6 +140,22 @@ class ArimaModel(Forecaster[Arima, ArimaState]):
             if isinstance(given, tuple):
                 least[first : first + 2] = most[first : first + 2] = given[::2]
         return Orders(*least), Orders(*most)
+
+
+def _textbook_form(state: ArimaState) -> tuple[list[str], Array]:
+    """The coefficients' names, and the matrix that gives them with the usual signs and in the inputs' own units."""
+    d, seasonal_d = state.differences
+    gains: dict[str, float] = {}
+    for (name, sign), factor in zip(FACTORS.items(), state.factors, strict=True):
+        gains |= {f"{name}{lag}": sign for lag in range(1, len(factor) + 1)}
+    if state.constant is not None:
+        gains["drift" if d + seasonal_d else "intercept"] = 1 / state.period if seasonal_d else 1
+    first_slope = len(gains)
+    gains |= {f"b[{name}]": 1 / std for name, (_, std) in state.scales.items()}
+    matrix = np.diag(np.array(list(gains.values()), float))
+    if "intercept" in gains:
+        matrix[first_slope - 1, first_slope:] = [-centre / std for centre, std in state.scales.values()]
+    return list(gains), matrix
 
 
 def _scale(values: Array) -> list[float]:

@@ -30,13 +30,30 @@ class Likelihood:
 
     def at(self, factors: Factors) -> tuple[Regression, Array]:
         """The whitened regression, and each error's variance relative to the shocks'."""
+        whitened, variances = self._whitened(factors)
+        fit = regress(whitened[:, 0], whitened[:, 1:].T, self.gaps)
+        return Regression(fit.coefficients, fit.residuals, fit.log_determinant + np.log(variances).sum()), variances
+
+    def covariance_root(self, factors: Factors, residuals: Array, count: int) -> Array:
+        """A square root of the covariance of the factors' terms, and then of the coefficients that are not for gaps.
+
+        The covariance is var(e) (J'J)^-1, where J holds the derivatives of the errors e (Box and Jenkins' large-sample form).
+        """
+        design = self._whitened(factors)[0][:, 1:].T if len(self.design) else self.design
+        jacobian = np.vstack([derivatives(factors, residuals, self.period), -design])
+        sizes, axes = np.linalg.eigh(jacobian @ jacobian.T)
+        # A direction that the data do not determine, such as a value of a weekday that is never reported, gets a huge error.
+        sizes = np.maximum(sizes, 1e-14 * sizes.max(initial=0) + 1e-300)
+        return (axes * np.sqrt(residuals @ residuals / count / sizes))[: len(jacobian) - self.gaps]
+
+    def _whitened(self, factors: Factors) -> tuple[Array, Array]:
+        """[N, 1 + K]: the values and the design. And each row's variance."""
         ar, ma = polynomials(factors, self.period)
         columns = np.vstack([self.values, self.design]).T
         # The algorithm reads autocovariances to twice the longest lag. Zeros after the end change nothing before it.
         padded = np.concatenate([columns, np.zeros((max(2 * max(len(ar), len(ma)) - len(columns), 0), columns.shape[1]))])
         whitened, variances = (part[: len(columns)] for part in arma_innovations(padded, -ar[1:], ma[1:], normalize=True))
-        fit = regress(whitened[:, 0], whitened[:, 1:].T, self.gaps)
-        return Regression(fit.coefficients, fit.residuals, fit.log_determinant + np.log(variances).sum()), variances
+        return whitened, variances
 
     def maximum(self, near: Factors, count: int) -> Factors:
         """BFGS, in coordinates where the conditional sum of squares is round, so that a few steps are enough."""
