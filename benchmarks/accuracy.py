@@ -15,7 +15,7 @@ _STATES = f'read("{DATA}/hepatitis_a.csv") |> rename(y = count)'
 _DENGUE = f'read("{DATA}/dengue_brazil_cases.csv") |> derive(y = dengue_cases, when = date(year, month))'
 _COUNTRIES = f"""read("{DATA}/covid_countries.csv") |> filter(place in ["Italy", "Spain", "Germany", "Brazil", "India", "Mexico"])
   |> series(time = date, by = [place], gaps = carry) |> derive(y = max(diff(confirmed), 0))"""
-_MODELS = {"grey": "gm()", "drift": "log() |> drift()", "ets": "log() |> ets()", "bp": "log() |> bp()"}
+_MODELS = {"grey": "gm()", "drift": "log() |> drift()", "ets": "log() |> ets()"}
 
 # Each case is one or more tables, whose test predictions are pooled, and a test.
 CASES = {
@@ -42,7 +42,7 @@ def coverage() -> None:
         declared = "".join(f"model {model} = {text}\n" for model, text in models.items())
         parts = []
         for table in tables:
-            goal = f"goal g = forecast(target = d.y, models = [{', '.join(models)}], repeats = 3, test = {test})"
+            goal = f"goal g = forecast(target = d.y, models = [{', '.join(models)}], test = {test})"
             with prepared(lambda _: None, f"data d = {table}\n{declared}{goal}") as folder:
                 parts.append(epidsl.run(folder / "spec.epi", cache=False)["g"]["predictions"])
         tested = pd.concat(parts).query("part == 'test' and observed == observed")

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from jaxtyping import Bool, Float, Int
 
 _NEWEST_ORIGINS = 100
-_HALF_LIFE_IN_ORIGINS = 6
+_HALF_LIFE_IN_ORIGINS = 12
 _HALF_LIFE_IN_ERRORS = 100
 """The least, so that a single series does not forget the few errors that it has."""
 _OWN_HALF_LIFE_IN_STEPS = 3

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 LEAST_ERRORS = 3
 ERRORS_FOR_EMPIRICAL = 40
 _MOST_ERRORS = 20_000
-_STANDARD_ERRORS_TO_LEAN = 2
+_STANDARD_ERRORS_TO_LEAN = 3
 
 
 def error_quantiles(
@@ -72,7 +72,7 @@ def _conformal(values: Array, weights: Array, levels: Array) -> Array:
 def _lean(errors: Float[Array, "O N"], weights: Float[Array, " O"], reach: Float[Array, " Q"], overlap: float) -> Array:
     """[Q]: from 0 to 1, how far to trust that errors beyond ±`reach` fall more often on one side.
 
-    It is 1 - (2 / z)², where z is the mean excess of misses above over misses below, in standard errors across origins.
+    It is 1 - (3 / z)², where z is the mean excess of misses above over misses below, in standard errors across origins.
     So one origin at which every series was wrong in the same way counts once.
     """
     above, below = ((side * errors[..., None] > reach).sum(axis=1) for side in (1, -1))

@@ -21,6 +21,7 @@ _TIMES_THE_RECORD = 2
 _SHARE_OF_POISSON_VARIANCE = 0.05
 _LEAST_LEVEL_WITH_A_CASE = 0.95
 _SMALL_COUNT = 10
+_JITTER = 0.5
 _IRRATIONAL_STEPS = (0.7548776662466927, 0.6180339887498949)
 """Along series and steps. Their multiples fill the unit interval evenly, as random numbers would, but need no seed."""
 
@@ -50,12 +51,12 @@ class ErrorScale:
     def observed(self, steps: Int[Array, "O H"]) -> Float[Array, "O S H 1"]:
         """The history's values at these steps, measured, or NaN after its end.
 
-        A small count is spread evenly over the values that round to it, which rounding the quantiles undoes. Otherwise its
-        errors would be a few tied values, and a quantile would jump between them.
+        A small count is moved by up to a quarter, which rounding the quantiles undoes. Otherwise its errors would be a few tied
+        values, and a quantile would jump between them.
         """
         values = arrays.extended(self._history, steps.shape[1])[:, steps].swapaxes(0, 1)[..., None]
         series = np.arange(len(self._history))[:, None, None]
-        jitter = (series * _IRRATIONAL_STEPS[0] + steps[:, None, :, None] * _IRRATIONAL_STEPS[1]) % 1 - 0.5
+        jitter = _JITTER * ((series * _IRRATIONAL_STEPS[0] + steps[:, None, :, None] * _IRRATIONAL_STEPS[1]) % 1 - 0.5)
         return self.measured(values + np.where(self._counts & (values < _SMALL_COUNT), jitter, 0))
 
     def restored(self, values: Array) -> Array:

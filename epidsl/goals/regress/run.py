@@ -10,6 +10,7 @@ import numpy as np
 
 from epidsl.common.diagnostics import Code, counted, fault, listing
 from epidsl.evaluation.frames import Described
+from epidsl.evaluation.metrics import Levels
 from epidsl.evaluation.prediction_rows import PredictionRows
 from epidsl.goals.base import Context, GoalResult, Lowered, Saved
 from epidsl.goals.modelling.categories import note_unseen_by_saved
@@ -19,7 +20,7 @@ from epidsl.goals.modelling.fitted import Fitted, input_rows
 from epidsl.goals.modelling.jobs import JobModels, models_to_fit, models_to_reuse, saved_states
 from epidsl.goals.modelling.results import goal_result
 from epidsl.goals.regress.calibration_splits import CalibrationSplit, view_on
-from epidsl.goals.regress.intervals import add_intervals, calibrations_of, levels_of
+from epidsl.goals.regress.intervals import Calibrations, add_intervals, calibrations_of, levels_of
 from epidsl.goals.regress.last_value import last_value
 from epidsl.goals.regress.plan import LAST_VALUE, VALIDATION, require_transferable
 from epidsl.goals.regress.rows import RowLayout, floor_of
@@ -73,17 +74,7 @@ def run_rows(lowered: Lowered[RowGoal, RowData], context: Context) -> tuple[Goal
         parts.append(layout.rows("apply", applied, [(applied.rows >= 0, data.final, final)]))
         _mark_outside(data, parts[-1], {name: fit.support for name, fit in fitted.items()}, context)
     if levels:
-        for part in parts:
-            sizes = {
-                "test": {split: len(view.targets) * int(data.tested(split).sum()) for split in tests},
-                "apply": {data.final: len(part.step)},
-            }
-            blocks = [
-                (size, calibrations[split], floor_of(data.training_targets(split)))
-                for split, size in sizes.get(part.part, {}).items()
-            ]
-            if blocks:
-                add_intervals(part, blocks, levels, data.baselines[0].name)
+        _add_intervals(data, parts, calibrations, levels)
     _note_unpredicted(data, parts, context)
     described = [
         Described(_origin_label(data, split), {name: o.summary for name, o in outcomes.items()}) for split, outcomes in fits
@@ -125,6 +116,21 @@ def reapply(goal: RowGoal, context: Context, saved: Saved) -> tuple[GoalResult, 
         )
     _note_unpredicted(data, parts, context)
     return goal_result(data, parts, [], levels, context), parts
+
+
+def _add_intervals(
+    data: RowData, parts: Sequence[PredictionRows], calibrations: Mapping[Split, Calibrations], levels: Levels
+) -> None:
+    """To the rows of the test and of `apply`. Those that a fit has seen get none."""
+    for part in parts:
+        if part.part == "test":
+            sizes = {split: len(data.study.targets) * int(data.tested(split).sum()) for split in data.tests}
+        elif part.part == "apply":
+            sizes = {data.final: len(part.step)}
+        else:
+            continue
+        blocks = [(size, calibrations[split], floor_of(data.training_targets(split))) for split, size in sizes.items()]
+        add_intervals(part, blocks, levels, data.baselines[0].name)
 
 
 def _fitted(lowered: Lowered[RowGoal, RowData], applied: PanelGrid | None, context: Context) -> dict[Split, dict[str, Outcome]]:
