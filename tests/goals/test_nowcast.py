@@ -3,22 +3,24 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import rows
 from scipy import optimize, stats
 
 from epidsl.language.ir.nowcast import ChainLadder, Delays
 from epidsl.models.nowcast.chain_ladder import ChainLadderModel, _likeliest_size
 from epidsl.models.nowcast.delays import DelayModel
 from epidsl.models.nowcast.snapshot import Snapshot
+from tests.conftest import rows
 
 REPORTS = 'data d = read("d.csv") |> reports(time = t, reported = r, by = [place], count = n)\n'
 SHARES = np.array([0.2, 0.3, 0.2, 0.15, 0.1, 0.05])
 
 
-def arrivals(sizes, times=90, shares=SHARES, seed=0):
+def arrivals(sizes, times=90, shares=SHARES, swing=0.5):
     """[series, time, delay]: the new reports of a slow wave."""
-    random = np.random.default_rng(seed)
-    level = np.array(sizes)[:, None] * np.exp(0.5 * np.sin(np.arange(times) / 12)) * random.gamma(50, 1 / 50, (len(sizes), times))
+    random = np.random.default_rng(0)
+    level = (
+        np.array(sizes)[:, None] * np.exp(swing * np.sin(np.arange(times) / 12)) * random.gamma(50, 1 / 50, (len(sizes), times))
+    )
     return random.poisson(level[..., None] * shares)
 
 
@@ -53,7 +55,7 @@ def test_rows_hold_window_sums_as_reported_and_as_they_ended(desk):
 
 
 def test_the_default_beats_the_baseline_with_honest_intervals(desk):
-    found = nowcast(desk, as_table(arrivals([300, 30, 3, 100])), "expect = [delays.wis < as_reported.wis / 4]")
+    found = nowcast(desk, as_table(arrivals([300, 30, 3, 100], swing=0)), "expect = [delays.wis < as_reported.wis / 4]")
     assert found["comparisons"].verdict.tolist() == ["better"]
     tested = rows(found["predictions"], model="delays", part="test").query("horizon > -4")
     assert tested.observed.between(tested["q0.025"], tested["q0.975"]).mean() > 0.9

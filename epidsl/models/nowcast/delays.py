@@ -33,8 +33,10 @@ _ERROR_LIFE = 4.0
 """The half-life of a past error, as a multiple of the model's own."""
 _UNSEEN_DRIFT = 1.25
 """The newest errors are known only in part, and so show less drift than they will. Their variance is raised by this much."""
-_POOLED_WEIGHT, _LEAST_ERROR = 10.0, 0.03
-"""How many of a series' own errors those of all series are worth, and the least relative error."""
+_POOLED_WEIGHT = 10.0
+"""How many of a series' own errors those of all series are worth."""
+_LEAST_ERROR, _MOST_ERROR = 0.03, 0.7
+"""Bounds on the relative error. With much more, a negative binomial would put most of its weight on no further report."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,7 @@ class _Errors:
         neighbours /= neighbours.sum(axis=0)
         sums, total = ((weight * values).sum(axis=0) @ neighbours for values in (self.error**2 / squared - chance, 1))
         common = (sums.sum(axis=0) + _PRIOR_WEIGHT * _PRIOR_ERROR**2) / (total.sum(axis=0) + _PRIOR_WEIGHT)
-        return np.maximum((sums + _POOLED_WEIGHT * common) / (total + _POOLED_WEIGHT), _LEAST_ERROR**2)
+        return np.clip((sums + _POOLED_WEIGHT * common) / (total + _POOLED_WEIGHT), _LEAST_ERROR**2, _MOST_ERROR**2)
 
     def correlation(self) -> float:
         """Between the standardized errors of neighbouring times, with a prior of 0.5 that is worth ten errors."""
