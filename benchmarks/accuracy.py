@@ -15,7 +15,7 @@ _STATES = f'read("{DATA}/hepatitis_a.csv") |> rename(y = count)'
 _DENGUE = f'read("{DATA}/dengue_brazil_cases.csv") |> derive(y = dengue_cases, when = date(year, month))'
 _COUNTRIES = f"""read("{DATA}/covid_countries.csv") |> filter(place in ["Italy", "Spain", "Germany", "Brazil", "India", "Mexico"])
   |> series(time = date, by = [place], gaps = carry) |> derive(y = max(diff(confirmed), 0))"""
-_MODELS = {"grey": "gm()", "drift": "log() |> drift()", "ets": "log() |> ets()"}
+_MODELS = {"grey": "gm()", "drift": "log() |> drift()", "linear": "log() |> linear(lags = 2)"}
 
 # Each case is one or more tables, whose test predictions are pooled, and a test.
 CASES = {

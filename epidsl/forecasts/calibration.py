@@ -6,6 +6,7 @@ recalibrated. A blend's members are each treated in their own way, and their qua
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,6 +30,7 @@ _NEWEST_ORIGINS = 100
 _HALF_LIFE_IN_ORIGINS = 12
 _HALF_LIFE_IN_ERRORS = 100
 """The least, so that a single series does not forget the few errors that it has."""
+_ERRORS_FOR_A_SIZE = 20
 _OWN_HALF_LIFE_IN_STEPS = 3
 _BEFORE_PEAK_WIDENING = (1.25, 4.0)
 """The least and the most by which an interval is wider before a peak."""
@@ -150,12 +152,14 @@ class Backtests:
         lower, upper = reach[..., :MEDIAN], reach[..., :MEDIAN:-1]
         return np.clip(self._errors / np.maximum(np.where(self._errors < 0, lower, upper), 1e-12), -1e6, 1e6)
 
-    def quantiles(self, errors: Float[Array, "O S"], ahead: int, levels: Float[Array, " Q"]) -> Float[Array, " Q"]:
-        """Of the errors `ahead` + 1 steps ahead, with more weight on the newer origins."""
+    def quantiles(
+        self, errors: Float[Array, "O S"], ahead: int, levels: Float[Array, " Q"], relevance: Array | float = 1
+    ) -> Float[Array, " Q"]:
+        """Of the errors `ahead` + 1 steps ahead, with more weight on the newer origins, and on the more relevant."""
         counts = np.isfinite(errors).sum(axis=1)
         age = np.cumsum(counts[::-1] > 0)[::-1]
         half_life = max(_HALF_LIFE_IN_ORIGINS, _HALF_LIFE_IN_ERRORS / counts.max(initial=1))
-        return error_quantiles(errors, levels, 0.5 ** (age / half_life), overlap=1 + ahead / self._stride)
+        return error_quantiles(errors, levels, relevance * 0.5 ** (age / half_life), overlap=1 + ahead / self._stride)
 
     @cached_property
     def _stride(self) -> float:
@@ -168,8 +172,9 @@ class Backtests:
         """
         ratios = np.abs(errors) / arrays.or_one(arrays.mean(np.abs(errors), (0, 1)))
         ratios = ratios.swapaxes(1, 2).reshape(-1, errors.shape[1])
-        age = np.append(self.steps, self._real.shape[1])[:, None] - 1 - self._targets.ravel()
-        weights = np.where(age >= 0, 0.5 ** (np.maximum(age, 0) / _OWN_HALF_LIFE_IN_STEPS), 0) / self.horizon
+        now = np.append(self.steps, self._real.shape[1])[:, None]
+        age = now - 1 - np.repeat(self.steps, self.horizon)
+        weights = np.where(self._targets.ravel() < now, 0.5 ** (np.maximum(age, 0) / _OWN_HALF_LIFE_IN_STEPS), 0) / self.horizon
         return np.sqrt((weights @ np.nan_to_num(ratios) + 1) / (weights @ np.isfinite(ratios) + 1))
 
 
@@ -196,10 +201,31 @@ def _for_a_point(backtests: Backtests, levels: Float[Array, " Q"]) -> Calibratio
     errors[before_peak] /= widening
     factors = backtests.series_factors(errors)
     errors /= factors[:-1, :, None]
-    widths = np.array([backtests.quantiles(errors[..., ahead], ahead, levels) for ahead in range(backtests.horizon)])
+    widths = np.array(
+        [backtests.quantiles(own, ahead, levels, _relevance(own)) for ahead, own in enumerate(np.moveaxis(errors, 2, 0))]
+    )
     # Uncertainty does not shrink with the horizon; where the errors say so, it is chance.
     widths = np.sign(levels - 0.5) * np.maximum.accumulate(np.abs(widths), axis=0)
     return Calibration(widths=widths, series_factors=factors[-1], widening=widening)
+
+
+def _relevance(errors: Float[Array, "O S"]) -> Float[Array, " O"]:
+    """From 0 to 1 for each origin: it falls quickly once the errors then were over twice the size of the newest ones.
+
+    Those of a wave's rise would otherwise set the tails long after it. Neighbouring origins are joined until they have enough
+    errors for one large error not to be taken for such a time.
+    """
+    counts, relevance = np.isfinite(errors).sum(axis=1), np.ones(len(errors))
+    known = counts > 0
+    window = np.ones(math.ceil(_ERRORS_FOR_A_SIZE / counts.max(initial=1)))
+    if known.sum() < 2 * len(window):
+        return relevance
+    totals, counts = np.nansum(np.abs(errors[known]), axis=1), counts[known]
+    sizes = np.convolve(totals, window, "same") / np.convolve(counts, window, "same")
+    newest = slice(-max(len(window), 2), None)
+    if (usual := totals[newest].sum() / counts[newest].sum()) > 0:
+        relevance[known] = np.maximum(sizes / (2 * usual), 1) ** -4
+    return relevance
 
 
 def _widening(before: Array, after: Array) -> float:

@@ -60,17 +60,6 @@ class Distribution:
     def quantiles(self, levels: Float[Array, " Q"]) -> Float[Array, "S H Q"]:
         return self.possible.nearest(self.table.quantiles(levels))
 
-    def at(self, levels: Float[Array, "N S H"]) -> Float[Array, "N S H"]:
-        """The quantile function, at a level of its own for each cell. Dependent uniform levels give joint paths."""
-        from scipy.special import ndtri
-
-        knots = self.table.levels
-        return self.at_scores(ndtri(np.clip(levels, knots[0], knots[-1])))
-
-    def at_scores(self, scores: Float[Array, "N S H"]) -> Float[Array, "N S H"]:
-        """As `at`, for levels given by their standard normal quantiles."""
-        return np.moveaxis(self.possible.nearest(self.table.at_scores(np.moveaxis(scores, 0, -1))), -1, 0)
-
     def own_paths(self, count: int, seed: int) -> Float[Array, "N S H"] | None:
         if self.draws is None:
             return None

@@ -60,6 +60,9 @@ class Job(ABC):
     states: Mapping[str, State | None] | None = field(default=None, kw_only=True)
     """Saved fits, to use instead of training."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "view", self.view.but(reported=self.role == "final"))
+
     def run(self, cache: bool, on: Device, done: Callable[[], None] = lambda: None) -> dict[str, Outcome]:
         """Models are fitted in turn, so that an ensemble or a hybrid finds its members' fits in memory."""
         device.set(on)

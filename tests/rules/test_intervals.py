@@ -122,6 +122,13 @@ def test_newer_origins_count_more():
     assert after < 2.1 and during > 8
 
 
+def test_the_errors_of_a_wave_that_is_over_are_forgotten():
+    history = np.random.default_rng(7).normal(size=(300, 60))
+    history[:, 42:48] += np.random.default_rng(8).choice([-30, 30], (300, 1))
+    low, *_, high = calibrated(history, zero(300), origins=30).T
+    assert np.mean(stats.norm.cdf(high) - stats.norm.cdf(low)) == pytest.approx(0.95, abs=0.04)
+
+
 def test_a_series_whose_recent_errors_were_large_gets_a_wider_interval():
     history = np.random.default_rng(3).normal(size=(200, 60))
     # A shift leaves the typical change as it was, but for one step.
@@ -157,11 +164,11 @@ def test_a_case_stays_possible_until_20_zeros_in_a_row():
     assert ErrorScale(history).allowing_a_case(np.zeros((2, 1, 4)), ENDS)[:, 0].tolist() == [[0, 0, 0, 1], [0, 0, 0, 0]]
 
 
-def test_quantiles_paths_and_the_mean_come_from_one_distribution():
+def test_whole_quantiles_and_the_mean_come_from_one_distribution():
     truth = stats.lognorm(0.8, scale=100)
     table = Quantiles(truth.ppf(KNOTS)[None, None], KNOTS)
     distribution = Distribution(table, Possible(np.zeros(1), np.inf, np.ones(1, bool)))
-    assert distribution.at(ENDS[:, None, None]).ravel().tolist() == distribution.quantiles(ENDS).ravel().tolist()
+    assert distribution.quantiles(ENDS).ravel().tolist() == truth.ppf(ENDS).round().tolist()
     assert distribution.mean().item() == pytest.approx(truth.mean(), rel=0.01)
 
 

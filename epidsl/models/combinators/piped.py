@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from epidsl.common.arrays import Array
+from epidsl.common.arrays import Array, namespace
 from epidsl.common.diagnostics import counted
 from epidsl.common.states import Nested, State
 from epidsl.forecasts.base import Forecast
@@ -47,8 +47,9 @@ def _links(chain: Sequence[Rule[Any, Any]], view: View, states: Sequence[State] 
         state = rule.fit(block, 0) if states is None else states[position]
         after = rule.apply(state, block)
         if rule.node.outside_domain == "fail":
-            lost = np.isfinite(block.values) & np.isnan(after.values) & ~rule.replaces(state, block)
-            after = replace(after, values=np.where(lost.any(axis=(1, 2), keepdims=True), np.nan, after.values))
+            xp = namespace(block.values, after.values)
+            lost = xp.isfinite(block.values) & xp.isnan(after.values) & ~rule.replaces(state, block)
+            after = replace(after, values=xp.where(lost.any(axis=(1, 2), keepdims=True), np.nan, after.values))
         links.append(_Link(rule, state, block, after))
         block = after
     return links
