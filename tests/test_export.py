@@ -28,15 +28,13 @@ SPEC = """
 data panel = read("old.csv") |> series(time = month, by = [place])
 data one = read("./old.csv") |> filter(place == "north") |> series(time = month)
 data plain = read("././old.csv")
-model net = log() |> diff() |> bp(lags = 3, hidden = [3], train = none)
+model twice = residual(log() |> diff() |> linear(lags = 2), bp(lags = 2, train = none))
 model pooled = power(0.5)
   |> bp(lags = 2, inputs = [a |> zscore(), season(1), panel_mean()], pool = true, loss = quantile, train = none)
+goal many = forecast(target = panel.y, models = [twice, pooled], horizon = 2, test = none, repeats = 3)
 model hybrid = residual(gm(), lstm(lags = 3, hidden = [2], train = none))
-model blend = ensemble([deseason() |> linear(lags = 2, inputs = [b, trend()]), drift()], weights = [2, 1])
-model summed = ago() |> linear(lags = 2)
-model twice = residual(log() |> linear(lags = 2), bp(lags = 2, train = none))
-goal many = forecast(target = panel.y, models = [net, pooled, hybrid, blend], horizon = 3, known = [b], test = none, repeats = 3)
-goal single = forecast(target = one.y, models = [gm, summed, twice], horizon = 3, test = none, repeats = 2)
+model blend = ensemble([deseason() |> linear(lags = 2, inputs = [b, trend()]), ago() |> drift()], weights = [2, 1])
+goal single = forecast(target = one.y, models = [hybrid, blend], horizon = 2, known = [b], test = none, repeats = 2)
 model fitted = residual(log() |> linear(inputs = [a]), bp(inputs = [a, b] |> minmax(), train = none))
 goal numbers = regress(target = [plain.y, plain.z], models = [fitted], test = none, repeats = 3)
 model chance = ensemble([linear(inputs = [a, place]), bp(inputs = [b], train = none)])
@@ -73,19 +71,19 @@ def test_programs_predict_newer_data_as_epidsl_does(desk):
             if about["task"] == "forecast":
                 first = 0 if about["program"]["first_time"] else 30
                 arguments = [table.y.to_numpy().reshape(shape)[..., first:45]]
-                arguments += [inputs.reshape(*shape, -1)[..., first:, :]] if about["inputs"] else []
+                arguments += [inputs.reshape(*shape, -1)[..., first:47, :]] if about["inputs"] else []
             else:
                 arguments = [inputs]
             calls[model] = [values.tolist() for values in arguments]
             expected[model] = rows(predicted[goal]["predictions"], model=model).predicted.tolist()
     done = subprocess.run([sys.executable, "-c", CALL], input=json.dumps(calls), capture_output=True, text=True, check=True)
     found = json.loads(done.stdout)
-    assert len(found) == 10
+    assert len(found) == 7
     for model, values in found.items():
         assert np.isfinite(values).all() and np.ravel(values).tolist() == pytest.approx(expected[model], rel=1e-4), model
     weights = np.load("fitted/weights.npz")
     assert weights["correction.layer1.weights"].shape[:2] == (3, 2) and weights["base.coefficients"].shape == (2, 2)
-    assert "north.output.bias" in np.load("net/weights.npz")
+    assert "correction.north.output.bias" in np.load("twice/weights.npz")
 
 
 def test_another_model_gets_its_final_parameters_and_the_reason(desk):
@@ -93,6 +91,7 @@ def test_another_model_gets_its_final_parameters_and_the_reason(desk):
     assert "There is no program: `ets`" in desk.epidsl("export", "run", "--out", "ets").err
     about = json.loads((desk.folder / "ets/model.json").read_text())
     assert about["program"] is None and about["outputs"] == ["parameters.csv", "weights.npz"]
+    assert (about["trained_on"]["first"], about["trained_on"]["last"]) == ("2001", "2020")
     assert pd.read_csv("ets/parameters.csv").origin.unique().tolist() == [2020]
     assert "did you mean `ets`" in desk.epidsl("export", "run", "--model", "etz", "--out", "other", status=1).err
 

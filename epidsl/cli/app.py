@@ -9,14 +9,24 @@ from typing import Literal
 from cyclopts import App, CycloptsError
 
 from epidsl import __version__
-from epidsl.cli import Status, WrongUsage, checking, exporting, locking, review, running, writing
+from epidsl.cli import Status, WrongUsage, checking, exporting, fetching, locking, review, running, writing
 from epidsl.cli.failures import report_failure
 from epidsl.common.diagnostics import SpecError
 from epidsl.common.printable import printable
 
 app = App("epidsl", "A language and compiler for disease-forecasting studies.", version=__version__, result_action="return_value")
 _REVIEW = (review.explain, review.diff, locking.lock, locking.verify)
-for command in (running.run, checking.check, running.predict, exporting.export, *_REVIEW, writing.init, writing.fmt, writing.lsp):
+for command in (
+    running.run,
+    checking.check,
+    running.predict,
+    exporting.export,
+    *_REVIEW,
+    writing.init,
+    fetching.fetch,
+    writing.fmt,
+    writing.lsp,
+):
     app.command(command)
 
 

@@ -33,6 +33,7 @@ class Verdict(StrEnum):
     TOO_FEW = "too few test points to tell"
     ONE_CLASS = "test rows of one class"
     DEPENDENT = "shuffled rows depend on each other"
+    PRETRAINED = "test may be in its training data"
 
 
 @dataclass(frozen=True)

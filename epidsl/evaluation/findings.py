@@ -24,6 +24,11 @@ METRIC_NAMES = {
     "smape": "sMAPE",
     "r2": "R²",
     "relative_wis": "rel. WIS",
+    "log_wis": "log WIS",
+    "wis_spread": "WIS spread",
+    "wis_over": "WIS over",
+    "wis_under": "WIS under",
+    "coverage50": "in 50%",
     "coverage80": "in 80%",
     "coverage95": "in 95%",
     "brier": "Brier",
@@ -33,6 +38,8 @@ _WHY_NO_TEST = {
     Verdict.TOO_FEW: "There are too few independent test points to tell whether that is chance.",
     Verdict.ONE_CLASS: "The test rows are all of one class, so they cannot show which tells the classes apart.",
     Verdict.DEPENDENT: "Neighbouring rows are alike, so a shuffled test is no evidence: use `test = last(n)`.",
+    Verdict.PRETRAINED: "The test is not known to be dated after the pretrained model's release, so it may have been trained "
+    "on these values.",
 }
 
 

@@ -15,6 +15,7 @@ from epidsl.evaluation.dependence import rows_are_dependent
 from epidsl.evaluation.losses import HIGHER_IS_BETTER, row_losses
 from epidsl.evaluation.metrics import Levels, Score, class_scores, interval_scores, point_scores
 from epidsl.evaluation.prediction_rows import PredictionRows
+from epidsl.evaluation.pretraining import may_have_seen
 from epidsl.language.ir.goals import ModelGoal
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Scoring:
         scale = None if predictions.scale is None else predictions.scale[rows]
         yield from point_scores(predictions.observed[rows], answers.predicted[rows], baseline.predicted[rows], scale)
         if self.levels and predictions.part == "test":
-            yield from interval_scores(predictions, answers, baseline, self.levels)
+            yield from interval_scores(predictions, answers, baseline, self.levels, int(predictions.target[rows][0]))
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -109,6 +110,9 @@ class Scoring:
         # A shuffle lets a model learn from each test row's neighbours, which can only flatter it.
         if predictions.shuffled and result.difference < 0 and rows_are_dependent(predictions, model, rows, target):
             return result.withheld(Verdict.DEPENDENT)
+        nodes = {named.name: named.model for named in self.goal.entrants()}
+        if result.difference < 0 and model in nodes and may_have_seen(nodes[model], predictions):
+            return result.withheld(Verdict.PRETRAINED)
         return result
 
     def seeds(self) -> pd.DataFrame:

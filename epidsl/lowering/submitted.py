@@ -9,7 +9,7 @@ import numpy as np
 
 from epidsl.common.diagnostics import Code, counted, fault, listing, suggest
 from epidsl.data import Table, Tables
-from epidsl.language.ir.base import Node
+from epidsl.language.ir.base import Node, Source
 from epidsl.language.ir.expressions import Date, Window
 from epidsl.language.ir.goals import ForecastGoal, NamedModel, Rolling, Score
 from epidsl.language.ir.kinds import TableNode
@@ -66,7 +66,7 @@ class _Teams:
         """Nothing, if the node stands for one team already."""
         if node.model is not None or len(teams := self._rows(node).teams) == 1:
             return []
-        return [node.replaced(model=team, source=replace(node.source, name=None)) for team in teams]
+        return [node.replaced(model=team, source=_unnamed(node)) for team in teams]
 
     def written_out(self, named: NamedModel) -> Iterator[NamedModel]:
         """A listed `submitted` becomes a model for each team."""
@@ -78,9 +78,10 @@ class _Teams:
     def _blended(self, node: Node) -> Node:
         """Inside another model, several teams are one member: their ensemble."""
         if isinstance(node, Submitted) and (teams := self._each_team(node)):
-            members = tuple(team.replaced(source=replace(team.source, name=team.model)) for team in teams)
-            return Ensemble(models=members, source=node.source)
-        return node if isinstance(node, TableNode | Submitted) else node.mapped(self._blended)
+            return Ensemble(models=tuple(teams), source=_unnamed(node))
+        if isinstance(node, TableNode | Submitted) or (blended := node.mapped(self._blended)) == node:
+            return node
+        return blended.replaced(source=_unnamed(node))
 
     def forecasts(self, node: Submitted, goal: ForecastGoal) -> Submissions:
         rows = self._rows(node)
@@ -98,6 +99,11 @@ class _Teams:
             message = f"{whose} gives no quantile at {listing(lacking)}, so {counted(len(lacking), 'level')} had to be estimated"
             self._table.warn(message, node.place, "to score only what was given, set the goal's `quantiles` to its levels")
         return own
+
+
+def _unnamed(node: Node) -> Source:
+    """For a node that is no longer the declaration that it was made from, and so must not be stored by that name."""
+    return replace(node.source, name=None)
 
 
 def _require_own_scale(goal: ForecastGoal) -> None:

@@ -162,7 +162,7 @@ class SubmittedRows:
         return steps[codes]
 
     def _run_timing(self) -> tuple[Int[Array, " N"], Int[Array, " N"]]:
-        if self._node.first_horizon != "auto":
+        if self._node.first_horizon is not None:
             hint = "remove it: `predictions` states each origin"
             raise fault(Code.NO_EFFECT, "`first_horizon` is for a hub's rows", self._node.place_of("first_horizon"), hint)
         origin = self._steps("origin") + 1
@@ -183,7 +183,7 @@ class SubmittedRows:
             horizon = self._steps(made_for) - reference
         else:
             horizon, _ = time_positions(*self._column("horizon"), digits_are_dates=False)
-        if (first := self._node.first_horizon) == "auto":
+        if (first := self._node.first_horizon) is None:
             # A step that is dated before the reference date may have been seen, whatever else a team forecasts.
             is_on_a_step = calendar.positions(reference) == made
             first = 0 if is_on_a_step.all() and horizon.min() <= 0 else 1

@@ -110,10 +110,17 @@ def test_teams_with_no_task_in_common_are_still_ranked(desk):
 def test_one_team_can_be_the_baseline_and_several_can_be_one_member(desk):
     write_hub(desk, a=forecasts(), b=forecasts(0.2))
     spec = HUB + 'model base = hub(model = "b-x")\nmodel blend = ensemble([hub, base])\n'
-    tables = desk.run(spec + goal(", baselines = [base]", "blend"))["g"]
+    tables = desk.run(spec + goal(", baselines = [base]", "blend"), out="out")["g"]
+    desk.epidsl("predict", "out", "--out", "again")
     medians = rows(tables["predictions"], state="US", part="test").groupby("model").predicted.mean()
     assert medians.to_dict() == pytest.approx({"base": 6000, "blend": 5750}, rel=0.03)
     assert rows(tables["metrics"], model="base", metric="relative_wis").value.item() == 1
+
+
+def test_a_total_that_a_team_leaves_out_is_the_sum_of_its_parts(desk):
+    write_hub(desk, a=forecasts(rounds=[30, 40]))
+    table = desk.run(HUB + goal(', total = "all"'))["g"]["predictions"]
+    assert rows(table, model="hub", state="all", part="future").predicted.tolist() == pytest.approx([5051] * 2, abs=15)
 
 
 def test_an_earlier_run_scores_as_it_did(desk):

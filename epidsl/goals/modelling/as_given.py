@@ -36,5 +36,9 @@ def _answers(own: Submissions, finished: Answers, predictions: PredictionRows, l
         quantiles = at_levels(values[:, 1:], own.levels, levels.computed)
     else:
         quantiles = np.full((len(values), len(levels.computed)), np.nan)
-    mean = np.where(np.isnan(values[:, 0]), np.nan, finished.given_mean)
-    return Answers(values[:, 0], np.zeros(len(values), bool), quantiles, mean=mean)
+    # A total that the team does not forecast keeps the sum of its parts.
+    given = np.isin(grid.keys, own.keys)[predictions.series]
+    predicted = np.where(given, values[:, 0], finished.predicted)
+    quantiles = np.where(given[:, None], quantiles, finished.given_quantiles)
+    mean = np.where(np.isnan(predicted), np.nan, finished.given_mean)
+    return Answers(predicted, np.zeros(len(values), bool), quantiles, mean=mean)

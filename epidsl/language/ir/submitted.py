@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
@@ -22,9 +22,9 @@ class Submitted(ModelNode):
     """Which of the table's targets to take, if it has several."""
     model: str | None = None
     """Which team or model to take. Without it, each of several is a model of its own, named as in `hub[team-model]`."""
-    first_horizon: Annotated[int, Field(ge=-1000, le=1000)] | Literal["auto"] = "auto"
-    """The hub's number for the first period that the teams had not seen. `auto` is 0 if they forecast the period of the
-    reference date itself, and else 1."""
+    first_horizon: Annotated[int, Field(ge=-1000, le=1000)] | None = None
+    """The hub's number for the first period that the teams had not seen. By default it is 0 if they forecast the
+    period of the reference date itself, and else 1."""
 
     def own_traits(self) -> Traits:
         return Traits(gives="quantiles", kernel="none: read from a table")

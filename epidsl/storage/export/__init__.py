@@ -6,6 +6,7 @@ import csv
 import io
 import json
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ def export(run: Path, goal: str | None, model: str | None, out: Path, allow: Pat
         },
         "dtype": "float64",
         "series": exported.series,
-        "trained_on": _training(exported, manifest),
+        "trained_on": _training(exported, manifest, _planned_fit(run, goal, model, allow)),
         "versions": versions(),
     }
     files = {"parameters.csv": _final_parameters(run, goal_folder(manifest, goal), model, allow)}
@@ -97,11 +98,14 @@ def _program(exported: Exported) -> tuple[dict[str, Any], bytes]:
         return {"file": PROGRAM, **about}, bytes(program.serialize())
 
 
-def _training(exported: Exported, manifest: dict[str, Any]) -> dict[str, Any]:
+def _training(exported: Exported, manifest: dict[str, Any], final: dict[str, Any]) -> dict[str, Any]:
     table = exported.goal.table
+    outline = manifest.get("tables", {}).get(table.source.name, {})
     return {
         "table": table.source.name or to_text(table),
-        "outline": manifest.get("tables", {}).get(table.source.name),
+        "rows": outline.get("rows"),
+        "first": final.get("first"),
+        "last": final.get("last"),
         "data": manifest.get("data"),
         "spec": Path(manifest["spec"]["path"]).name,
         "git": manifest.get("git"),
@@ -110,15 +114,27 @@ def _training(exported: Exported, manifest: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _planned_fit(run: Path, goal: str, model: str, allow: Paths) -> dict[str, Any]:
+    """The plan's row for the final fit. The oldest runs have no plan."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        fits = json.loads(_text(run, "plan.json", allow))["goals"][goal]["fits"]
+        return next((fit for fit in fits if (fit["model"], fit["role"]) == (model, "final")), {})
+    return {}
+
+
+def _text(run: Path, name: str, allow: Paths) -> str:
+    Access.around(real(run), allow).require(run / name, str(run / name))
+    return (run / name).read_bytes().decode("utf-8-sig", "replace")
+
+
 def _final_parameters(run: Path, goal: str, model: str, allow: Paths) -> bytes:
     """The model's rows of the run's `parameters` that are of its final fit, as they were written."""
-    path = run / goal / "parameters.csv"
-    Access.around(real(run), allow).require(path, str(path))
+    name = f"{goal}/parameters.csv"
     try:
-        rows = csv.DictReader(io.StringIO(path.read_text("utf-8-sig", "replace"), newline=""))
+        rows = csv.DictReader(io.StringIO(_text(run, name, allow), newline=""))
         own = [row for row in rows if row["model"] == model and not row["origin"].startswith("split")]
     except (OSError, csv.Error, KeyError, AttributeError):
-        raise fault(Code.BAD_RUN_FOLDER, f"{path} is missing or damaged", None, "run the spec again") from None
+        raise fault(Code.BAD_RUN_FOLDER, f"{run / name} is missing or damaged", None, "run the spec again") from None
     # The final fit of a plain table has no origin. Any other's is the latest, as a date or a number.
     final = max((row["origin"] for row in own), key=lambda origin: (not origin, len(origin), origin), default="")
     text = io.StringIO()

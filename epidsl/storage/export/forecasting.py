@@ -18,7 +18,7 @@ from epidsl.language.ir.transforms import Ago
 from epidsl.lowering.forecast import ForecastData
 from epidsl.storage.export.medians import Medians, require_traceable, steps_read
 from epidsl.storage.export.parts import Exported, NoProgram, every_part
-from epidsl.storage.export.tracing import GAP, differenced_steps, ending_at, traced
+from epidsl.storage.export.tracing import GAP, as_model_array, differenced_steps, ending_at, traced
 from epidsl.views.history import History
 
 LATER_STEPS = 1000
@@ -83,7 +83,7 @@ class _Forecaster:
         if goal.cumulative:
             predicted = jnp.maximum.accumulate(jnp.maximum(predicted, latest), axis=1)
         high = goal.bounds.high if isinstance(goal.bounds, Interval) else jnp.inf
-        predicted = arrays.nan_where_missing(jnp.clip(predicted, exported.fit["floor"][:, None], high), latest)
+        predicted = jnp.where(jnp.isfinite(latest), jnp.clip(predicted, exported.fit["floor"][:, None], high), jnp.nan)
         return predicted if self._is_panel else predicted[0]
 
     def _history(self, values: jax.Array, inputs: jax.Array | None = None) -> History:
@@ -93,18 +93,18 @@ class _Forecaster:
         if inputs is not None:
             newest, future = ending_at(inputs, steps + horizon, window + horizon), np.arange(window + horizon) >= window
             for column, name in enumerate(self._exported.inputs):
-                columns[name] = newest[..., column] if name in self._known else jnp.where(future, jnp.nan, newest[..., column])
+                columns[name] = as_model_array(jnp.where(future & (name not in self._known), jnp.nan, newest[..., column]))
         phase = None
         if self._dated and period:
             every_step = self._first + np.arange(self._most + horizon)
             phases = jnp.asarray(calendar.phase(every_step, period))
-            phase = jnp.nan_to_num(ending_at(phases[None], steps + horizon, window + horizon)[0])
+            phase = as_model_array(jnp.nan_to_num(ending_at(phases[None], steps + horizon, window + horizon)[0]))
         return History(
             targets=(self._goal.target[0].column.name,),
             target=ending_at(values[..., None], steps, window),
             keys=tuple(self._exported.fit["keys"]),
             inputs=columns,
-            start=self._first + steps - window,
+            start=self._first + steps - window,  # type: ignore[arg-type]
             period=period,
             phase=phase,
             horizon=horizon,
@@ -118,7 +118,9 @@ class _Forecaster:
         if history.steps < self._least or (self._dated and history.start != self._first):
             raise NoProgram("it is checked on the goal's data, which no longer hold all that it was trained on")
         inputs = [np.stack([history.inputs[name] for name in exported.inputs], axis=2)] if exported.inputs else []
-        found = program.call(*(values if self._is_panel else values[0] for values in (history.y, *inputs)))
+        # It runs once, so optimizing it would take longer than it saves.
+        call = jax.jit(program.call, compiler_options={"xla_backend_optimization_level": 0})
+        found = call(*(values if self._is_panel else values[0] for values in (history.y, *inputs)))
         own = exported.model.forecast(exported.state, history).median()
         if goal.cumulative:
             own = np.maximum.accumulate(np.maximum(own, history.y[:, -1:]), axis=1)

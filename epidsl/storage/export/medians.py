@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epidsl.common import arrays
+from epidsl.common.arrays import Array, Traceable
 from epidsl.common.states import State
 from epidsl.forecasts.base import median_over_seeds
 from epidsl.forecasts.combining import weighted_mean, weighted_sum
@@ -27,7 +28,7 @@ from epidsl.models.combinators.residual import Residual
 from epidsl.models.learners.lagged import LagLearner
 from epidsl.models.terms import PANEL_MEAN
 from epidsl.storage.export.parts import NoProgram, members
-from epidsl.storage.export.tracing import ending_at, untraceable
+from epidsl.storage.export.tracing import as_model_array, ending_at, untraceable
 from epidsl.transforms import Block
 from epidsl.transforms.temporal import Beginning
 from epidsl.views.history import History
@@ -65,8 +66,11 @@ class Medians:
     span: int
     """The steps from there that a curve over time is worked out for."""
 
-    def forecast(self, model: Any, state: Any, history: History) -> Float[jax.Array, "R S H 1"]:
+    def forecast(self, model: Any, state: Any, history: History) -> Float[Array, "R S H 1"]:
         """Each repeat's median. The history's values, its `start` and its `phase` may all be traced."""
+        return as_model_array(self._forecast(model, state, history))
+
+    def _forecast(self, model: Any, state: Any, history: History) -> Traceable:
         match model:
             case LagLearner():
                 return jnp.asarray(model.median(model.ahead(state, history))[..., None])
@@ -92,7 +96,7 @@ class Medians:
             case EachSeries():
                 return self._each_series(model, state, history)
             case WithPanelMean():
-                mean = arrays.extended(jnp.nanmean(history.y, axis=0, keepdims=True), history.horizon)
+                mean = arrays.extended(as_model_array(jnp.nanmean(history.y, axis=0, keepdims=True)), history.horizon)
                 history = history.but(inputs={**history.inputs, PANEL_MEAN: jnp.repeat(mean, history.series, axis=0)})
             case WithFeatures():
                 history = model.inner(state.but(transforms=list(map(_unchecked, state.transforms))), history)[2]
@@ -105,14 +109,14 @@ class Medians:
         curve = model.fitted(state, History(targets=history.targets, target=blank, keys=history.keys, start=self.first)).median()
         return jnp.take(curve, history.origin - self.first + jnp.arange(history.horizon), axis=1)[None, ..., None]
 
-    def _transformed(self, model: Piped, state: Any, history: History) -> jax.Array:
+    def _transformed(self, model: Piped, state: Any, history: History) -> Array:
         links, block = [], Block(history.target, history.targets, history, is_target=True)
         for rule, own in zip(model.chain, map(_unchecked, state.transforms), strict=True):
             links.append((rule, own, block))
             before, block = block, rule.apply(own, block)
             if rule.node.outside_domain == "fail":
                 lost = jnp.isfinite(before.values) & jnp.isnan(block.values) & ~rule.replaces(own, before)
-                block = block.holding(jnp.where(lost.any(axis=(1, 2), keepdims=True), jnp.nan, block.values))
+                block = block.holding(as_model_array(jnp.where(lost.any(axis=(1, 2), keepdims=True), jnp.nan, block.values)))
         predicted = self.forecast(model.member, state.model, history.but(target=block.values))
         for rule, own, before in reversed(links):
             predicted = rule.invert(own, predicted, before, history.steps)
@@ -128,7 +132,7 @@ class Medians:
         steps, width = history.steps, history.input_steps
         future = np.arange(width) >= steps
 
-        def before(step: jax.Array) -> jax.Array:
+        def before(step: jax.Array) -> Array:
             end = step + history.horizon
             inputs = {name: ending_at(values, end, width) for name, values in history.inputs.items()}
             earlier = history.but(

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from epidsl.common.arrays import Array, Traceable
 from epidsl.language.ir.kinds import ModelNode, TableNode
 from epidsl.language.ir.transforms import Diff
 from epidsl.storage.export.parts import NoProgram
@@ -41,7 +43,12 @@ def differenced_steps(node: ModelNode) -> int:
     return sum(diff.lag for diff in node.walk(Diff, TableNode) if isinstance(diff.lag, int))
 
 
-def ending_at(values: jax.Array, end: jax.Array | int, steps: int) -> jax.Array:
+def as_model_array(values: Traceable) -> Array:
+    """The models' code is typed for NumPy, and the parts that a program calls take JAX's arrays too."""
+    return cast(Array, values)
+
+
+def ending_at(values: Traceable, end: jax.Array | int, steps: int) -> Array:
     """The `steps` along axis 1 that come before `end`, with NaN for any before the first."""
     before = jnp.full((len(values), steps, *values.shape[2:]), jnp.nan)
-    return jax.lax.dynamic_slice_in_dim(jnp.concatenate([before, values], axis=1), end, steps, axis=1)
+    return as_model_array(jax.lax.dynamic_slice_in_dim(jnp.concatenate([before, values], axis=1), end, steps, axis=1))

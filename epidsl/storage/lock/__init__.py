@@ -126,6 +126,13 @@ def verify(
         return Verdict(changed, moved, files, upgrades, failures, [], lock.set)
     found = _results(run) if lock.format == "epidsl lock 2" else _first_results(run, lock)
     results = _changed_results(lock.results, found, tolerance)
+    if lock.format == "epidsl lock 1" and any(" intervals " in change for change in results):
+        moved = [
+            *moved,
+            "intervals are now calibrated in another way, and are whole numbers for counts, so they and their scores (`wis`, "
+            "coverage) differ from this lock's. Lines on `predictions` would mean another change. To accept the new intervals, "
+            "lock again",
+        ]
     return Verdict(changed, moved, _changed_files(lock.data, run.files), upgrades, results, run.false_claims, lock.set)
 
 

@@ -11,7 +11,7 @@ from itertools import combinations
 import pandas as pd
 
 from epidsl.goals.base import GoalResult
-from epidsl.language.ir.goals import ModelGoal, Save
+from epidsl.language.ir.goals import ForecastGoal, ModelGoal, Save
 from epidsl.storage.lock.facts import Fact, Facts, as_numbers, fingerprint, other_tables, outline, quantile_columns, scores
 
 _PREDICTION_COLUMNS = ("model", "target", "part", "origin", "time", "row", "horizon", "observed", "predicted", "fallback")
@@ -45,7 +45,8 @@ def _recorded_rows(table: pd.DataFrame, locked: Mapping[str, Fact]) -> pd.DataFr
 
 def _predictions(result: GoalResult, locked: Mapping[str, Fact]) -> Facts:
     table = _recorded_rows(result.tables["predictions"], locked)
-    levels = getattr(result.goal, "quantiles", ())
+    # When that format was written, only a forecast had quantiles.
+    levels = result.goal.quantiles if isinstance(result.goal, ForecastGoal) else ()
     quantiles = [name for name in quantile_columns(result) if float(name[1:]) in levels]
     table = table[[name for name in table if name in (*_PREDICTION_COLUMNS, *result.keys, *quantiles)]]
     yield "predictions rows", outline(table, ["predicted", *quantiles])
