@@ -5,6 +5,7 @@ Alone: `python -m benchmarks.rt`.
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,14 +100,29 @@ def accuracy() -> None:
         row(name, f"{error:.3f}", f"{covered:.0%}", f"{newest:.0%}", *cori)
 
 
+def forecasts() -> None:
+    """The last 14 days of each series are held out."""
+    heading("scenario", "WIS over `naive`'s", "in 80%", "in 95%")
+    models = f"models = [renewal({GENERATION.tolist()})], baselines = [naive], horizon = 14, test = last(14)"
+    for name in ("R in waves", "5 cases a day"):
+        counts = simulate(SCENARIOS[name])
+        found = epidsl.run(text=f"{READ}goal g = forecast(target = d.cases, {models})", data={"d": counts}, cache=False)
+        metrics = found["g"]["metrics"].query("part == 'test'").pivot(index="metric", columns="model", values="value")
+        own = metrics["renewal"]
+        row(name, f"{own['wis'] / metrics['naive']['wis']:.2f}", f"{own['coverage80']:.0%}", f"{own['coverage95']:.0%}")
+
+
 def _timed(name: str, scenario: Scenario, series: int, days: int) -> None:
     counts = simulate(scenario, series, days)
     with prepared(lambda folder: counts.to_csv(folder / "counts.csv", index=False), READ + goal(scenario)) as folder:
-        row(name, f"{whole_run(folder).wall:.1f} s")
+        before = os.times()
+        wall, after = whole_run(folder).wall, os.times()
+    processor = after.children_user + after.children_system - before.children_user - before.children_system
+    row(name, f"{wall:.1f} s", f"{processor:.1f} s")
 
 
 def speed() -> None:
-    heading("`rt`, with its report", "whole process")
+    heading("`rt`, with its report", "whole process", "processor time")
     _timed("60 days, with a delay", Scenario(delayed=True), 1, 60)
     _timed("50 regions of 60 days, with a delay", Scenario(delayed=True), 50, 60)
     _timed("1,000 days", Scenario(), 1, 1000)
@@ -115,3 +131,4 @@ def speed() -> None:
 if __name__ == "__main__":
     speed()
     accuracy()
+    forecasts()

@@ -152,6 +152,15 @@ def test_unusable_input_is_refused(desk, cases, every, text, message):
     assert message in desk.refused(text)
 
 
+def test_an_estimate_that_rests_on_later_counts_is_no_input_of_their_forecast(desk):
+    write(desk, growing(30))
+    uses = """
+data both = d |> join(g.estimates |> series(time = time) |> rename(date = time), on = [date])
+goal f = forecast(target = both.y, models = [linear(lags = 1, inputs = [growth])], horizon = 1)"""
+    assert "E404" in desk.refused(spec() + uses) and "E404" in desk.refused(spec("method = cori(), delay = 2") + uses)
+    desk.epidsl("check", desk.write("plain.epi", spec("method = cori()") + uses))
+
+
 def forecast(desk, horizon):
     goal = f"goal g = forecast(target = d.y, models = [renewal({SHARES})], horizon = {horizon}, test = none)"
     rows = desk.run(READ + goal)["g"]["predictions"]

@@ -60,7 +60,7 @@ def _of_one(row: pd.Series) -> Iterator[str]:
         f"At {row['time']}, R is {row['mean']:.2f} (95% interval {row['low']:.2f} to {row['high']:.2f}). "
         f"The chance that it is above 1 is {chance(row['above_1'])}, so the trend is {verdict}."
     )
-    if verdict != "unclear":
+    if verdict != "unclear" and not row["few_cases"]:
         yield f"At that rate, local spread {'doubles' if row['growth'] > 0 else 'halves'} in {abs(row['doubling']):,.1f} days."
 
 

@@ -159,7 +159,7 @@ def _usable(goal: Rt, grid: PanelGrid, counts: Array, imported: Array, timing: T
 def _require_no_gaps(goal: Rt, incidence: Incidence) -> None:
     grid = incidence.grid
     assert grid.layout is not None
-    for series in np.flatnonzero(incidence.usable):
+    for series in np.flatnonzero(incidence.usable).tolist():
         span = incidence.span(series)
         if len(gaps := np.flatnonzero(np.isnan(incidence.counts[series, span]))):
             where = listing(grid.layout.name(series, grid.start + span.start + gap) for gap in gaps)

@@ -30,7 +30,8 @@ _SHOWN = {"low": 0.025, "lower_quartile": 0.25, "median": 0.5, "upper_quartile":
 def run(lowered: Lowered[Rt, Incidence], context: Context) -> GoalResult:
     goal, incidence = lowered.goal, lowered.data
     paths = _paths(goal, incidence, context)
-    rows = pd.concat([_rows(goal, incidence, series, paths) for series in np.flatnonzero(incidence.usable)], ignore_index=True)
+    usable = np.flatnonzero(incidence.usable).tolist()
+    rows = pd.concat([_rows(goal, incidence, series, paths) for series in usable], ignore_index=True)
     rows["time"] = incidence.grid.times(rows["step"].to_numpy())
     if unsettled := rows.loc[~rows["converged"], "name"].unique().tolist():
         where = f" for {listing(unsettled)}" if any(unsettled) else ""
