@@ -108,6 +108,13 @@ def test_a_forecast_regresses_on_logged_lags_each_series_by_itself(desk):
     assert any("0 in every training row" in note.message for note in run.diagnostics)
 
 
+def test_a_sparse_series_is_fitted_without_its_automatic_lags(desk):
+    frame = autoregressive(1, 40).assign(y=[0, 0, 0, 0, 1] * 8)
+    run = fitted(desk, frame, "glm()", **FORECAST, settings="test = none, horizon = 2")
+    assert run["g"]["estimates"].ratio.tolist() == pytest.approx([0.2])
+    assert any("leaves out the lags" in note.message for note in run.diagnostics)
+
+
 @pytest.mark.parametrize("pool", ["false", "true"])
 def test_forecast_intervals_hold_their_share(desk, pool):
     run = fitted(

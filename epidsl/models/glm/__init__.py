@@ -64,6 +64,13 @@ class GlmModel(AnyModel[Glm, GlmState]):
             size, fits = max(_BATCH_CELLS // max(x[0].size, 1), 1), []
             for part in (slice(first, first + size) for first in range(0, view.series, size)):
                 fits += fit_all(x[part], target[part, :, 0], exposure[part], None if moments is None else moments[0])
+            if self.node.lags == "auto" and (failed := [series for series, fit in enumerate(fits) if isinstance(fit, str)]):
+                # Sparse counts often have no case after any case, which leaves a lag with no finite coefficient.
+                bare = x[failed]
+                bare[..., 1 : 1 + len(design.target_lags)] = 0
+                again = fit_all(bare, target[failed, :, 0], exposure[failed], None if moments is None else moments[0])
+                for series, fit in zip(failed, again, strict=True):
+                    fits[series] = fit.but(without_lags=True) if isinstance(fit, Fit) else fit
         else:
             x, exposure, moments = x.reshape(1, -1, x.shape[2]), exposure.reshape(1, -1), _flat(moments)
             fits = [fit_all(x, y.reshape(1, -1), exposure, moments)[0] for y in np.moveaxis(target, 2, 0)]
@@ -123,8 +130,8 @@ class GlmModel(AnyModel[Glm, GlmState]):
             return Innovations(unless_exact(view.target - mean, view) / deviation, len(design.target_lags))
 
     def summary(self, state: GlmState, view: View, curves: bool) -> Summary:
-        summary, names, family = Summary(), Design(self.node, view).names, self._family(view)
-        each_series = self._each_series(view)
+        summary, design, family = Summary(), Design(self.node, view), self._family(view)
+        names, each_series = design.names, self._each_series(view)
         columns: dict[tuple[str, Role], dict[int, object]] = defaultdict(dict)
         for place, fit in enumerate(state.fits):
             if isinstance(fit, str):
@@ -135,7 +142,10 @@ class GlmModel(AnyModel[Glm, GlmState]):
                 columns[prefix + name, ""][place] = value
             for term, value in zip(terms, fit.coefficients[fit.kept], strict=True):
                 columns[prefix + term, "" if prefix else "input"][place] = value
-            if constant := [f"`{name}`" for name in names if name not in terms]:
+            lags = len(design.target_lags) if fit.without_lags else 0
+            if lags:
+                summary.warnings.append("it leaves out the lags of a series that is too sparse or short to estimate them")
+            if constant := [f"`{name}`" for name in names[1 + lags :] if name not in terms]:
                 summary.warnings.append(f"it leaves out what is the same in every training row: {listing(constant)}")
             if view.reported:
                 sure = fit.uncertainty.but(root=fit.uncertainty.root[fit.kept])

@@ -33,6 +33,8 @@ class Fit(State):
     highest: float
     """Of the training targets."""
     log_likelihood: float
+    without_lags: bool = False
+    """The series could not be fitted with its automatic lags, and was fitted without them."""
 
 
 def fit_each(
