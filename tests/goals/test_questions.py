@@ -8,6 +8,9 @@ import pytest
 
 import epidsl
 from epidsl.forecasts.dependence import Copula
+from epidsl.forecasts.distribution import KNOTS, Distribution, Possible
+from epidsl.forecasts.forms import Paths, Quantiles
+from epidsl.forecasts.sampling import sample_paths
 from tests.conftest import rows, series
 from tests.goals import test_hub
 
@@ -78,6 +81,31 @@ def test_few_origins_give_many_series_their_shared_correlation(shared):
         scores = Copula(errors, np.ones(300), [np.zeros(300, int)], 199, random).scores(np.arange(300))[:, 0]
         found.append(np.corrcoef(scores)[np.triu_indices(300, 1)].mean())
     assert np.mean(found) == pytest.approx(shared, abs=0.01 + shared / 5)
+
+
+def test_a_model_s_own_paths_keep_their_shape_and_gain_the_shared_shock():
+    random = np.random.default_rng(11)
+    own = Paths(random.normal(size=(999, 2, 1)) * [2, -1])
+    distribution = Distribution(
+        Quantiles(own.quantiles(KNOTS), KNOTS), Possible(np.full(2, -np.inf), np.inf, np.zeros(2, bool)), own
+    )
+    paths = sample_paths(distribution, np.broadcast_to(random.normal(size=999), (2, 2, 999)), 0)
+    assert np.corrcoef(paths[0])[0, 1] < -0.99 and np.corrcoef(paths[:, 0])[0, 1] > 0.99
+
+
+def test_a_submitted_total_is_scored_as_given_or_else_skipped(desk):
+    panel(desk, np.random.default_rng(12).poisson(50, (2, 20)), t=np.tile(test_hub.DATES[:20], 2))
+    sent = pd.DataFrame({"output_type_id": [0.025, 0.5, 0.975], "value": [40, 50, 60]})
+    sent = sent.assign(reference_date=test_hub.DATES[20], horizon=0, target_end_date=test_hub.DATES[20], output_type="quantile")
+    parts = [sent.assign(location="p00"), sent.assign(location="p01")]
+    spec = (
+        READ + 'model hub = submitted(read("hub.csv"))\n' + goal('test = none, total = "US", ask = questions(s = sum(y))', "hub")
+    )
+    for own, median in (([], np.nan), ([sent.assign(location="US", value=[200, 300, 400])], 300)):
+        desk.write("hub.csv", pd.concat(parts + own))
+        tables = desk.run(spec)["g"]
+        for name in ("predictions", "answers"):
+            np.testing.assert_equal(rows(tables[name], model="hub", place="US").predicted.item(), median)
 
 
 def test_every_level_adds_up_and_leaves_the_parts_scores_alone(desk):

@@ -84,6 +84,7 @@ class _Outlook:
 
     def __init__(self, data: ReportData, model: str) -> None:
         self._data, self._model, self._target = data, model, data.targets[0]
+        self._incomplete = "corrected" in data.result.details
         self._interval = list(data.intervals.get(data.level, ()))
         is_future = (data.predictions["part"] == "future").to_numpy()
         self._future = data.predictions[is_future].drop(columns=data.keys).assign(series=data.series[is_future])
@@ -130,7 +131,8 @@ class _Outlook:
         said = [f"The forecast of {self._target}{where} is {', and '.join(forecasts)}."]
         if (last := self._latest.loc[[series]])["value"].notna().all():
             (latest,) = self._written(last["value"], np.array([series]))
-            said.append(f"The latest value was {latest}, in {last['time'].item()}.")
+            so_far = ", as reported so far," if self._incomplete else ""
+            said.append(f"The latest value{so_far} was {latest}, in {last['time'].item()}.")
         return said
 
     def _of_a_panel(self, rows: pd.DataFrame) -> list[str]:
@@ -138,6 +140,8 @@ class _Outlook:
         last = last.assign(latest=self._latest["value"].to_numpy()[last["series"]]).dropna(subset="latest")
         if last.empty:
             return []
+        if self._incomplete:
+            return ["The latest values are still being revised, so the forecasts are not compared with them."]
         # A change that the rounded values would not show is not counted as one.
         visible = np.not_equal(self._written(last["predicted"], last["series"]), self._written(last["latest"], last["series"]))
         change = (last["predicted"] - last["latest"]).where(visible, 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING
@@ -18,7 +18,7 @@ from epidsl.language.ir.questions import HORIZON, is_time
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
-_SUMMARIES = {"sum": np.sum, "mean": np.mean, "min": np.min, "max": np.max}
+_SUMMARIES: dict[str, Callable[..., Array]] = {"sum": np.sum, "mean": np.mean, "min": np.min, "max": np.max}
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _applied(function: str, arguments: list[Array]) -> Array:
                 steps[values.max(axis=1, keepdims=True) == 0] = np.inf
             return np.where(np.isnan(values).any(axis=1, keepdims=True), np.nan, steps)
         case "sum" | "mean" | "min" | "max", [values]:
-            return np.asarray(_SUMMARIES[function](values, axis=1, keepdims=True))
+            return _SUMMARIES[function](values, axis=1, keepdims=True)
         case "min" | "max", _:
             return numeric.extreme(function, *arguments)
         case "cumsum", [values]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from epidsl.common.diagnostics import Code, listing
 from epidsl.evaluation.frames import Described
@@ -50,8 +51,7 @@ def run(lowered: Lowered[ForecastGoal, ForecastData], context: Context) -> GoalR
             f"The test used the true future values of {listing(sorted(data.known))}, which the spec declares known."
         )
     result.findings += finisher.lost
-    if data.revisions and any(data.revisions_for(named.name) for named in data.entrants):
-        result.findings += data.revisions.finding(data.history(data.end)[0])
+    _note_revisions(result, data)
     _add_from_paths(result, data, [*tests, final], finisher, context)
     view = data.view(data.end, goal.horizon)
     for named in data.entrants:
@@ -83,10 +83,17 @@ def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
     final = finisher.finish()
     result = goal_result(data, [ahead_rows(data, "future", final)], [], finisher.levels, context)
     result.findings += finisher.lost
-    if data.revisions and any(data.revisions_for(named.name) for named in data.entrants):
-        result.findings += data.revisions.finding(data.history(data.end)[0])
+    _note_revisions(result, data)
     _add_from_paths(result, data, final, finisher, context)
     return result
+
+
+def _note_revisions(result: GoalResult, data: ForecastData) -> None:
+    """Where the newest values were corrected, `details["corrected"]` names the models that saw them so."""
+    models = [named.name for named in data.entrants if data.revisions_for(named.name)]
+    if models and data.revisions and (said := data.revisions.finding(data.history(data.end)[0])):
+        result.findings += said
+        result.details["corrected"] = pd.DataFrame({"model": models})
 
 
 def _add_from_paths(
