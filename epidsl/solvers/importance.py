@@ -86,5 +86,5 @@ def _fitted(points: Array, log_weights: Array, last: Proposal) -> Proposal:
         if sample.effective_size >= _SIZE_FOR_EACH_DIMENSION * len(points):
             centre = points @ sample.weights
             scaled = (points - centre[:, None]) * np.sqrt(sample.weights)
-            return Proposal(centre, np.linalg.qr(scaled.T, mode="r").T)
+            return Proposal(centre, np.transpose(np.linalg.qr(scaled.T, mode="r")))
     return last

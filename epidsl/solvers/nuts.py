@@ -85,7 +85,7 @@ class Chains:
             # The last estimate counts as a few more draws, which keeps the new one positive definite.
             weight = 5 + len(self._centre)
             rows = np.vstack([deviations, np.sqrt(weight) * self._factor.T]) / np.sqrt(len(deviations) + weight)
-            self._centre, self._factor = draws.mean(axis=(0, 1)), np.linalg.qr(rows, mode="r").T
+            self._centre, self._factor = draws.mean(axis=(0, 1)), np.linalg.qr(rows).R.T
         self._run(acceptance)
 
     def sample(self, count: int) -> tuple[Float[Array, "C N D"], Array]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
+from epidsl.language.ir.auto import Auto
 from epidsl.language.ir.base import Node, Tune
 from epidsl.language.ir.equations import Equation, Equations
 from epidsl.language.ir.goals import ModelGoal, NamedModel
@@ -80,6 +81,9 @@ def _operation(node: Node, lead: str = "") -> Iterator[Block]:
         yield from _equations(node)
     elif isinstance(node, ModelNode):
         yield Listing(node.equation)
+    if isinstance(node, Auto):
+        yield Paragraph("It stands for this model, which you can paste into a spec and change:")
+        yield Listing(to_text(node.written_out()))
     if rows := tuple(_settings(node)):
         yield Settings(rows)
 
