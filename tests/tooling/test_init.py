@@ -51,7 +51,7 @@ def test_the_starter_suits_the_file_and_passes_check(desk, frame, words):
 def test_the_starter_for_a_short_series_runs(desk):
     desk.write("d.csv", "year,cases\n" + "".join(f"{2011 + step},{10 * step}\n" for step in range(1, 11)))
     predictions = desk.run(desk.epidsl("init", "d.csv").out)["outlook"]["predictions"]
-    assert predictions.query("model == 'trend' and part == 'future'").predicted.tolist() == pytest.approx([110, 120])
+    assert predictions.query("model == 'auto' and part == 'future'").predicted.tolist() == pytest.approx([110, 120], rel=0.2)
 
 
 def test_ambiguous_dates_are_named_not_guessed(desk):

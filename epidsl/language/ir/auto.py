@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal
 
 from epidsl.common.diagnostics import Code
-from epidsl.language.ir.base import Problem, Share, Source
+from epidsl.language.ir.base import Node, Problem, Share, Source
 from epidsl.language.ir.kinds import ModelNode, Traits
 from epidsl.language.ir.models import Ensemble, WithInputs
 from epidsl.language.ir.tables import TableColumn
@@ -52,6 +53,11 @@ class Auto(WithInputs):
 
     def members(self) -> tuple[ModelNode, ...]:
         return (self.written_out(),)
+
+    @cached_property
+    def _children(self) -> tuple[Node, ...]:
+        """Its member too, which no setting holds, so that whatever walks a spec finds what that reads."""
+        return (*super()._children, self.written_out())
 
     def written_out(self) -> Ensemble:
         """The model that this stands for. A saved `auto` holds this model's state, so a change here needs a new setting."""

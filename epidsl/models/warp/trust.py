@@ -30,6 +30,7 @@ def part_way(history: History, warped: Float[Array, "*R S H"], share: Array | fl
 def earned_trust(history: History, forecast_from: Callable[[History], Forecast]) -> float:
     """The share with the least mean absolute error, in forecasts from a third, two thirds and the whole of a horizon ago.
 
+    Only the series are cut back. The references stay as they are at the fit's origin, since those are the ones to be judged.
     It is one number for the panel, since a series alone has too few errors to go by. With nothing to test on, it is 1.
     """
     wanted = np.flatnonzero(history.is_wanted & (history.last >= 0))
@@ -38,7 +39,7 @@ def earned_trust(history: History, forecast_from: Callable[[History], Forecast])
     third, errors = max(history.horizon / 3, 1), np.zeros(len(_SHARES))
     for back in (round(third * count) for count in (1, 2, 3)):
         if back < history.steps:
-            earlier = sample.until(history.steps - back, min(back, history.horizon))
+            earlier = sample.until(history.steps - back, min(back, history.horizon)).but(others=history.others)
             forecasts = part_way(earlier, forecast_from(earlier).median(), _SHARES[:, None, None])
             errors += (
                 np.nansum(np.abs(forecasts - sample.y[:, earlier.steps : earlier.input_steps]), axis=(1, 2)) / earlier.horizon
