@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from epidsl.figures.content import Piece, Subheading
-from epidsl.goals.modelling.present import curves, equations, fits, score_tables
+from epidsl.goals.modelling.present import curves, equations, estimates, fits, score_tables
 from epidsl.goals.modelling.present.data import ReportData
 
 
@@ -20,7 +20,13 @@ def errors_and_fits(data: ReportData, error_figures: Iterable[Piece]) -> list[Pi
         *_headed(Subheading("How the models err"), [*error_figures, *scores]),
         *_headed(
             Subheading("The final fits", note),
-            [*fits.facts(data), *equations.figures(data), *curves.warps(data), *curves.histories(data)],
+            [
+                *estimates.estimate_tables(data),
+                *fits.facts(data),
+                *equations.figures(data),
+                *curves.warps(data),
+                *curves.histories(data),
+            ],
         ),
     ]
 
