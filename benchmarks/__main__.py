@@ -8,7 +8,19 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import accuracy, detect, hub_season, large_csv, many_specs, panels, rt, verdicts
+from benchmarks import (
+    accuracy,
+    detect,
+    equations,
+    hub_season,
+    large_csv,
+    many_specs,
+    nowcast,
+    panel_coverage,
+    panels,
+    rt,
+    verdicts,
+)
 from benchmarks.measuring import ROOT, heading, peer_run, prepared, row, warm_run, whole_run
 from benchmarks.workloads import Workload, workloads
 
@@ -65,18 +77,29 @@ def main() -> None:
         "detect": detect.speed,
         "rt": rt.speed,
         "rt-accuracy": rt.accuracy,
+        "rt-forecasts": rt.forecasts,
+        "nowcast": nowcast.simulation,
+        "equations": equations.backtest,
+        "equations-coverage": equations.coverage,
         "hub-season": hub_season.main,
     }
     parser = argparse.ArgumentParser("benchmarks", description=__doc__)
-    names = [*(workload.name for workload in workloads(None)), *others, "flusight", "outbreaks"]
+    names = [*(workload.name for workload in workloads(None)), *others, "flusight", "outbreaks", "german-hub", "panels"]
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(names)}; by default, all")
     parser.add_argument("--peer-python", type=Path, required=True, help="a Python with peers.txt installed")
     parser.add_argument("--provinces", type=Path, help="China's monthly cases by province, to use instead of the bundled dengue")
     parser.add_argument("--flusight", type=Path, help="a folder of FluSight's data, without which `flusight` is skipped")
-    parser.add_argument("--surveillance", type=Path, help="a folder with noufaily_scenarios.csv, which `outbreaks` needs")
+    parser.add_argument("--surveillance", type=Path, help="the folder of data that `outbreaks` and `german-hub` need")
+    parser.add_argument("--panels", type=Path, help="a folder with panels.csv, which `panels` needs")
     chosen = parser.parse_args()
-    others |= {"outbreaks": partial(detect.scenarios, chosen.surveillance)} if chosen.surveillance else {}
-    others |= {"flusight": partial(accuracy.flusight, chosen.flusight)} if chosen.flusight else {}
+    for name, measure, folder in (
+        ("flusight", accuracy.flusight, chosen.flusight),
+        ("outbreaks", detect.scenarios, chosen.surveillance),
+        ("german-hub", nowcast.german_hub, chosen.surveillance),
+        ("panels", panel_coverage.coverage, chosen.panels),
+    ):
+        if folder:
+            others[name] = partial(measure, folder)
     if unknown := set(chosen.names) - set(names):
         parser.error(f"no workload is called {', '.join(unknown)}")
     # As in an installed package, the source is already compiled to bytecode.
