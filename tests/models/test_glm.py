@@ -115,6 +115,12 @@ def test_a_sparse_series_is_fitted_without_its_automatic_lags(desk):
     assert any("leaves out the lags" in note.message for note in run.diagnostics)
 
 
+def test_a_pooled_forecast_takes_the_key_as_one_input(desk):
+    frame = autoregressive(2, 30).assign(place=lambda frame: frame.place.map({0: "a", 1: "b"}))
+    run = fitted(desk, frame, "glm(inputs = [place], pool = true)", **FORECAST, settings="test = none, horizon = 2")
+    assert run["g"]["estimates"].term.tolist() == ["intercept", "y[1]", "y[2]", "place=b[1]"]
+
+
 @pytest.mark.parametrize("pool", ["false", "true"])
 def test_forecast_intervals_hold_their_share(desk, pool):
     run = fitted(

@@ -58,7 +58,7 @@ class GlmModel(AnyModel[Glm, GlmState]):
             labelled = np.isfinite(view.y)
             gappy = 2 * (labelled & np.isfinite(x).all(axis=2)).sum(axis=1) < labelled.sum(axis=1)
             x = np.where(gappy[:, None, None], design.columns(bridged=True)[:, : view.steps], x) if gappy.any() else x
-        moments = view.moments() if view.reported else None
+        x, moments = design.without_repeats(x), view.moments() if view.reported else None
         fit_all = partial(fit_each, family, design.names)
         if self._each_series(view):
             size, fits = max(_BATCH_CELLS // max(x[0].size, 1), 1), []
@@ -142,10 +142,9 @@ class GlmModel(AnyModel[Glm, GlmState]):
                 columns[prefix + name, ""][place] = value
             for term, value in zip(terms, fit.coefficients[fit.kept], strict=True):
                 columns[prefix + term, "" if prefix else "input"][place] = value
-            lags = len(design.target_lags) if fit.without_lags else 0
-            if lags:
+            if fit.without_lags:
                 summary.warnings.append("it leaves out the lags of a series that is too sparse or short to estimate them")
-            if constant := [f"`{name}`" for name in names[1 + lags :] if name not in terms]:
+            if constant := [f"`{name}`" for name in design.left_out(fit.kept)]:
                 summary.warnings.append(f"it leaves out what is the same in every training row: {listing(constant)}")
             if view.reported:
                 sure = fit.uncertainty.but(root=fit.uncertainty.root[fit.kept])

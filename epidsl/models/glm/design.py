@@ -59,6 +59,20 @@ class Design:
         stacked: Array = namespace(*columns).stack(columns, axis=2)
         return stacked
 
+    def without_repeats(self, x: Float[Array, "S T P"]) -> Float[Array, "S T P"]:
+        """With zeros for the further lags of an input that never changes within a series, such as its region."""
+        first: dict[str, int] = {}
+        x = x.copy()
+        for column, (name, _) in enumerate(self.input_lags, 1 + len(self.target_lags)):
+            if first.setdefault(name, column) != column and not (np.abs(x[..., column] - x[..., first[name]]) > 0).any():
+                x[..., column] = 0
+        return x
+
+    def left_out(self, kept: Array) -> list[str]:
+        """The inputs with no column among `kept`."""
+        used = {name for column, (name, _) in enumerate(self.input_lags, 1 + len(self.target_lags)) if column in kept}
+        return list(dict.fromkeys(name for name, _ in self.input_lags if name not in used))
+
     @property
     def exposure(self) -> Float[Array, "S T"]:
         """In `forecast`, one that is not known ahead keeps its last value."""
