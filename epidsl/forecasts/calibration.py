@@ -31,6 +31,7 @@ _HALF_LIFE_IN_ORIGINS = 12
 _HALF_LIFE_IN_ERRORS = 100
 """The least, so that a single series does not forget the few errors that it has."""
 _ERRORS_FOR_A_SIZE = 20
+_TIMES_THE_NEWEST = 2.5
 _OWN_HALF_LIFE_IN_STEPS = 3
 _BEFORE_PEAK_WIDENING = (1.25, 4.0)
 """The least and the most by which an interval is wider before a peak."""
@@ -210,7 +211,7 @@ def _for_a_point(backtests: Backtests, levels: Float[Array, " Q"]) -> Calibratio
 
 
 def _relevance(errors: Float[Array, "O S"]) -> Float[Array, " O"]:
-    """From 0 to 1 for each origin: it falls quickly once the errors then were over twice the size of the newest ones.
+    """From 0 to 1 for each origin: it falls quickly once the errors then were far larger than the newest ones.
 
     Those of a wave's rise would otherwise set the tails long after it. Neighbouring origins are joined until they have enough
     errors for one large error not to be taken for such a time.
@@ -224,7 +225,7 @@ def _relevance(errors: Float[Array, "O S"]) -> Float[Array, " O"]:
     sizes = np.convolve(totals, window, "same") / np.convolve(counts, window, "same")
     newest = slice(-max(len(window), 2), None)
     if (usual := totals[newest].sum() / counts[newest].sum()) > 0:
-        relevance[known] = np.maximum(sizes / (2 * usual), 1) ** -4
+        relevance[known] = np.maximum(sizes / (_TIMES_THE_NEWEST * usual), 1) ** -4
     return relevance
 
 

@@ -95,3 +95,9 @@ def test_resolved_text_reads_back_as_it_was_written(path):
     restored = stored_declarations([line for line in resolved_text(spec) if not line.startswith("param ")], "stored")
     for name, entry in spec.declarations.items():
         assert entry.node is None or to_text(restored[name].node, defaults=True) == to_text(entry.node, defaults=True)
+
+
+def test_an_old_lock_with_intervals_says_why_they_differ(desk, study):
+    said = desk.epidsl("verify", "study/with_intervals.epi", status=3).out
+    assert "outlook drift future intervals was" in said and "intervals are now calibrated in another way" in said
+    assert "future predictions was" not in said
