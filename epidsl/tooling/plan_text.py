@@ -41,7 +41,7 @@ def _fit_json(fit: PlannedFit) -> dict[str, Any]:
 def plan_blocks(spec: Spec, plans: Mapping[str, Plan]) -> list[Block]:
     blocks: list[Block] = [Heading(1, f"Plan of {spec.path.name}")]
     for name, goal in spec.goals_to_run().items():
-        blocks.append(Heading(2, f"{name}, a {goal.op} goal"))
+        blocks.append(Heading(2, f"{name} ({goal.op})"))
         if name in plans:
             blocks += _plan(plans[name])
         else:

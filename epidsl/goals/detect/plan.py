@@ -167,7 +167,10 @@ def _plan(monitoring: Monitoring) -> Plan:
     seconds = sum(len(assignment.rows) * _SECONDS_A_FIT[type(assignment.method)] for assignment in assignments)
     splits = {step: Split(steps=step, horizon=1) for step in np.unique(monitoring.cells.steps).tolist()}
     return Plan(
-        models={assignment.name: {"op": assignment.method.op, **assignment.method.settings()} for assignment in assignments},
+        models={
+            assignment.name: {"kind": assignment.method.op, "settings": assignment.method.settings()}
+            for assignment in assignments
+        },
         fits=tuple(fit for assignment in assignments for fit in _fits(assignment, monitoring, splits)),
         cost=Cost(seconds, kept=_BYTES_A_CELL * len(monitoring.cells)),
     )
