@@ -21,7 +21,7 @@ SETTINGS = {
     "residual": "mean(), linear(lags = 1, inputs = [x])",
     "ensemble": "[mean(), linear(lags = 1, inputs = [x])], weights = inverse_error",
     "warp": "reference = d.y, starts = 2",
-    "glm": "lags = 2, inputs = [x]",
+    "glm": "family = normal, lags = none, inputs = [x]",
     "renewal": "gamma(3, 1.5)",
     "equations": "a ~ normal(0, 100), b ~ normal(0, 10), s ~ exponential(0.02), observed ~ normal(a + b * t, s)",
 }
@@ -33,6 +33,7 @@ COMBINED = {
     "tuned": "linear(lags = tune(1..3))",
     "selected": "linear(lags = 1, inputs = [x, size] |> impute() |> outliers() |> select(pearson(), top = 1))",
     "pooled": "linear(lags = 2, inputs = [season(1), trend(), panel_mean()], pool = true, learn_from = [d.x])",
+    "counts": "glm(lags = 2, inputs = [x], offset = size)",
     "grey_inputs": "gm(inputs = [x])",
 }
 IN_REGRESS = [op for op, kind in operations(ModelNode).items() if "regress" in kind.tasks and op != "warp"]

@@ -46,6 +46,10 @@ class Family(ABC):
         """Before any dispersion. Under a canonical link it equals the slope."""
         return self.slope(mean, exposure)
 
+    def curvature(self, y: Array, mean: Array, exposure: Array, spread: Array) -> Array:
+        """Minus the second derivative of `kernel` by the linear predictor. Under a canonical link it equals the slope."""
+        return self.slope(mean, exposure)
+
     @abstractmethod
     def kernel(self, y: Array, mean: Array, exposure: Array, spread: Array) -> Array:
         """The part of each row's log-likelihood that depends on its mean."""
@@ -127,6 +131,9 @@ class NegativeBinomial(Poisson):
 
     def variance(self, mean: Array, exposure: Array, spread: Array) -> Array:
         return mean * (1 + spread * mean)
+
+    def curvature(self, y: Array, mean: Array, exposure: Array, spread: Array) -> Array:
+        return mean * (1 + spread * y) / (1 + spread * mean) ** 2
 
     def kernel(self, y: Array, mean: Array, exposure: Array, spread: Array) -> Array:
         return y * np.log(mean) - (y + 1 / spread) * np.log1p(spread * mean)

@@ -1,6 +1,6 @@
 """Maximum likelihood for G generalized linear models at once, each of N rows and P coefficients.
 
-Each step is one of Fisher scoring (iteratively reweighted least squares), halved until the likelihood does not fall. For a
+Each step is one of Newton's method (iteratively reweighted least squares), halved until the likelihood does not fall. For a
 negative binomial, a Newton step for log(theta) follows it. A fit stops by its own rule, whatever else is in the batch.
 """
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _STEPS = 60
 _HALVINGS = 20
-_SETTLED = 1e-7
+_SETTLED = 1e-6
 """The largest move of any row's linear predictor, or of log(theta), at which a fit is done."""
 _LEAST_SPREAD, _MOST_SPREAD = 1e-8, 1e4
 """Of 1 / theta. At the least, the counts are Poisson."""
@@ -56,13 +56,13 @@ def solve(family: Family, batch: Batch) -> Solution:
     spread, last_step = np.full(count, _LEAST_SPREAD), np.zeros((count, batch.x.shape[2]))
     start = family.start(batch.y, batch.exposure)
     # The first step gives no count more weight than a moderate one, or a few large ones would throw the rest far off.
-    coefficients = _scoring_step(family, batch, start, np.full(count, 0.1), start)
+    coefficients = _newton_step(family, batch, start, np.full(count, 0.1), start)
     if estimates_theta := isinstance(family, NegativeBinomial):
         spread = _moment_spread(batch, family.mean(batch.linear(coefficients), batch.exposure))
     active = np.arange(count)
     for _ in range(_STEPS):
         linear = batch.linear(coefficients[active])
-        step = _scoring_step(family, batch, linear, spread[active], 0)
+        step = _newton_step(family, batch, linear, spread[active], 0)
         moved = np.abs(batch.linear(step)).max(axis=1) / np.maximum(np.abs(linear).max(axis=1), 1)
         coefficients[active] += step * _step_length(family, batch, linear, batch.linear(step), spread[active])[:, None]
         if estimates_theta:
@@ -79,16 +79,15 @@ def solve(family: Family, batch: Batch) -> Solution:
     return Solution(coefficients, spread, last_step)
 
 
-def _scoring_step(family: Family, batch: Batch, linear: Array, spread: Array, base: Array | float) -> Float[Array, "G P"]:
+def _newton_step(family: Family, batch: Batch, linear: Array, spread: Array, base: Array | float) -> Float[Array, "G P"]:
     """The weighted least-squares fit to `base` plus the working residuals."""
     mean = family.mean(linear, batch.exposure)
-    slope = family.slope(mean, batch.exposure)
-    weights = slope * (slope / family.variance(mean, batch.exposure, spread[:, None]))
-    weighted = batch.x.transpose(0, 2, 1) * weights[:, None]
-    information = weighted @ batch.x
+    score = (batch.y - mean) * family.slope(mean, batch.exposure) / family.variance(mean, batch.exposure, spread[:, None])
+    weights, columns = family.curvature(batch.y, mean, batch.exposure, spread[:, None]), batch.x.transpose(0, 2, 1)
+    information = (columns * weights[:, None]) @ batch.x
     diagonal = np.einsum("gpp->gp", information)
     diagonal += _RIDGE * diagonal + (diagonal == 0)
-    return np.linalg.solve(information, weighted @ (base + (batch.y - mean) / slope)[..., None])[..., 0]
+    return np.linalg.solve(information, columns @ (weights * base + score)[..., None])[..., 0]
 
 
 def _step_length(family: Family, batch: Batch, linear: Array, change: Array, spread: Array) -> Float[Array, " G"]:
