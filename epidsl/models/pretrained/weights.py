@@ -20,7 +20,7 @@ FILES = ("config.json", "model.safetensors")
 
 def _require_extra(place: Span | None) -> None:
     if find_spec("chronos") is None:
-        raise fault(Code.SYSTEM, "`chronos` needs the extra `pretrained`", place, 'run `pip install "epidsl[pretrained]"`')
+        raise fault(Code.SYSTEM, "`chronos` needs the extra `pretrained`", place, 'run `pip install ".[pretrained]"`')
 
 
 def fetch(name: str) -> Path:
