@@ -84,18 +84,27 @@ def main() -> None:
         "hub-season": hub_season.main,
     }
     parser = argparse.ArgumentParser("benchmarks", description=__doc__)
-    names = [*(workload.name for workload in workloads(None)), *others, "flusight", "outbreaks", "german-hub", "panels"]
+    names = [
+        *(workload.name for workload in workloads(None)),
+        *others,
+        "flusight",
+        "outbreaks",
+        "german-hub",
+        "posterior",
+        "panels",
+    ]
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(names)}; by default, all")
     parser.add_argument("--peer-python", type=Path, required=True, help="a Python with peers.txt installed")
     parser.add_argument("--provinces", type=Path, help="China's monthly cases by province, to use instead of the bundled dengue")
     parser.add_argument("--flusight", type=Path, help="a folder of FluSight's data, without which `flusight` is skipped")
-    parser.add_argument("--surveillance", type=Path, help="the folder of data that `outbreaks` and `german-hub` need")
+    parser.add_argument("--surveillance", type=Path, help="the data that `outbreaks`, `german-hub` and `posterior` need")
     parser.add_argument("--panels", type=Path, help="a folder with panels.csv, which `panels` needs")
     chosen = parser.parse_args()
     for name, measure, folder in (
         ("flusight", accuracy.flusight, chosen.flusight),
         ("outbreaks", detect.scenarios, chosen.surveillance),
         ("german-hub", nowcast.german_hub, chosen.surveillance),
+        ("posterior", equations.posterior, chosen.surveillance and chosen.surveillance / "boarding_school_1978.csv"),
         ("panels", panel_coverage.coverage, chosen.panels),
     ):
         if folder:

@@ -116,7 +116,7 @@ def _goals(spec: Spec, options: Options) -> dict[str, Goal]:
 def _pin_weights(goal: Goal, context: Context) -> None:
     """Pretrained weights are checked and hashed as data files are."""
     if isinstance(goal, ModelGoal):
-        context.tables.files.update(pinned((named.model for named in goal.entrants()), context.spec.access))
+        context.tables.files.update(pinned((named.model for named in goal.all_models()), context.spec.access))
 
 
 def lower_goal(goal: Goal, context: Context) -> Lowered[Any, Any]:

@@ -110,7 +110,7 @@ class Scoring:
         # A shuffle lets a model learn from each test row's neighbours, which can only flatter it.
         if predictions.shuffled and result.difference < 0 and rows_are_dependent(predictions, model, rows, target):
             return result.withheld(Verdict.DEPENDENT)
-        nodes = {named.name: named.model for named in self.goal.entrants()}
+        nodes = {named.name: named.model for named in self.goal.all_models()}
         if result.difference < 0 and model in nodes and may_have_seen(nodes[model], predictions):
             return result.withheld(Verdict.PRETRAINED)
         return result

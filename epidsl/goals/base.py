@@ -52,7 +52,7 @@ class GoalResult:
 class Context:
     spec: Spec
     tables: Tables
-    record: DiagnosticLog
+    log: DiagnosticLog
     results: dict[str, GoalResult]
     """Of the goals run so far."""
     runner: Runner

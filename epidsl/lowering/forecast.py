@@ -62,7 +62,7 @@ class ForecastData:
         self.known = known_inputs(self.study.inputs, table.columns(goal.known))
         first = min([self.end, *self.test.origins[:1]])
         seasonal = bool(table.layout.period and np.isfinite(self.truth[:, :first]).sum(axis=1).max() >= 2 * table.layout.period)
-        self.entrants, self.baselines = goal.entrants(seasonal), goal.baseline_entrants(seasonal)
+        self.all_models, self.baselines = goal.all_models(seasonal), goal.baseline_models(seasonal)
         self.naive_lag = table.layout.period if seasonal and table.layout.period else 1
         """The steps back to the value that `mase` compares each value with."""
         self._last_row = arrays.last_true(self.grid.rows >= 0)
@@ -97,9 +97,9 @@ class ForecastData:
     def calibrating(self) -> dict[str, list[int]]:
         """Each model's origins that serve only to size its intervals."""
         origins = {costly: self.calibration(costly) for costly in (False, True)}
-        traits = {named.name: named.model.traits() for named in self.entrants}
+        traits = {named.name: named.model.traits() for named in self.all_models}
         # A slow model that sizes its own intervals needs errors only for the dependence of its paths.
-        self_sized = {named.name for named in self.entrants if traits[named.name].costly and _sizes_its_intervals(named.model)}
+        self_sized = {named.name for named in self.all_models if traits[named.name].costly and _sizes_its_intervals(named.model)}
         spared = set() if self.goal.needs_paths else self_sized
         return {name: [] if name in spared else origins[own.costly or own.backtests] for name, own in traits.items()}
 
@@ -130,7 +130,7 @@ class ForecastData:
 
     def revisions_for(self, model: str) -> Revisions | None:
         """Baselines see the data as reported, and a forecast made elsewhere is taken as given."""
-        own = any(named.name == model and not made_elsewhere(named.model) for named in self.entrants)
+        own = any(named.name == model and not made_elsewhere(named.model) for named in self.all_models)
         return self.revisions if own and all(named.name != model for named in self.baselines) else None
 
     def view_on(self, split: Split) -> History:

@@ -47,7 +47,7 @@ class RowData:
         self.final = Split(self.end)
         self.order = time_order(self.grid, self.whole.targets)
         follows_time = self.order is not None and not isinstance(goal.test, Random | Folds | Groups | None)
-        self.entrants, self.baselines = goal.entrants(follows_time), goal.baseline_entrants(follows_time)
+        self.all_models, self.baselines = goal.all_models(follows_time), goal.baseline_models(follows_time)
 
     @cached_property
     def row_order(self) -> TimeOrder:

@@ -88,7 +88,7 @@ class Study:
     def __init__(self, goal: ModelGoal, tables: Tables, table: Table) -> None:
         self.goal, self.tables = goal, tables
         self.targets = [target.column for target in goal.target]
-        models = [named.model for named in goal.entrants()]
+        models = [named.model for named in goal.all_models()]
         self.inputs = expressions(models)
         self.ranges = {within.digest: tables.ranges(within) for model in models for within in model.walk(Within, TableNode)}
         self._borrowed: dict[TableColumn, dict[str, Expr]] = {}
@@ -105,7 +105,7 @@ class Study:
     @cached_property
     def trees(self) -> dict[str, ModelTree]:
         """Each of the goal's models and baselines by name, with every wrapper written out."""
-        return {named.name: lower_model(named.model, self.goal.task) for named in self.goal.entrants()}
+        return {named.name: lower_model(named.model, self.goal.task) for named in self.goal.all_models()}
 
     def listed(self, named: NamedModel) -> bool:
         """Whether the spec asks for this model, or it is there as an automatic baseline."""

@@ -119,7 +119,7 @@ def _require_own_scale(goal: ForecastGoal) -> None:
 
 def _require_single_teams(written: ForecastGoal, settled: ForecastGoal) -> None:
     """`expect` and `export` name one model, and so cannot name a table of several."""
-    names = {named.name for named in settled.entrants()}
+    names = {named.name for named in settled.all_models()}
     uses = [(score.model, score.place) for claim in written.expect for score in claim.walk(Score)]
     for name, place in [*uses, *([(written.export.model.name, written.export.place)] if written.export else [])]:
         if name not in names:

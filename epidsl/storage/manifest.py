@@ -93,8 +93,8 @@ def _roles(result: GoalResult) -> dict[str, list[str]]:
     """The saved models by their place in the goal, and best first."""
     if not isinstance(goal := result.goal, ModelGoal):
         return {}
-    listed = [entrant.name for entrant in goal.models]
-    baselines = [entrant.name for entrant in goal.baseline_entrants() if entrant.name in result.fitted]
+    listed = [named.name for named in goal.models]
+    baselines = [named.name for named in goal.baseline_models() if named.name in result.fitted]
     # Some baselines are chosen only once the data is seen.
     baselines += [name for name in result.fitted if name not in (*listed, *baselines)]
     return {"listed": listed, "baselines": baselines, "ranking": result.ranking}

@@ -214,19 +214,19 @@ class _RunFolder:
         if self._manifest["format_version"] == 1:
             self._require_declared(goal, nodes)
             entry = {"listed": list(nodes)[: len(goal.models)], "baselines": _first_baselines(goal, nodes)}
-        entrants = {
+        all_models = {
             name: NamedModel(name=name, model=node.replaced(source=replace(node.source, name=name)), source=Source(node.place))
             for name, node in nodes.items()
         }
         # A model whose fit failed was not saved.
-        models, baselines = (tuple(entrants[name] for name in entry[role] if name in nodes) for role in ("listed", "baselines"))
+        models, baselines = (tuple(all_models[name] for name in entry[role] if name in nodes) for role in ("listed", "baselines"))
         return goal.replaced(models=models, baselines=baselines or models[:1])
 
     def _require_declared(self, goal: ModelGoal, nodes: Mapping[str, ModelNode]) -> None:
         """A manifest of format 1 has no checksums of its files, so each model is compared with the spec's."""
         for position, (name, node) in enumerate(nodes.items()):
             expected = goal.models[position : position + 1] or goal.baselines
-            if not (node.op == name if expected == "auto" else any(_alike(node, entrant.model) for entrant in expected)):
+            if not (node.op == name if expected == "auto" else any(_alike(node, named.model) for named in expected)):
                 raise _swapped(self._model_path(goal.source.name or "", name))
 
     def _first_ranking(self, goal: str) -> list[str]:
@@ -247,7 +247,7 @@ def _swapped(path: Path) -> SpecError:
 def _first_baselines(goal: ModelGoal, nodes: Mapping[str, ModelNode]) -> list[str]:
     if goal.baselines == "auto":
         return [name for name in _FIRST_BASELINES[goal.op] if name in nodes]
-    return [next(name for name in reversed(list(nodes)) if _alike(nodes[name], entrant.model)) for entrant in goal.baselines]
+    return [next(name for name in reversed(list(nodes)) if _alike(nodes[name], named.model)) for named in goal.baselines]
 
 
 def _alike(saved: Node, declared: Node) -> bool:

@@ -199,7 +199,7 @@ class Cursor:
                 Offer(name_text(name), "declaration", self.declared(f"{owner}.{name}")) for name in self._scope.members(owner)
             )
         elif isinstance(node, Goal):
-            names = [*result_tables(node), *(entrant.name for entrant in (node.models if isinstance(node, ModelGoal) else ()))]
+            names = [*result_tables(node), *(named.name for named in (node.models if isinstance(node, ModelGoal) else ()))]
         elif isinstance(node, TableNode):
             names = [part.name for part in node.walk(Node) if isinstance(part, Column | Assignment | Cells | Renaming)]
         elif any(bracket.setting == "expect" for bracket in self._brackets):

@@ -171,7 +171,7 @@ def _alerts(old: Goal, new: Goal, comparer: Comparer) -> Iterator[str]:
 
 
 def _baseline_alerts(old: ModelGoal, new: ModelGoal, comparer: Comparer) -> Iterator[str]:
-    was, now = ({entrant.name: entrant.model for entrant in goal.baseline_entrants()} for goal in (old, new))
+    was, now = ({named.name: named.model for named in goal.baseline_models()} for goal in (old, new))
     for name, model in was.items():
         if name not in now:
             yield f"the baseline `{name}` is removed"
@@ -179,6 +179,6 @@ def _baseline_alerts(old: ModelGoal, new: ModelGoal, comparer: Comparer) -> Iter
             yield f"the baseline `{name}` is now another model"
     if (yardstick := next(iter(now))) != next(iter(was)):
         yield f"skill is now measured against `{yardstick}`"
-    kept = {part for entrant in new.entrants() for part in (entrant.name, comparer.meaning(entrant.model))}
-    if dropped := [entrant.name for entrant in old.models if kept.isdisjoint([entrant.name, comparer.meaning(entrant.model)])]:
+    kept = {part for named in new.all_models() for part in (named.name, comparer.meaning(named.model))}
+    if dropped := [named.name for named in old.models if kept.isdisjoint([named.name, comparer.meaning(named.model)])]:
         yield f"the comparison no longer includes {quoted(dropped)}"

@@ -108,7 +108,7 @@ def _goal(name: str, goal: Goal, facts: Facts | None) -> Iterator[Block]:
     yield Settings(tuple(_settings(goal)))
     if not isinstance(goal, ModelGoal):
         return
-    for named in goal.entrants():
+    for named in goal.all_models():
         if not named.model.source.name and (planned is None or named.name in planned):
             yield Heading(4, f"{named.name}, a {'model' if named in goal.models else 'baseline'} in {name}")
             yield from _stages(named.model)

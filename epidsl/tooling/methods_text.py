@@ -32,8 +32,8 @@ def methods_text(goal: Goal, planned: Collection[str] | None = None) -> Iterator
 
 def _models(goal: ModelGoal, planned: Collection[str] | None) -> Iterator[str]:
     yield f"The target is {quoted(map(_text, goal.target))}."
-    baselines = quoted(named.name for named in goal.baseline_entrants() if planned is None or named.name in planned)
-    if planned is None and goal.baselines == "auto" and len(goal.baseline_entrants()) > 1:
+    baselines = quoted(named.name for named in goal.baseline_models() if planned is None or named.name in planned)
+    if planned is None and goal.baselines == "auto" and len(goal.baseline_models()) > 1:
         baselines += f", the second only if {goal.second_baseline_if}"
     yield f"The models are {quoted(named.name for named in goal.models)}. Baselines: {baselines}."
     if goal.tested:
@@ -41,7 +41,7 @@ def _models(goal: ModelGoal, planned: Collection[str] | None) -> Iterator[str]:
 
 
 def _chance_and_claims(goal: ModelGoal) -> Iterator[str]:
-    if random := [named.name for named in goal.entrants() if named.model.traits().random]:
+    if random := [named.name for named in goal.all_models() if named.model.traits().random]:
         yield f"Chance enters {quoted(random)}: each fit is made {goal.repeats} times, from seed {goal.seed}, for the median."
     for claim in goal.expect:
         yield f"The run fails unless `{_text(claim)}` holds on the test."

@@ -107,7 +107,7 @@ class View(ABC):
 
     def moments(self) -> Int[Array, "S T 2"] | None:
         """Each row's series and time, or None if the rows are not in time."""
-        return np.stack(np.indices((self.series, self.steps)), axis=2)
+        return np.moveaxis(np.indices((self.series, self.steps)), 0, 2)
 
     @cached_property
     def last(self) -> Int[Array, " S"]:

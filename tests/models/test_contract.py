@@ -22,6 +22,7 @@ SETTINGS = {
     "ensemble": "[mean(), linear(lags = 1, inputs = [x])], weights = inverse_error",
     "warp": "reference = d.y, starts = 2",
     "glm": "family = normal, lags = none, inputs = [x]",
+    "trees": "lags = 2, inputs = [x], rounds = 5",
     "renewal": "gamma(3, 1.5)",
     "equations": "a ~ normal(0, 100), b ~ normal(0, 10), s ~ exponential(0.02), observed ~ normal(a + b * t, s)",
 }

@@ -31,8 +31,8 @@ def lower(goal: Classify, context: Context) -> Lowered[RowGoal, RowData]:
             )
     if len(data.grid.keys) == 1:
         for warning in cancelled_statics(goal):
-            context.record.add(warning.code, warning.message, warning.span, warning.hint)
-    unselected = [named.model for named in data.entrants if not any(named.model.walk(Select, TableNode))]
+            context.log.add(warning.code, warning.message, warning.span, warning.hint)
+    unselected = [named.model for named in data.all_models if not any(named.model.walk(Select, TableNode))]
     for name, entry in expressions(unselected, rates=False).items():
         if arrays.deviation(np.where(data.labelled, data.whole.inputs[name], np.nan), (0, 1)).item() == 0:
             message = f"`{name}` is the same in every training row, so a model cannot learn what another value of it means"

@@ -22,7 +22,7 @@ def run(lowered: Lowered[Detect, Monitoring], context: Context) -> GoalResult:
     verdicts = _judge(monitoring)
     if failed := int((verdicts["method"].notna() & verdicts["threshold"].isna()).sum()):
         message = f"no threshold for {counted(failed, 'count')}: too many past values are missing for the regression"
-        context.record.add(Code.FIT_WARNING, message, goal.place_of("method"), "widen `window`, or use `ears()`")
+        context.log.add(Code.FIT_WARNING, message, goal.place_of("method"), "widen `window`, or use `ears()`")
     keys = grid.key_frame.iloc[cells.series].reset_index(drop=True)
     shown = verdicts[["observed", "expected", "threshold", "alarm", "score", "method"]]
     shown.loc[verdicts["too_few"], ["expected", "threshold", "score"]] = np.nan

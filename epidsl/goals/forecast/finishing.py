@@ -59,18 +59,18 @@ class Origin:
 
 class Finisher:
     def __init__(self, data: ForecastData, context: Context, origins: Sequence[Origin], saved: Saved | None = None) -> None:
-        self.data, self.goal, self.log, self.saved = data, data.goal, context.record, saved
+        self.data, self.goal, self.log, self.saved = data, data.goal, context.log, saved
         self.origins = sorted(origins, key=lambda origin: (origin.steps, origin.role == "final"))
-        self.failures = Failures(data, context.record, data.goal.on_failure)
+        self.failures = Failures(data, context.log, data.goal.on_failure)
         self.lost: list[str] = []
         """A finding for each model that could not be fitted at all."""
         export = data.goal.export
         self.levels = Levels.of(data.goal.quantiles, export.levels if export else data.goal.quantiles)
         self._knots = np.union1d(KNOTS, self.levels.computed)
-        self._nodes = {entrant.name: entrant.model for entrant in data.entrants}
+        self._nodes = {named.name: named.model for named in data.all_models}
         self._traits = {name: node.traits() for name, node in self._nodes.items()}
         self._baseline = data.baselines[0].name
-        self._past: dict[str, dict[int, PastForecast]] = {entrant.name: {} for entrant in data.entrants}
+        self._past: dict[str, dict[int, PastForecast]] = {named.name: {} for named in data.all_models}
 
     def finish(self) -> list[Origin]:
         """The test origins, and last the final one."""
@@ -78,12 +78,12 @@ class Finisher:
             self._note(origin)
         reported = [origin for origin in self.origins if origin.role != "calibration"]
         parallel_map(self._add_intervals, reported)
-        failed = [{entrant: self._failed(entrant, origin) for entrant in self.data.entrants} for origin in reported]
+        failed = [{named: self._failed(named, origin) for named in self.data.all_models} for origin in reported]
         self.lost = self.failures.report()
         for origin, by_model in zip(reported, failed, strict=True):
-            for entrant, series in by_model.items():
+            for named, series in by_model.items():
                 if series.any():
-                    origin.answers[entrant.name] = self._replaced(entrant, series, origin)
+                    origin.answers[named.name] = self._replaced(named, series, origin)
         self._warn_of_empty_intervals(reported)
         return reported
 
@@ -201,23 +201,23 @@ class Finisher:
         quantiles, fallback = distribution.quantiles(self.levels.computed), np.zeros(outcome.predicted.shape, bool)
         return Answers(outcome.predicted.copy(), fallback, quantiles, outcome.repeats, mean=distribution.mean())
 
-    def _failed(self, entrant: NamedModel, origin: Origin) -> Array:
+    def _failed(self, named: NamedModel, origin: Origin) -> Array:
         """[S]: the series that the model should have forecast, and did not."""
-        answers, final = origin.answers[entrant.name], origin.role == "final"
-        unknown = self._unknown(origin, entrant.name)
+        answers, final = origin.answers[named.name], origin.role == "final"
+        unknown = self._unknown(origin, named.name)
         answers.predicted[unknown] = answers.given_quantiles[unknown] = answers.given_mean[unknown] = np.nan
-        if made_elsewhere(entrant.model):
+        if made_elsewhere(named.model):
             return np.zeros(len(origin.wanted), bool)
         due = origin.wanted & ~unknown
         failed = due & np.isnan(answers.predicted).any(axis=1)
-        stated, unexplained = origin.outcomes[entrant.name].summary.failures, _TOO_LITTLE_DATA if self.saved else _NOT_FINITE
+        stated, unexplained = origin.outcomes[named.name].summary.failures, _TOO_LITTLE_DATA if self.saved else _NOT_FINITE
         reasons = {series: stated.get(series, unexplained) for series in np.flatnonzero(failed).tolist()}
-        self.failures.add(entrant, Attempt(final, f" up to {self.data.grid.time(origin.steps - 1)}", int(due.sum()), reasons))
+        self.failures.add(named, Attempt(final, f" up to {self.data.grid.time(origin.steps - 1)}", int(due.sum()), reasons))
         return failed
 
-    def _replaced(self, entrant: NamedModel, failed: Array, origin: Origin) -> Answers:
-        skip = not self.failures.stands_in(entrant, origin.role == "final")
-        answers, baseline, rows = origin.answers[entrant.name], origin.answers[self._baseline], failed[:, None]
+    def _replaced(self, named: NamedModel, failed: Array, origin: Origin) -> Answers:
+        skip = not self.failures.stands_in(named, origin.role == "final")
+        answers, baseline, rows = origin.answers[named.name], origin.answers[self._baseline], failed[:, None]
 
         def merged(own: Array, other: Array, mask: Array) -> Array:
             return np.where(mask, np.nan if skip else other, own)
@@ -225,7 +225,7 @@ class Finisher:
         predicted = merged(answers.predicted, baseline.predicted, rows)
         quantiles = merged(answers.given_quantiles, baseline.given_quantiles, rows[..., None])
         repeats = None if answers.repeats is None else merged(answers.repeats, baseline.predicted, rows)
-        origin.replaced[entrant.name] = failed, not skip
+        origin.replaced[named.name] = failed, not skip
         mean = merged(answers.given_mean, baseline.given_mean, rows)
         return Answers(predicted, rows & np.isfinite(predicted), quantiles, repeats, mean=mean)
 

@@ -193,7 +193,7 @@ class _Sampler:
     def _submitted_totals(self, model: str) -> Quantiles | None:
         """A team's own forecasts of the totals, which are scored as given. They are NaN where it sent none."""
         data = self.data
-        sent = data.submitted.get(next(named.model.digest for named in data.entrants if named.name == model))
+        sent = data.submitted.get(next(named.model.digest for named in data.all_models if named.name == model))
         if sent is None or data.totals is None or len(sent.levels) < 2:
             return None
         values = sent.made_at(data.grid.start + self.origin.steps, data.totals.grid.keys, self.horizon)

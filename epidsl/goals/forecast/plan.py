@@ -26,7 +26,7 @@ def lower(goal: ForecastGoal, context: Context) -> Lowered[ForecastGoal, Forecas
     data = ForecastData(goal, context.tables)
     check_paths(data)
     if data.goal.export:
-        Submission(data, data.goal.export).check(context.record)
+        Submission(data, data.goal.export).check(context.log)
     plan = checked_plan(data, _fits(data), data.view(data.end, goal.horizon), context)
     note_unforecast(data, context)
     return Lowered(data.goal, data, plan)
@@ -40,7 +40,7 @@ def check_paths(data: ForecastData) -> None:
     limits.require_within(data.reach, LONGEST_PATH, "steps in a sample path", goal.place_of("test"), "test with `rolling(..)`")
     cells = len(data.every_key) * goal.horizon
     for count, files, setting in (
-        (goal.paths, len(data.entrants), "paths"),
+        (goal.paths, len(data.all_models), "paths"),
         (goal.export and goal.export.samples, len(data.test.origins) + 1, "export"),
     ):
         limits.require_within(
@@ -65,7 +65,7 @@ def _fits(data: ForecastData) -> Iterator[PlannedFit]:
     tests, final = [Split(steps, data.test.horizon) for steps in data.test.origins], Split(data.end, goal.horizon)
     calibrations = {steps: Split(steps, data.reach) for origins in data.calibrating.values() for steps in origins}
     lister = FitLister(data.study.trees, data.grid, data.view_on, goal.seed)
-    for named in data.entrants:
+    for named in data.all_models:
         # Calibration takes fewer repeats, which can only make its errors larger.
         few = min(goal.repeats, named.model.traits().calibration_repeats)
         for steps in data.calibrating[named.name]:
@@ -82,7 +82,7 @@ def note_unforecast(data: ForecastData, context: Context) -> None:
         if data.nothing_known and not data.test.origins:
             raise fault(Code.UNUSABLE_DATA, problem, goal.place_of("known"), hint)
         outcome = "are tested but do not forecast" if data.nothing_known else "leave those series empty"
-        context.record.add(Code.FIT_WARNING, f"{problem}, so models that use it {outcome}", goal.place_of("known"), hint)
+        context.log.add(Code.FIT_WARNING, f"{problem}, so models that use it {outcome}", goal.place_of("known"), hint)
     begun = np.isfinite(data.truth).any(axis=1)
     for series, code, what in (
         (~begun, Code.FIT_WARNING, "without a value of the target, and so without a forecast"),
@@ -90,7 +90,7 @@ def note_unforecast(data: ForecastData, context: Context) -> None:
     ):
         if series.any():
             message = f"{series.sum():,} series {what}: {data.grid.names(series)}"
-            context.record.add(code, message, goal.place_of("target"))
+            context.log.add(code, message, goal.place_of("target"))
 
 
 def program(lowered: Lowered[ForecastGoal, ForecastData], model: str) -> str:

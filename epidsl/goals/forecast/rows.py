@@ -36,7 +36,7 @@ def ahead_rows(data: ForecastData, part: str, origins: Sequence[Origin], of_tota
 
     series, origin = for_rows([np.arange(len(grid.keys))] * len(origins)), for_rows([one.own_origin for one in origins])
     step = origin + 1 + np.arange(len(origin)) % horizon
-    answers = {named.name: answers_of(named.name) for named in data.entrants}
+    answers = {named.name: answers_of(named.name) for named in data.all_models}
     scale = for_rows([one.scale for one in origins])
     return PredictionRows(part, grid, series, step, np.zeros_like(step), origin, observed[series, step], scale, answers)
 

@@ -54,7 +54,7 @@ def run(lowered: Lowered[ForecastGoal, ForecastData], context: Context) -> GoalR
     _note_revisions(result, data)
     _add_from_paths(result, data, [*tests, final], finisher, context)
     view = data.view(data.end, goal.horizon)
-    for named in data.entrants:
+    for named in data.all_models:
         calibration = finisher.stored_calibration(named.name)
         result.fitted[named.name] = Fitted(named.model, final.outcomes[named.name].state, view, final.low, calibration)
     return result
@@ -64,19 +64,19 @@ def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
     """Forecasts from the end of the data with saved fits and their intervals."""
     first = next(iter(saved.values()))
     data = ForecastData(goal.replaced(test=None), context.tables, first["keys"])
-    data.entrants = [named for named in data.goal.entrants() if named.name in saved]
+    data.all_models = [named for named in data.goal.all_models() if named.name in saved]
     require_same_inputs(data, saved)
     require_same_calendar(data.grid, data, saved)
     if first["ends"] and data.calendar.positions(np.array([data.grid.start + data.end - 1]))[0] < first["ends"][1]:
         message = "the new data ends before the training data did, so the models have seen dates that they now forecast"
-        context.record.add(Code.FIT_WARNING, message, goal.place, "to judge a model on the past, use `test`")
+        context.log.add(Code.FIT_WARNING, message, goal.place, "to judge a model on the past, use `test`")
     note_unforecast(data, context)
     check_paths(data)
     if data.goal.export:
         Submission(data, data.goal.export).require_a_round()
     if new := np.setdiff1d(key_names(data.grid.table), data.every_key).tolist():
         message = f"the saved models have never seen {listing(map(shown_key, new))}, which get no forecast"
-        context.record.add(Code.FIT_WARNING, message, goal.place, "run the spec again to fit them")
+        context.log.add(Code.FIT_WARNING, message, goal.place, "run the spec again to fit them")
     models = models_to_reuse(saved, data.study)
     (outcomes,) = _outcomes(data, [(Split(data.end, goal.horizon), "final")], [models], context, saved)
     finisher = Finisher(data, context, [Origin(data.end, "final", outcomes)], saved)
@@ -90,7 +90,7 @@ def reuse(goal: ForecastGoal, context: Context, saved: Saved) -> GoalResult:
 
 def _note_revisions(result: GoalResult, data: ForecastData) -> None:
     """Where the newest values were corrected, `details["corrected"]` names the models that saw them so."""
-    models = [named.name for named in data.entrants if data.revisions_for(named.name)]
+    models = [named.name for named in data.all_models if data.revisions_for(named.name)]
     if models and data.revisions and (said := data.revisions.finding(data.history(data.end)[0])):
         result.findings += said
         result.details["corrected"] = pd.DataFrame({"model": models})
@@ -115,7 +115,7 @@ def _add_from_paths(
     if goal.paths:
         result.tables["paths"] = paths_table(data, drawn[-1], goal.paths)
     if goal.export:
-        result.files = Submission(data, goal.export).files(drawn, levels, context.record)
+        result.files = Submission(data, goal.export).files(drawn, levels, context.log)
 
 
 def _outcomes(

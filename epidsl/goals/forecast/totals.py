@@ -34,7 +34,7 @@ def add_totals(result: GoalResult, data: ForecastData, origins: Sequence[Origin]
     totals = data.totals
     assert totals is not None
     # What there is to say about the goal's fits and scores has been said of its own series.
-    quiet = replace(context, record=DiagnosticLog())
+    quiet = replace(context, log=DiagnosticLog())
     by_level = {}
     for level in dict.fromkeys(totals.level.tolist()):
         *tests, final = (_wanting(origin, totals.level == level) for origin in origins)

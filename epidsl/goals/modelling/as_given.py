@@ -16,7 +16,7 @@ from epidsl.views.submissions import Submissions
 def as_given(predictions: PredictionRows, data: ForecastData, levels: Levels) -> PredictionRows:
     given = {
         named.name: _answers(data.submitted[named.model.digest], predictions.answers[named.name], predictions, levels)
-        for named in data.entrants
+        for named in data.all_models
         if named.model.digest in data.submitted
     }
     return replace(predictions, answers=predictions.answers | given)

@@ -27,12 +27,12 @@ def note_unseen(data: RowData, applied: PanelGrid | None, log: DiagnosticLog) ->
     uses += [(data.final, data.view_of(applied), applied.rows >= 0, "some rows of `apply`")] if applied else []
     for split, view, cells, rows in uses:
         training = data.view(split).refitting()
-        for named in data.entrants:
+        for named in data.all_models:
             _note(named, training_levels(training, expressions([named.model])), view, cells, rows, log)
 
 
 def note_unseen_by_saved(data: RowData, grid: PanelGrid, saved: Saved, log: DiagnosticLog) -> None:
-    for named in data.entrants:
+    for named in data.all_models:
         if levels := dict(fitted_levels(saved[named.name]["state"])):
             _note(named, levels, data.view_of(grid), np.asarray(grid.rows >= 0), "some new rows", log)
 

@@ -27,8 +27,8 @@ from epidsl.views.base import View
 def checked_plan(data: ForecastData | RowData, fits: Iterable[PlannedFit], view: View, context: Context) -> Plan:
     """The plan of these fits, if they are within the limits and the models suit the data. `view` is the final fit's."""
     plan = Plan(fits=tuple(_within_the_limit(fits, data.goal.place)))
-    nodes = {model.name: model.model for model in data.entrants}
-    weights = {name: inspect_model(node, view, context.record) for name, node in nodes.items()}
+    nodes = {model.name: model.model for model in data.all_models}
+    weights = {name: inspect_model(node, view, context.log) for name, node in nodes.items()}
     alike = Counter((fit.model, fit.role == "calibration", fit.repeats) for fit in plan.fits if fit.role != "inner")
     cost = sum((cost_of(nodes[name], view, repeats, count) for (name, _, repeats), count in alike.items()), Cost())
     models = {name: tree_as_data(data.study.trees[name], view) for name in nodes}
@@ -45,7 +45,7 @@ def _within_the_limit(fits: Iterable[PlannedFit], place: Span | None) -> Iterato
 
 
 def require_same_inputs(data: ForecastData | RowData, saved: Saved) -> None:
-    for named in (named for named in data.entrants if named.name in saved):
+    for named in (named for named in data.all_models if named.name in saved):
         if (now := list(expressions([named.model]))) != (then := saved[named.name]["inputs"]):
             changed = listing(sorted(set(now) ^ set(then))) or "their order has changed"
             message = f"`{named.name}` was trained on other columns: {changed}"
@@ -57,11 +57,11 @@ def require_same_calendar(grid: PanelGrid, data: ForecastData | RowData, saved: 
     if grid.layout is None or then["ends"] is None:
         return
     calendar, place = grid.layout.calendar, data.goal.place_of("target")
-    parts = [part for named in data.entrants for part in named.model.walk(Node, TableNode)]
+    parts = [part for named in data.all_models for part in named.model.walk(Node, TableNode)]
     seasonal = data.goal.forecasts or any(isinstance(part, Season | Deseason) for part in parts)
     if seasonal and grid.layout.period != then["period"]:
         raise fault(Code.UNUSABLE_DATA, "the new data has another step or season than the models were trained on", place)
-    counts_steps = any(named.model.traits().counts_steps for named in data.entrants)
+    counts_steps = any(named.model.traits().counts_steps for named in data.all_models)
     if counts_steps and isinstance(calendar, Irregular) and calendar.known[0] != then["ends"][0]:
         message = "under `step = none` the models count rows from the first, and the new data starts elsewhere"
         raise fault(Code.UNUSABLE_DATA, message, place, "give the whole series, or run the spec again")

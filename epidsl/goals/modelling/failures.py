@@ -28,7 +28,7 @@ class Attempt:
 class Failures:
     def __init__(self, data: ForecastData | RowData, log: DiagnosticLog, policy: str = "baseline") -> None:
         self.data, self.log, self.policy = data, log, policy
-        self._attempts: dict[NamedModel, list[Attempt]] = {named: [] for named in data.entrants}
+        self._attempts: dict[NamedModel, list[Attempt]] = {named: [] for named in data.all_models}
 
     def add(self, named: NamedModel, attempt: Attempt) -> None:
         if attempt.reasons and self.policy == "error" and self.data.study.listed(named):

@@ -53,7 +53,7 @@ def target_columns(goals: Iterable[Goal]) -> frozenset[str]:
     optional, needed = set[str](), set[str]()
     for goal in (goal for goal in goals if isinstance(goal, ModelGoal)):
         (optional if isinstance(goal, RowGoal) else needed).update(_made_from(_targets(goal), goal.table))
-        inputs = _names(*(column for named in goal.entrants() for column in named.walk(Column, TableNode)))
+        inputs = _names(*(column for named in goal.all_models() for column in named.walk(Column, TableNode)))
         layout = _names(*(part for step in ir.series_steps(goal.table) for part in (step.time, *step.by)))
         needed |= _made_from(inputs | layout, goal.table)
     return frozenset(optional - needed)

@@ -49,13 +49,13 @@ def goal_result(
             if scoring.rank_metric == "relative_wis"
             else f"the test gives some of them no `{goal.rank}`"
         )
-        context.record.add(Code.FIT_NOTE, f"models are ranked by `{scoring.rank_metric}`, since {why}", goal.place)
-    for named in data.entrants:
+        context.log.add(Code.FIT_NOTE, f"models are ranked by `{scoring.rank_metric}`, since {why}", goal.place)
+    for named in data.all_models:
         for warning in dict.fromkeys(fits[-1].models[named.name].warnings):
-            context.record.add(Code.FIT_WARNING, f"`{named.name}`: {warning}", named.place)
+            context.log.add(Code.FIT_WARNING, f"`{named.name}`: {warning}", named.place)
     undefined = metrics[metrics["reason"] != ""].drop(columns=["value", "n"]).reset_index(drop=True)
     for row in undefined[undefined["part"] == "test"].drop_duplicates(["metric", "reason"]).itertuples():
-        context.record.add(Code.FIT_NOTE, f"test `{row.metric}` is empty: {row.reason}", goal.place)
+        context.log.add(Code.FIT_NOTE, f"test `{row.metric}` is empty: {row.reason}", goal.place)
     tables = {"predictions": predictions, "scores": scores, "metrics": metrics.drop(columns="reason")}
     tables |= {
         "parameters": frames.parameters(data.grid, fits).drop(columns=["role", "member"]),
@@ -83,7 +83,7 @@ def goal_result(
         details,
         keys=keys,
         verdicts=list(checked_claims(goal, scoring)),
-        ranking=scoring.ranked([named.name for named in data.entrants], targets[0]),
+        ranking=scoring.ranked([named.name for named in data.all_models], targets[0]),
         rank_metric=scoring.rank_metric,
     )
     return with_model_sweeps(result)

@@ -50,12 +50,12 @@ class NowcastData:
         return cls(goal, Triangle.of(tables, goal.target[0], goal.max_delay), PanelGrid(tables.table(goal.table)))
 
     @property
-    def entrants(self) -> list[NamedModel]:
-        return self.goal.entrants()
+    def all_models(self) -> list[NamedModel]:
+        return self.goal.all_models()
 
     @property
     def baselines(self) -> list[NamedModel]:
-        return self.goal.baseline_entrants()
+        return self.goal.baseline_models()
 
     @property
     def newest(self) -> int:
@@ -80,7 +80,7 @@ def lower(goal: Nowcast, context: Context) -> Lowered[Nowcast, NowcastData]:
     _require_suitable(data)
     _note_late_reports(data)
     origins = _test_origins(data)
-    fits = (len(origins) + 1) * len(data.entrants) * len(data.grid.keys)
+    fits = (len(origins) + 1) * len(data.all_models) * len(data.grid.keys)
     limits.require_within(fits, limits.FITS, "fits", goal.place_of("test"), "test from fewer origins")
     seconds = (len(origins) + 1) * len(goal.models) * (_SECONDS_AN_ORIGIN + _SECONDS_A_CELL * data.triangle.totals[:, 0].size)
     printer = Printer(defaults=True)
@@ -89,7 +89,7 @@ def lower(goal: Nowcast, context: Context) -> Lowered[Nowcast, NowcastData]:
             "kind": named.model.op,
             "settings": {name: printer.setting(named.model, name, value) for name, value in named.model.settings().items()},
         }
-        for named in data.entrants
+        for named in data.all_models
     }
     return Lowered(goal, data, Plan(models, tuple(_fits(data, origins)), cost=Cost(seconds, kept=data.triangle.totals.nbytes)))
 
@@ -107,7 +107,7 @@ def _require_suitable(data: NowcastData) -> None:
     if len(data.triangle.origins) < 2:
         message = f"`{name}` has only one version, which shows nothing of how values grow"
         raise fault(Code.UNUSABLE_DATA, message, place, "give earlier versions, or each case's date of report")
-    for named in data.entrants:
+    for named in data.all_models:
         if isinstance(named.model, ChainLadder) and named.model.history_for(goal.max_delay) <= goal.max_delay:
             message, hint = "`history` must hold a time whose value is final", f"give more than `max_delay`, {goal.max_delay}"
             raise fault(Code.BAD_VALUE, message, named.model.place_of("history"), hint)
@@ -151,7 +151,7 @@ def _fits(data: NowcastData, origins: Sequence[int]) -> Iterator[PlannedFit]:
     series = len(data.grid.keys)
     first, *lasts = data.grid.times(np.array([0, *origins, data.newest])).tolist()
     splits = [Split(origin + 1, horizon=1) for origin in (*origins, data.newest)]
-    for named in data.entrants:
+    for named in data.all_models:
         for split, last in zip(splits, lasts, strict=True):
             role: Role = "final" if split is splits[-1] else "test"
             yield PlannedFit(named.name, role, first, last, series, repeats=1, kernel="numpy", count=series, split=split)

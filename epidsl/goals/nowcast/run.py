@@ -42,7 +42,7 @@ def run(lowered: Lowered[Nowcast, NowcastData], context: Context) -> GoalResult:
     goal, data = lowered.goal, lowered.data
     reported = np.unique(np.array(goal.quantiles, float))
     levels = Levels(np.union1d(reported, list(COVERAGES.values())), reported, reported)
-    models = {named.name: data.model(named) for named in data.entrants}
+    models = {named.name: data.model(named) for named in data.all_models}
     tests = [split.steps - 1 for split in lowered.plan.splits("test")]
     parts = [
         _rows(data, part, origins, models, levels) for part, origins in (("test", tests), ("future", [data.newest])) if origins
@@ -52,7 +52,7 @@ def run(lowered: Lowered[Nowcast, NowcastData], context: Context) -> GoalResult:
     metrics, comparisons = scoring.metrics, scoring.comparisons()
     undefined = metrics[metrics["reason"] != ""].drop(columns=["value", "n"]).reset_index(drop=True)
     for row in undefined.drop_duplicates(["metric", "reason"]).itertuples():
-        context.record.add(Code.FIT_NOTE, f"test `{row.metric}` is empty: {row.reason}", goal.place)
+        context.log.add(Code.FIT_NOTE, f"test `{row.metric}` is empty: {row.reason}", goal.place)
     summaries = {name: _summary(model, data.newest) for name, model in models.items()}
     parameters = frames.parameters(data.grid, [frames.Described(data.newest, summaries)])
     tables = {"predictions": predictions, "scores": scores, "metrics": metrics.drop(columns="reason")}

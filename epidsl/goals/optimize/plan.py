@@ -42,7 +42,7 @@ class Task:
             raise fault(Code.WRONG_GOAL, message, goal.place_of("model"), "fit the model in a `regress` goal first")
         assert objective
         self.goal, self.context, self.objective, self.training = goal, context, objective, regress.table
-        for named in regress.entrants():
+        for named in regress.all_models():
             if named.name == goal.model.model and not named.model.traits().traceable:
                 message = f"`{named.name}` cannot be optimized, since JAX cannot trace its predictions"
                 raise fault(Code.WRONG_GOAL, message, goal.place_of("model"), "use `linear`, `bp` or `lstm`")

@@ -63,7 +63,7 @@ def run(lowered: Lowered[Optimize, Task], context: Context) -> GoalResult:
     errors = results.held_out_errors(regressed.tables["metrics"], goal.model.model, task.targets)
     objective_error = results.objective_errors(objective, task.rows.table.with_columns(chosen), errors)
 
-    findings = Findings(goal, walk, numbers, context.record)
+    findings = Findings(goal, walk, numbers, context.log)
     findings.on_gain(objective_error)
     findings.on_moves(names, path)
     findings.on_constraints(chance, [constraint for constraint in constraints if doubt.named_in(constraint)])

@@ -46,7 +46,7 @@ def lower(goal: Prevalence, context: Context) -> Lowered[Prevalence, SurveyData]
     if goal.method == "z" and len(few := np.flatnonzero(survey.effective_size() * threshold < _ENOUGH_EXPECTED)):
         message = f"fewer than {_ENOUGH_EXPECTED} positives are expected in {area_names(keys, few)}"
         hint = "remove `method = z`"
-        context.record.add(Code.FIT_WARNING, f"{message}, so the U test raises too many alarms", goal.place_of("method"), hint)
+        context.log.add(Code.FIT_WARNING, f"{message}, so the U test raises too many alarms", goal.place_of("method"), hint)
     for setting, where, excess in zip(("sensitivity", "specificity"), contradicted, ("more", "fewer"), strict=True):
         complaint = f"the data contradict the {setting}: there are {excess} positives than it allows"
         if where.all():

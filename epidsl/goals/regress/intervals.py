@@ -50,7 +50,7 @@ def calibrations_of(data: RowData, split: Split, outcomes: Mapping[Split, Mappin
     if split is data.final:
         sources_and_rows += [(test, data.tested(test)[:, : split.steps]) for test in data.tests]
     none, floor, found = np.empty((0, target.shape[2])), floor_of(target), {}
-    for name in (named.name for named in data.entrants):
+    for name in (named.name for named in data.all_models):
         own = [
             (outcomes[source][name].predicted, observed[rows]) for source, rows in sources_and_rows if name in outcomes[source]
         ]

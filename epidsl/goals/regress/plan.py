@@ -42,15 +42,13 @@ def lower_rows(data: RowData, context: Context) -> Lowered[RowGoal, RowData]:
     if applied:
         data.view_of(applied)
     elif goal.apply:
-        context.record.add(
-            Code.DATA_WARNING, "`apply` has no rows to predict", goal.place_of("apply"), "check the table's filters"
-        )
+        context.log.add(Code.DATA_WARNING, "`apply` has no rows to predict", goal.place_of("apply"), "check the table's filters")
     require_transferable(data, applied, data.grid.keys)
     if data.order and not data.grid.layout and goal.test == "auto":
         columns = listing(f"`{name}`" for name in data.order.columns)
         message = f"the rows have an order in time, by {columns}, so the newest are held out for the test"
-        context.record.add(Code.FIT_NOTE, message, goal.place)
-    note_unseen(data, applied, context.record)
+        context.log.add(Code.FIT_NOTE, message, goal.place)
+    note_unseen(data, applied, context.log)
     plan = checked_plan(data, _fits(data, tests), data.view(data.final), context)
     worked_out = {fit.model: {"kind": LAST_VALUE, "settings": {}} for fit in plan.fits if fit.kernel == LAST_VALUE}
     return Lowered(goal, data, replace(plan, models={**plan.models, **worked_out}))
@@ -60,7 +58,7 @@ def _fits(data: RowData, tests: Sequence[Split]) -> Iterator[PlannedFit]:
     goal, splits = data.goal, [*tests, data.final]
     lister, series = FitLister(data.study.trees, data.grid, partial(view_on, data), goal.seed), len(data.grid.keys)
     calibrations = [inner for split in calibrated_splits(data) for inner in calibration_splits(data, split)]
-    for named in data.entrants:
+    for named in data.all_models:
         traits = named.model.traits()
         roles: dict[Split, Role] = {
             split: "calibration" for split in calibrations if split.first or not (traits.costly or traits.backtests)
@@ -78,7 +76,7 @@ def _fits(data: RowData, tests: Sequence[Split]) -> Iterator[PlannedFit]:
 
 def require_transferable(data: RowData, applied: PanelGrid | None, trained: Sequence[str]) -> None:
     new = sorted(set(applied.keys) - set(trained)) if applied else []
-    for model in (model for named in data.entrants for model in settled(named.model)):
+    for model in (model for named in data.all_models for model in settled(named.model)):
         if (
             len(trained) > 1
             and model.fitted_by_series(data.goal.task)
@@ -92,7 +90,7 @@ def require_transferable(data: RowData, applied: PanelGrid | None, trained: Sequ
 
 def _require_like_time(data: RowData, applied: PanelGrid) -> None:
     ours, theirs, place = data.grid.layout, applied.layout, data.goal.place_of("apply")
-    for part in (part for named in data.entrants for part in named.model.walk(Node, TableNode)):
+    for part in (part for named in data.all_models for part in named.model.walk(Node, TableNode)):
         dated = isinstance(part, Trend | Season | Deseason)
         looks_back = (
             (isinstance(part, Transform) and part.needs_order)

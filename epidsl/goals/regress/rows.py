@@ -47,7 +47,7 @@ class RowLayout:
         floors = [
             floor_of(data.training_targets(split)) if self.saved_floor is None else self.saved_floor for _, split, _ in fits
         ]
-        answers = {named.name: self._answers(named, part, fits, floors) for named in data.entrants}
+        answers = {named.name: self._answers(named, part, fits, floors) for named in data.all_models}
         fold = np.repeat(np.arange(len(fits)), sizes) if part == "test" and fits[0][1].at_random else None
         return PredictionRows(part, grid, series, step, target, origin, observed, None, answers, fold, data.order)
 

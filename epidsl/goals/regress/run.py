@@ -46,10 +46,10 @@ def run_rows(lowered: Lowered[RowGoal, RowData], context: Context) -> tuple[Goal
     levels = levels_of(data.goal)
     calibrations = {split: calibrations_of(data, split, by_split, levels) if levels else {} for split, _ in fits}
     final = fits[-1][1]
-    failures = Failures(data, context.record)
+    failures = Failures(data, context.log)
     for split, outcomes in fits:
         due = np.asarray((data.labelled if split is data.final else data.tested(split)).any(axis=1))
-        for named in data.entrants:
+        for named in data.all_models:
             reasons = {series: why for series, why in outcomes[named.name].summary.failures.items() if due[series]}
             when = "" if split is data.final else " for the test"
             failures.add(named, Attempt(split is data.final, when, int(due.sum()), reasons))
@@ -67,7 +67,7 @@ def run_rows(lowered: Lowered[RowGoal, RowData], context: Context) -> tuple[Goal
             floor_of(view.target),
             row_calibration=calibrations[data.final].get(named.name, ()),
         )
-        for named in data.entrants
+        for named in data.all_models
         if not isinstance(named.model, Naive)
     }
     if applied:
@@ -92,7 +92,7 @@ def reuse(goal: RowGoal, context: Context, saved: Saved) -> GoalResult:
 def reapply(goal: RowGoal, context: Context, saved: Saved) -> tuple[GoalResult, list[PredictionRows]]:
     """Predicts the goal's own table if it has new data, else the one that it is applied to."""
     data = RowData(goal.replaced(validate_=None), context.tables, targets_needed=False)
-    data.entrants = [named for named in data.entrants if named.name in saved]
+    data.all_models = [named for named in data.all_models if named.name in saved]
     require_same_inputs(data, saved)
     renewed = any(table.source.name in context.renewed for table in goal.table.walk(TableNode))
     grid = data.grid if renewed else data.applied() or data.grid
@@ -102,10 +102,10 @@ def reapply(goal: RowGoal, context: Context, saved: Saved) -> tuple[GoalResult, 
         )
     require_transferable(data, grid, next(iter(saved.values()))["keys"])
     require_same_calendar(grid, data, saved)
-    note_unseen_by_saved(data, grid, saved, context.record)
+    note_unseen_by_saved(data, grid, saved, context.log)
     models = models_to_reuse(saved, data.study)
     (outcomes,) = context.runner.run([partial(_job, data, data.final, grid, models, False, saved)], len(saved))
-    layout = RowLayout(data, Failures(data, context.record), next(iter(saved.values()))["floor"])
+    layout = RowLayout(data, Failures(data, context.log), next(iter(saved.values()))["floor"])
     parts = [layout.rows("apply", grid, [(grid.rows >= 0, data.final, outcomes)])]
     supports = {name: Support.from_state(state) for name, entry in saved.items() if (state := entry.get("support"))}
     _mark_outside(data, parts[0], supports, context)
@@ -178,16 +178,16 @@ def _origin_label(data: RowData, split: Split) -> int | str | None:
 
 def _mark_outside(data: RowData, predictions: PredictionRows, supports: Mapping[str, Support], context: Context) -> None:
     view = data.view_of(predictions.grid)
-    for named in (named for named in data.entrants if named.name in supports):
+    for named in (named for named in data.all_models if named.name in supports):
         outside = supports[named.name].outside(input_rows(view, expressions([named.model]), predictions.series, predictions.step))
         predictions.answers[named.name] = replace(predictions.answers[named.name], outside=outside)
         if count := int(outside[predictions.target == 0].sum()):
             message = f"`{named.name}` predicts {counted(count, 'row')} unlike any that it was trained on"
-            context.record.add(Code.FIT_WARNING, message, named.place, "they are marked in the column `outside`")
+            context.log.add(Code.FIT_WARNING, message, named.place, "they are marked in the column `outside`")
 
 
 def _note_unpredicted(data: RowData, parts: Sequence[PredictionRows], context: Context) -> None:
-    for named in data.entrants:
+    for named in data.all_models:
         missing = {
             predictions.part: np.isnan(predictions.answers[named.name].predicted[predictions.target == 0])
             for predictions in parts
@@ -196,5 +196,5 @@ def _note_unpredicted(data: RowData, parts: Sequence[PredictionRows], context: C
         if all(rows.all() for rows in missing.values()) and len(parts) > 1:
             continue
         if counts := [f"{rows.sum():,} {part}" for part, rows in missing.items() if rows.any()]:
-            message = f"`{named.name}` leaves out rows that lack an input ({listing(counts)}), and no model is scored on those"
-            context.record.add(Code.FIT_WARNING, message, named.place, "`inputs = [..] |> impute()` fills missing inputs")
+            message = f"`{named.name}` leaves out rows that lack a usable input ({listing(counts)}), and no model is scored there"
+            context.log.add(Code.FIT_WARNING, message, named.place, "`inputs = [..] |> impute()` fills missing inputs")

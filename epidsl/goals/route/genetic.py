@@ -23,8 +23,8 @@ def evolve(problem: RoutingProblem, depot: int, tours: Tours, generations: int, 
     cuts[0] = np.cumsum([len(tour) for tour in tours[:-1]])
     moves, recut, places = np.tile(_MOVES, groups)[:, None], np.tile(_RECUT, groups), np.arange(stops)
     for _ in range(generations):
-        entrants = random.permutation(population).reshape(groups, GROUP)
-        parents = entrants[np.arange(groups), _costs(problem, depot, orders, cuts)[entrants].argmin(axis=1)].repeat(GROUP)
+        all_models = random.permutation(population).reshape(groups, GROUP)
+        parents = all_models[np.arange(groups), _costs(problem, depot, orders, cuts)[all_models].argmin(axis=1)].repeat(GROUP)
         low, high = np.sort(random.integers(stops, size=(2, population, 1)), axis=0)
         inside = (places >= low) & (places <= high)
         mirrored = inside & ((moves == 1) | ((moves == 2) & ((places == low) | (places == high))))

@@ -30,7 +30,7 @@ def run(lowered: Lowered[Route, Sites], context: Context) -> GoalResult:
     distances = _distances(sites, isinstance(goal.position, LatLon))
     problem = RoutingProblem(distances, goal.teams, goal.min_stops, goal.round_trip, goal.minimize == "longest")
     if isinstance(goal.method, Vrp) and goal.method.iterations == "auto":
-        context.record.add(Code.FIT_NOTE, f"`vrp` searched for {auto_iterations(problem.sites):,} iterations", goal.place)
+        context.log.add(Code.FIT_NOTE, f"`vrp` searched for {auto_iterations(problem.sites):,} iterations", goal.place)
     depot, tours = solve(problem, sites.depot, goal.method, goal.seed)
     return _result(goal, sites, distances, depot, sorted(tours, key=lambda tour: (-problem.length(depot, tour), tour)))
 

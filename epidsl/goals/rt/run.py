@@ -36,7 +36,7 @@ def run(lowered: Lowered[Rt, Incidence], context: Context) -> GoalResult:
     if unsettled := rows.loc[~rows["converged"], "name"].unique().tolist():
         where = f" for {listing(unsettled)}" if any(unsettled) else ""
         hint = "look for counts that are far out of line, such as a backlog reported at once"
-        context.record.add(Code.FIT_WARNING, f"the estimate of R did not converge{where}", goal.place_of("target"), hint)
+        context.log.add(Code.FIT_WARNING, f"the estimate of R did not converge{where}", goal.place_of("target"), hint)
     estimated = rows[rows["mean"].notna()].reset_index(drop=True)
     keys = incidence.grid.key_frame.iloc[estimated["series"]].reset_index(drop=True)
     written = ["time", "mean", *map(_heading, sorted(goal.quantiles)), "above_1", "growth", "doubling", "few_cases", "partial"]

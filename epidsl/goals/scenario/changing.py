@@ -45,7 +45,7 @@ def with_followers(
     It also gives the columns that should follow but cannot, since repeating their `derive` on the finished table does not give
     their values, as after `resample`. Those stay as they were.
     """
-    moved, stuck = set(changed), set()
+    moved, stuck = set(changed), set[str]()
     again, redone = before.but(record=DiagnosticLog()), after.but(record=DiagnosticLog())
     for assignment in _derived(node):
         name, reads = assignment.name, {column.name for column in assignment.walk(Column)}

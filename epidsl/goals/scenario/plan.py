@@ -47,7 +47,7 @@ def lower(goal: Scenario, context: Context) -> Lowered[Scenario, Question]:
         raise fault(Code.WRONG_GOAL, message, goal.place_of("model"), hint)
     data = ForecastData(source, context.tables) if isinstance(source, ForecastGoal) else RowData(source, context.tables)
     columns.require_free(data.grid.key_frame.columns, MEASURES, goal.place_of("model"))
-    model = next(named.model for named in data.entrants if named.name == goal.model.model)
+    model = next(named.model for named in data.all_models if named.name == goal.model.model)
     inputs = expressions([model])
     if isinstance(data, ForecastData):
         grid, before, horizon = data.grid_at(data.end), data.view(data.end, data.goal.horizon), data.goal.horizon

@@ -47,11 +47,11 @@ def run(lowered: Lowered[Scenario, Question], context: Context) -> GoalResult:
         raise fault(Code.UNUSABLE_DATA, message, goal.place_of("change"), "check that the change leaves no input missing")
     if lost := int((question.wanted & ~usable.all(axis=2)).sum()):
         message = f"{lost:,} of {question.wanted.sum():,} rows are left out, since the model has no prediction for them"
-        context.record.add(Code.FIT_WARNING, message, goal.place)
+        context.log.add(Code.FIT_WARNING, message, goal.place)
     tables = _tables(question, np.where(usable, baseline, 0), np.where(usable, changed, 0), usable)
     cautions = out_of_range(fitted, question)
     for caution in cautions:
-        context.record.add(Code.FIT_WARNING, caution, goal.place_of("change"), "no data there shows whether the model holds")
+        context.log.add(Code.FIT_WARNING, caution, goal.place_of("change"), "no data there shows whether the model holds")
     keys = tuple(map(str, question.data.grid.key_frame.columns))
     return GoalResult(goal, tables, findings(goal, fitted, tables, no_interval, cautions), keys=keys)
 

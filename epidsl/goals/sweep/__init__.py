@@ -52,6 +52,6 @@ def _stacked(
             name = f"study_{name}"
         if name != param:
             message = f"`{table}` has a column `{param}` of its own, so the swept value is in `{name}`"
-            context.record.add(Code.DATA_NOTE, message, goal.place)
+            context.log.add(Code.DATA_NOTE, message, goal.place)
         stacked.insert(position, name, pd.Series(cells).repeat([len(frame) for frame in frames]).reset_index(drop=True))
     return stacked

@@ -326,7 +326,7 @@ class Resolver:
         if not isinstance(goal, ModelGoal):
             hint = "name a model of a `regress`, `classify` or `forecast` goal"
             raise fault(Code.WRONG_GOAL, f"`{owner}` fits no models", member.span, hint)
-        names = [entrant.name for entrant in goal.models]
+        names = [named.name for named in goal.models]
         # Stored text writes out the models of a sweep, without their names.
         if name.text not in names and not reading_stored.get():
             raise fault(Code.UNKNOWN_NAME, f"`{owner}` has no model `{name.text}`", name.span, suggest(name.text, names))

@@ -26,7 +26,7 @@ def goal_errors(goal: Goal, spec: Spec) -> Iterator[Diagnostic]:
     yield from _names(goal)
     yield from _claims(goal)
     # By itself, `naive` is a baseline of every goal.
-    fitted = [named.model for named in goal.entrants() if not isinstance(named.model, Naive)]
+    fitted = [named.model for named in goal.all_models() if not isinstance(named.model, Naive)]
     for model in {id(model): model for whole in fitted for model in whole.family()}.values():
         for variant in variants(model):
             yield from _suits_goal(variant, goal)
@@ -53,18 +53,18 @@ def _targets(goal: ModelGoal) -> Iterator[Diagnostic]:
 
 
 def _names(goal: ModelGoal) -> Iterator[Diagnostic]:
-    for setting, entrants in (("models", goal.models), ("baselines", () if goal.baselines == "auto" else goal.baselines)):
-        for name, count in Counter(named.name for named in entrants).items():
+    for setting, all_models in (("models", goal.models), ("baselines", () if goal.baselines == "auto" else goal.baselines)):
+        for name, count in Counter(named.name for named in all_models).items():
             if count > 1:
                 hint = "declare each with a name of its own"
                 yield Diagnostic(Code.REPEATED_NAME, f"two models are called `{name}`", goal.place_of(setting), hint)
-    if isinstance(goal, ForecastGoal) and goal.export and goal.export.model not in goal.entrants():
+    if isinstance(goal, ForecastGoal) and goal.export and goal.export.model not in goal.all_models():
         model = goal.export.model
         yield Diagnostic(Code.UNKNOWN_NAME, f"`{model.name}` is not a model of this goal", model.place, "add it to `models`")
 
 
 def _claims(goal: ModelGoal) -> Iterator[Diagnostic]:
-    models, targets = [named.name for named in goal.entrants()], [target.column.name for target in goal.target]
+    models, targets = [named.name for named in goal.all_models()], [target.column.name for target in goal.target]
     for claim in goal.expect:
         if not goal.tested:
             yield Diagnostic(
@@ -107,7 +107,7 @@ def _known(goal: ForecastGoal) -> Iterator[Diagnostic]:
         if column == goal.target[0].column:
             yield Diagnostic(Code.TARGET_LEAK, "the target itself cannot be `known`", column.place, "remove it from `known`")
     users: list[Node] = [
-        node for named in goal.entrants() for node in named.walk(Node, TableNode) if isinstance(node, WithInputs | Transform)
+        node for named in goal.all_models() for node in named.walk(Node, TableNode) if isinstance(node, WithInputs | Transform)
     ]
     used = {part for user in users for part in user.walk(Node, TableNode) if isinstance(part, Column | ColumnRange)}
     if not any(isinstance(part, ColumnRange) for part in used):

@@ -27,7 +27,7 @@ def spec_warnings(spec: Spec) -> Iterator[Diagnostic]:
     yield from _unused(spec)
     for goal in spec.goals_to_run().values():
         if isinstance(goal, ModelGoal) and not goal.true_or_false:
-            models = {id(model): model for entrant in goal.entrants() for model in entrant.model.family()}
+            models = {id(model): model for named in goal.all_models() for model in named.model.family()}
             for network in (variant for model in models.values() if isinstance(model, Bp) for variant in variants(model)):
                 yield from _unreachable_targets(network)
         if isinstance(goal, ModelGoal) and goal.forecasts:
@@ -59,7 +59,7 @@ def _unreachable_targets(network: Bp) -> Iterator[Diagnostic]:
 def cancelled_statics(goal: ModelGoal) -> Iterator[Diagnostic]:
     """Divisions that a scaling undoes, given that the scaling is fitted on one series."""
     statics, rates = _statics_and_rates(goal.table)
-    for node in (node for entrant in goal.entrants() for node in entrant.walk(Node, stop_at=TableNode)):
+    for node in (node for named in goal.all_models() for node in named.walk(Node, stop_at=TableNode)):
         if not isinstance(node, Piped | Transformed):
             continue
         chain = node.transform.chain()

@@ -204,15 +204,15 @@ class ModelGoal(Goal):
         if self.exclude:
             yield f"The target in {', '.join(map(text, self.exclude))} is not trained on, calibrated on or scored."
 
-    def baseline_entrants(self, both: bool = True) -> list[NamedModel]:
+    def baseline_models(self, both: bool = True) -> list[NamedModel]:
         """A listed model of the same name replaces one. The data decide whether `both` automatic baselines apply."""
         automatic = [kind() for kind in self.automatic_baselines[: 2 if both else 1]]
         chosen = [NamedModel(name=model.op, model=model) for model in automatic] if self.baselines == "auto" else self.baselines
         listed = {named.name: named for named in self.models}
         return [listed.get(named.name, named) for named in chosen]
 
-    def entrants(self, both: bool = True) -> list[NamedModel]:
-        return list({named.name: named for named in (*self.models, *self.baseline_entrants(both))}.values())
+    def all_models(self, both: bool = True) -> list[NamedModel]:
+        return list({named.name: named for named in (*self.models, *self.baseline_models(both))}.values())
 
 
 class ForecastGoal(ModelGoal):

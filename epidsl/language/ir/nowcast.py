@@ -88,13 +88,13 @@ class Nowcast(ModelGoal):
     def problems(self) -> Iterator[Problem]:
         if len(set(self.quantiles)) < len(self.quantiles):
             yield Problem("quantiles", "a quantile level is listed twice", "remove one")
-        for named in self.entrants():
+        for named in self.all_models():
             if isinstance(named.model, Naive):
                 yield Problem("models", "`naive` cannot be used in `nowcast`", "its baseline is `as_reported`", Code.WRONG_GOAL)
             elif isinstance(named.model, NowcastModel) and named.model.own_tunes():
                 yield Problem("models", "`tune` cannot be used in `nowcast`", "compare the values with `each`", Code.WRONG_GOAL)
 
-    def baseline_entrants(self, both: bool = True) -> list[NamedModel]:
+    def baseline_models(self, both: bool = True) -> list[NamedModel]:
         chosen = [NamedModel(name=AsReported.op, model=AsReported())] if self.baselines == "auto" else self.baselines
         listed = {named.name: named for named in self.models}
         return [listed.get(named.name, named) for named in chosen]

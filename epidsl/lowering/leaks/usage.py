@@ -46,7 +46,7 @@ class Usage:
         self.goal = goal = cast(ModelGoal, self._without_saves(goal))
         self._tracer = Tracer(self.tables.goals, lambda node: list(self.tables.table(node).frame.columns))
         self.frame = self._tracer.frame(goal.table)
-        models = [named.model for named in goal.entrants()]
+        models = [named.model for named in goal.all_models()]
         self.inputs: dict[str, Expr] = expressions(models)
         self.borrowed = [column for model in models for column in model.walk(ir.TableColumn, TableNode)]
         self.ranges = [within for model in models for within in model.walk(Within, TableNode)]

@@ -112,7 +112,7 @@ def _priors(block: Equations, state: EquationsState) -> Iterator[Curve]:
         whole = np.concatenate([reach, centre - 2 * spread, centre + 2 * spread]) if has_prior else reach
         low, high = (end if bound is None else bound[0] for bound, end in zip(scope.bounds(line), (-np.inf, np.inf), strict=True))
         wide = np.linspace(max(whole.min(), low), min(whole.max(), high), _GRID_POINTS + 2)[1:-1]
-        grid = np.union1d(wide, np.linspace(*reach, _GRID_POINTS))
+        grid = np.union1d(wide, np.linspace(reach[0], reach[1], _GRID_POINTS))
         log_prior, posterior = prior.log_density(grid, *arguments), gaussian_kde(draws)(grid)
         densities = {
             "prior": np.exp(log_prior - log_prior.max()) if has_prior else np.nan,

@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epidsl.common.arrays import namespace
+from epidsl.common.arrays import Array, namespace
 from epidsl.data.expressions import numeric
 from epidsl.data.expressions.arithmetic import computed
 from epidsl.language.ir.equations import TIME, Equation, Equations, Variable
@@ -41,7 +41,7 @@ class Data(NamedTuple):
 class Scope:
     """The value of each name and input, at one time or at many."""
 
-    def __init__(self, block: Equations, xp: Any, names: Mapping[str, Values], inputs: Sequence[Values]) -> None:
+    def __init__(self, block: Equations, xp: Any, names: Mapping[str, Values], inputs: Sequence[Values] | Array) -> None:
         self.xp, self.names = xp, dict(names)
         self._inputs: dict[object, Values] = dict(zip(block.inputs, inputs, strict=True))
 
@@ -122,7 +122,7 @@ class System:
     def forward_mode(self) -> bool:
         return len(self.coordinates) <= _MOST_BY_FORWARD_MODE
 
-    def start(self, z: Values, inputs: Sequence[Values]) -> Start:
+    def start(self, z: Values, inputs: Sequence[Values] | Array) -> Start:
         """`inputs` are those of the first row."""
         xp = namespace(z)
         scope, walks = Scope(self.block, xp, {}, inputs), {}
@@ -150,7 +150,7 @@ class System:
         periods = {walk.name: xp.clip((t - 1) // period(walk), 0, len(start.walks[walk.name]) - 1) for walk in self.walks}
         return {name: start.walks[name][index.astype(int)] for name, index in periods.items()}
 
-    def scope_at(self, xp: Any, names: Mapping[str, Values], inputs: Sequence[Values]) -> Scope:
+    def scope_at(self, xp: Any, names: Mapping[str, Values], inputs: Sequence[Values] | Array) -> Scope:
         """Works out the formulas from the other names."""
         scope = Scope(self.block, xp, names, inputs)
         for line in self.block.in_order:
@@ -243,8 +243,8 @@ class System:
             return self.log_density(point, data, slope_weight)
 
         if not self.forward_mode:
-            return jax.value_and_grad(density)(z)  # type: ignore[no-any-return]
-        return jax.vmap(lambda way: jax.jvp(density, (z,), (way,)), out_axes=(None, 0))(jnp.eye(len(z)))  # type: ignore[no-any-return]
+            return jax.value_and_grad(density)(z)
+        return jax.vmap(lambda way: jax.jvp(density, (z,), (way,)), out_axes=(None, 0))(jnp.eye(len(z)))
 
 
 def _formula(line: Equation) -> Expr:

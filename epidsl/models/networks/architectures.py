@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -83,7 +83,7 @@ class Architecture:
         if self.window is not None:
             from epidsl.models.networks.recurrent import last_output
 
-            top = cast(A, last_output(hidden, x, self.window, self.dropout, dropout_key))
+            top: Any = last_output(hidden, x, self.window, self.dropout, dropout_key)
             return activated(self.output, top @ matrix + bias)
         for hidden_matrix, hidden_bias in hidden:
             x = activated(self.activation, x @ hidden_matrix + hidden_bias)

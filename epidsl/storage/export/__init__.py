@@ -44,7 +44,7 @@ def export(run: Path, goal: str | None, model: str | None, out: Path, allow: Pat
     listed = [named.name for named in node.models]
     best = next((name for name in [*trained.rankings[goal], *listed] if name in listed), "")
     model = _named(model or best, trained.saved[goal], f"the goal `{goal}` has no fitted model")
-    fit, written = trained.saved[goal][model], next(named.model for named in node.entrants() if named.name == model)
+    fit, written = trained.saved[goal][model], next(named.model for named in node.all_models() if named.name == model)
     if fit["state"] is None:
         raise fault(Code.FAILED_FIT, f"`{model}` has no final fit", None, "the run's report says why it failed")
     exported = Exported(trained.spec, node, build_model(lower_model(written, node.task)), fit["state"], fit)

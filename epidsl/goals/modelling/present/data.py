@@ -33,8 +33,8 @@ _GREYS = ("#6b7380", "#a39382", "#8fa3ad")
 def model_colors(results: Iterable[GoalResult]) -> dict[str, str]:
     """A model keeps its colour in every goal, and baselines are grey."""
     goals = [result.goal for result in results if isinstance(result.goal, ModelGoal)]
-    baselines = dict.fromkeys(entrant.name for goal in goals for entrant in goal.baseline_entrants())
-    models = dict.fromkeys(entrant.name for goal in goals for entrant in goal.models)
+    baselines = dict.fromkeys(named.name for goal in goals for named in goal.baseline_models())
+    models = dict.fromkeys(named.name for goal in goals for named in goal.models)
     return dict(zip(baselines, cycle(_GREYS))) | dict(zip(models, cycle(PALETTE)))
 
 
@@ -56,8 +56,8 @@ class ReportData:
         self.main_metric = self.goal.point_metric
         self.rank_metric = result.rank_metric or self.main_metric
         present = set(self.predictions["model"].unique())
-        self.models = [entrant.name for entrant in self.goal.entrants() if entrant.name in present]
-        self.baselines = [entrant.name for entrant in self.goal.baseline_entrants()]
+        self.models = [named.name for named in self.goal.all_models() if named.name in present]
+        self.baselines = [named.name for named in self.goal.baseline_models()]
         self.first_baseline = self.baselines[0]
         metrics = result.tables.get("metrics", pd.DataFrame())
         self.scores = {(row.part, row.target, row.model, row.metric): row.value for row in metrics.itertuples()}
@@ -91,7 +91,7 @@ class ReportData:
 
     def listed(self, target: str) -> list[str]:
         """The goal's own models, the best first."""
-        own = {entrant.name for entrant in self.goal.models}
+        own = {named.name for named in self.goal.models}
         return [model for model in self.ranked(target) if model in own]
 
     def contenders(self, target: str) -> list[str]:

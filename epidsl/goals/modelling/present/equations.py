@@ -19,15 +19,15 @@ _OUTSIDE = "(outside)"
 
 def figures(data: ReportData) -> Iterator[Figure]:
     """A model that is fitted to many series is shown for one."""
-    for entrant in data.goal.entrants():
-        block = next(entrant.model.walk(Equations, TableNode), None)
+    for named in data.goal.all_models():
+        block = next(named.model.walk(Equations, TableNode), None)
         # A member that is also one of the goal's models has figures of its own.
-        if block is None or entrant.name not in data.models or (block is not entrant.model and block.source.name in data.models):
+        if block is None or named.name not in data.models or (block is not named.model and block.source.name in data.models):
             continue
         if block.having("flow"):
-            yield _compartments(entrant.name, block, data.colors[entrant.name])
-        yield from _states(data, entrant.name)
-        yield from _priors(data, entrant.name)
+            yield _compartments(named.name, block, data.colors[named.name])
+        yield from _states(data, named.name)
+        yield from _priors(data, named.name)
 
 
 def _compartments(model: str, block: Equations, color: str) -> Figure:

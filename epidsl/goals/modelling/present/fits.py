@@ -101,8 +101,8 @@ def facts(data: ReportData) -> Iterator[FitFacts | TextTable]:
     parameter_rows = sorted(
         parameters.groupby(["model", "name", "role", "member"]).indices.items(), key=lambda entry: entry[1][0]
     )
-    for entrant in (entrant for entrant in data.goal.entrants() if entrant.name in data.models):
-        own = {_Name(*name): rows for (model, *name), rows in parameter_rows if model == entrant.name}
+    for named in (named for named in data.goal.all_models() if named.name in data.models):
+        own = {_Name(*name): rows for (model, *name), rows in parameter_rows if model == named.name}
         # A member that is also one of the goal's models has its own entry, and selection scores have a figure.
         own = {name: rows for name, rows in own.items() if not name.member.startswith(members) and name.role != "score"}
         if not own:
@@ -113,18 +113,18 @@ def facts(data: ReportData) -> Iterator[FitFacts | TextTable]:
                 by_series[called[row]][name] = values[row]
         by_series = {series: found for series, found in by_series.items() if found}
         first = next(iter(by_series), "")
-        equations = _grey_equations(entrant.model, by_series.get(first, {}), first)
+        equations = _grey_equations(named.model, by_series.get(first, {}), first)
         # Of a single series, the equation and its sentence have said these.
         said = [name for name in own if name.role == "grey" and not name.member] if len(data.shown) == 1 else []
         summaries = _by_member({name: _summary(name, values[own[name]]) for name in list(own)[:_MOST_VALUES] if name not in said})
         if len(own) > _MOST_VALUES:
             summaries.setdefault("", {})["and"] = f"{len(own) - _MOST_VALUES:,} more in parameters.csv"
-        yield FitFacts(entrant.name, data.colors[entrant.name], summaries, equations)
+        yield FitFacts(named.name, data.colors[named.name], summaries, equations)
         columns = [name for name in own if name.role in ("headline", "grey") and not name.member]
         if columns and len(by_series) > 1:
             cells = {name.text: [_shown(found.get(name, np.nan)) for found in by_series.values()] for name in columns}
             numeric = [name.text for name in columns if not isinstance(values[own[name][0]], str)]
             note = "`parameters.csv` has every series." if len(data.largest) > len(by_series) else ""
             yield TextTable(
-                f"{entrant.name}, by series", {data.key_heading: list(by_series)} | cells, numeric, note, file="parameters.csv"
+                f"{named.name}, by series", {data.key_heading: list(by_series)} | cells, numeric, note, file="parameters.csv"
             )

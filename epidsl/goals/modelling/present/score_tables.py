@@ -31,6 +31,7 @@ _VERDICTS: dict[str, str] = {
     Verdict.TOO_FEW: "too few to tell",
     Verdict.UNCLEAR: "unclear",
     Verdict.ONE_CLASS: "one class only",
+    Verdict.PRETRAINED: "may have seen the test",
     Verdict.DEPENDENT: "dependent rows",
 }
 
@@ -94,7 +95,7 @@ def _ranking(data: ReportData, target: str, metrics: list[str], remark: str) -> 
         model: _verdict(row.verdict, row.p_holm, brief) for model, row in compared.items() if row.baseline == best
     }
     failed = [model for model in models if np.isnan(data.score(target, model))]
-    absent = {named.name: "no forecasts" if made_elsewhere(named.model) else "not fitted" for named in data.goal.entrants()}
+    absent = {named.name: "no forecasts" if made_elsewhere(named.model) else "not fitted" for named in data.goal.all_models()}
     columns[f"vs {best}"] = [absent[model] if model in failed else verdicts.get(model, "") for model in models]
     sizes = tables["metrics"]
     size = int(sizes.loc[(sizes["part"] == "test") & (sizes["target"] == target), "n"].max())

@@ -92,7 +92,7 @@ class _Audit:
                 self.targets[copy.value].append((target.column.name, copy))
 
     def errors(self) -> Iterator[Diagnostic]:
-        parts = [part for entrant in self.goal.entrants() for part in entrant.walk(Node, _NOT_ENTERED)]
+        parts = [part for named in self.goal.all_models() for part in named.walk(Node, _NOT_ENTERED)]
         for use in self._uses(parts):
             yield from self._first_leak(use, self.frame, self.time_columns)
         for part in parts:
