@@ -90,6 +90,8 @@ class ErrorScale:
 
     def unit(self, steps: Int[Array, " O"], centres: Float[Array, "O S H 1"]) -> Float[Array, "O S H 1"]:
         """The typical change, and for a count, some of the Poisson noise at the predicted level, which a quiet past hides."""
-        variance, slope = self.restored(centres) + 0.25, 0.25 / np.where(self._counts, centres, 1) ** 3
+        # Under `bounds = none` a count may be predicted below zero, where the root has no slope.
+        level = np.where(self._counts, np.maximum(centres, self.measured(np.zeros(centres.shape))), 1)
+        variance, slope = self.restored(level) + 0.25, 0.25 / level**3
         noise = np.where(self._counts, _SHARE_OF_POISSON_VARIANCE * np.maximum(variance, 0) * slope**2, 0)
         return np.hypot(self.typical_change(steps), np.sqrt(noise))

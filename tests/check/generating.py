@@ -99,7 +99,9 @@ class Generator:
             for name, field in call.named_settings().items()
             if call.__pydantic_fields__[field].is_required() or self.random.random() < 0.2
         ]
-        if call.open_setting:
+        if call.op == "equations":
+            settings.append(f"a ~ normal(0, 1), observed ~ normal(a + {self.value(expectation(kind_named('Expr')), depth)}, 1)")
+        elif call.open_setting:
             entry = setting_expectation(call, call.open_setting).element.nodes[0]
             settings.append(f"w = {self.value(setting_expectation(entry, 'value'), depth)}")
         return self.random.choice(["{}({})", "{} {{{}}}"]).format(call.op, ", ".join(settings))

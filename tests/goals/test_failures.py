@@ -36,3 +36,10 @@ def test_in_regress_too(desk):
         "bad could not be fitted"
     )
     assert "E502" in desk.refused(spec + "goal g = regress(target = d.y, models = [bad])")
+
+
+def test_a_tested_model_that_the_newest_values_throw_off_gets_a_stand_in(desk):
+    y = [*np.random.default_rng(0).poisson(50, 18), 10**4, 10**8]
+    result = desk.run(series(y) + "goal g = forecast(target = d.y, models = [linear(lags = 1)], test = last(2), horizon = 2)")
+    assert rows(result["g"]["predictions"], model="linear", part="future").fallback.all()
+    assert any("runs away" in note.message for note in result.diagnostics)

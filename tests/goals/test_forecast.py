@@ -48,6 +48,7 @@ def test_the_tables_have_the_documented_columns_and_agree(desk):
         "horizon",
         "observed",
         "predicted",
+        "mean",
         "q0.1",
         "q0.9",
         "fallback",

@@ -74,7 +74,9 @@ def test_the_fits_that_are_made_are_those_of_the_plan(desk, table, fitted_to, sp
 
 
 def test_a_fit_for_the_validation_scores_is_planned(desk, table, fitted_to):
-    spec = ROWS + "model m = linear(inputs = [x])\ngoal g = regress(target = d.y, models = [m], validate = last(4))"
+    spec = (
+        ROWS + "model m = linear(inputs = [x])\ngoal g = regress(target = d.y, models = [m], validate = last(4), quantiles = [])"
+    )
     goal = plan_of(desk, spec)["goals"]["g"]
     assert [fit["role"] for fit in goal["fits"] if fit["model"] == "m"] == ["test", "inner", "final"]
     assert (

@@ -28,7 +28,8 @@ SETTINGS = {
 }
 # These need a file of forecasts or of weights, so their own tests cover the same rules.
 NEED_FILES = ("submitted", "chronos")
-MODELS = {op: f"{op}({SETTINGS.get(op, '')})" for op in operations(ModelNode) if op not in NEED_FILES}
+FORECASTERS = [op for op, kind in operations(ModelNode).items() if "forecast" in kind.tasks and op not in NEED_FILES]
+MODELS = {op: f"{op}({SETTINGS.get(op, '')})" for op in FORECASTERS}
 COMBINED = {
     "piped": "per(size) |> boxcox() |> deseason() |> diff() |> zscore() |> linear(lags = 2)",
     "tuned": "linear(lags = tune(1..3))",

@@ -1,5 +1,6 @@
 """The registry, the lowered tree and its fits, and stored states."""
 
+import inspect
 import json
 from pkgutil import resolve_name
 
@@ -17,6 +18,7 @@ from epidsl.models.base import Forecaster, Regressor, Seeds
 from epidsl.models.build import build_model
 from epidsl.models.learners.examples import Estimator
 from epidsl.models.learners.lagged import LagLearner
+from epidsl.models.nowcast.outlook import Nowcaster
 from epidsl.models.tree import lower_model
 from tests.models.views import view_of
 
@@ -29,10 +31,11 @@ PANEL[2, :7] = np.nan
 def test_every_node_has_an_implementation_for_each_of_its_tasks(kind):
     implementation = resolve_name(kind.implementation)
     for task in kind.tasks:
-        protocol = Estimator if issubclass(kind, ir.Learner) else Forecaster if task == "forecast" else Regressor
+        protocols = {"forecast": Forecaster, "regress": Regressor, "classify": Regressor, "nowcast": Nowcaster}
+        protocol = Estimator if issubclass(kind, ir.Learner) else protocols[task]
         # The goal itself works out the last value of a row.
         assert issubclass(implementation, protocol) or kind is ir.Naive
-    assert not implementation.__abstractmethods__
+    assert not inspect.isabstract(implementation)
 
 
 def test_a_learner_without_an_implementation_does_not_run_as_another():

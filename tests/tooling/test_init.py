@@ -16,7 +16,7 @@ def panel(**time):
 FILES = {
     "series": (pd.DataFrame({"年份": range(1991, 2021), "发病数": CASES}), ["series(time = 年份)", "records.发病数"]),
     "gap": (pd.DataFrame({"day": DAYS, "new cases": CASES}).drop(index=7), ["gaps = missing", "records.`new cases`"]),
-    "panel": (panel(date=DAYS), ["series(time = date, by = [place])", "pool = true", "records.cases", "horizon = 6"]),
+    "panel": (panel(date=DAYS), ["series(time = date, by = [place])", "[auto]", "records.cases", "horizon = 6"]),
     "weeks": (panel(Year=2020, Week=range(24, 54)), ["isoweek(Year, Week)"]),
     "packed weeks": (pd.DataFrame({"week": range(202101, 202131), "inc": CASES}), ["isoweek(week)"]),
     "months": (panel(year=[2018 + step // 12 for step in STEPS], month=[step % 12 + 1 for step in STEPS]), ["date(year, month)"]),

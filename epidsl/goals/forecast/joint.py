@@ -179,11 +179,12 @@ class _Sampler:
         assert totals is not None
         points, mean = (totals.summed(np.where(wanted, values, 0)) for values in (parts.predicted, parts.given_mean))
         if (given := self._submitted_totals(model)) is not None:
-            if np.isnan(sums).any():
-                # A team that skipped a part leaves no order to follow, so the total's steps go together as a random walk's.
-                walk = np.random.default_rng(self.goal.seed).standard_normal(sums.shape).cumsum(axis=1)
-                sums = np.where(np.isnan(sums).any(axis=1, keepdims=True), walk, sums)
-            sums, points, mean = with_quantiles_of(given, sums), given.median(), given.mean()
+            # A team that skipped a part leaves no order to follow, so the total's steps go together as a random walk's.
+            walk = np.random.default_rng(self.goal.seed).standard_normal(sums.shape).cumsum(axis=1)
+            as_given = with_quantiles_of(given, np.where(np.isnan(sums).any(axis=1, keepdims=True), walk, sums))
+            sent = np.isfinite(given.median())
+            sums = np.where(sent[..., None], as_given, sums)
+            points, mean = np.where(sent, given.median(), points), np.where(sent, given.mean(), mean)
         at_levels = sample_quantiles(sums, np.append(self.levels, 0.5))
         predicted = np.where(np.isnan(at_levels[..., -1]), points, at_levels[..., -1])
         fallback = self._any_part(parts.fallback & wanted)

@@ -10,6 +10,7 @@ from epidsl.common.diagnostics import Code, Diagnostic, DiagnosticLog, SpecError
 from epidsl.language.ir.goals import NamedModel
 from epidsl.lowering.forecast import ForecastData
 from epidsl.lowering.rows import RowData
+from epidsl.models.runaway import RUNAWAY
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,12 @@ class Failures:
     def nothing_fitted(self, named: NamedModel, final: bool) -> Attempt | None:
         """The first attempt, if every series failed in the final fit, or in every fit of the test."""
         attempts = [attempt for attempt in self._attempts[named] if attempt.final == final]
-        return attempts[0] if attempts and all(len(attempt.reasons) == attempt.series for attempt in attempts) else None
+        if not attempts or any(len(attempt.reasons) < attempt.series for attempt in attempts):
+            return None
+        # A model that was tested, and that the newest values merely threw off, is not lost: `on_failure` deals with it.
+        tested = any(len(attempt.reasons) < attempt.series for attempt in self._attempts[named] if not attempt.final)
+        ran_away = all(reason == RUNAWAY for reason in attempts[0].reasons.values())
+        return None if final and tested and ran_away else attempts[0]
 
     def stands_in(self, named: NamedModel, final: bool) -> bool:
         """Whether the baseline fills a model's holes. It never passes for a model that gave nothing at all."""

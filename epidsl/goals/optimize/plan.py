@@ -37,10 +37,7 @@ class Task:
 
     def __init__(self, goal: Optimize, context: Context) -> None:
         regress, objective = context.spec.goals[goal.model.goal], goal.minimize or goal.maximize
-        if not isinstance(regress, Regress):
-            message = f"`{goal.model.goal}` is not a `regress` goal"
-            raise fault(Code.WRONG_GOAL, message, goal.place_of("model"), "fit the model in a `regress` goal first")
-        assert objective
+        assert isinstance(regress, Regress) and objective
         self.goal, self.context, self.objective, self.training = goal, context, objective, regress.table
         for named in regress.all_models():
             if named.name == goal.model.model and not named.model.traits().traceable:

@@ -10,9 +10,10 @@ from epidsl.language.check.lineage import leaks, static_horizon
 from epidsl.language.check.tuning import variants
 from epidsl.language.ir.base import Node, options
 from epidsl.language.ir.expressions import Binary, Column, ColumnRange, Unary
-from epidsl.language.ir.goals import ForecastGoal, ModelGoal, Score
+from epidsl.language.ir.goals import ForecastGoal, ModelGoal, Regress, Score
 from epidsl.language.ir.kinds import Goal, ModelNode, TableNode, Transform
 from epidsl.language.ir.models import Naive, Piped, WithInputs
+from epidsl.language.ir.optimize import Optimize
 from epidsl.language.ir.spec import Spec
 from epidsl.language.ir.transforms import Select
 
@@ -20,6 +21,9 @@ _CONDITIONS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 
 
 def goal_errors(goal: Goal, spec: Spec) -> Iterator[Diagnostic]:
+    if isinstance(goal, Optimize) and not isinstance(spec.goals.get(goal.model.goal), Regress | None):
+        message = f"`{goal.model.goal}` is not a `regress` goal"
+        yield Diagnostic(Code.WRONG_GOAL, message, goal.model.place, "fit the model in a `regress` goal first")
     if not isinstance(goal, ModelGoal):
         return
     yield from _targets(goal)

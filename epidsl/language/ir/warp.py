@@ -83,7 +83,7 @@ class Warp(ModelNode):
     """Keep the references that have fallen below this share of their peak. `auto` is 50%, or every one if none has."""
     choose: Literal["average", "best_fit"] | ByInputs = "average"
     """How the library's warps become one forecast."""
-    trust: Literal["earned", "full"] = "earned"
+    trust: Literal["full", "earned"] = "full"
     """In `forecast`, how far it moves from the last value towards the warp. `earned` is what paid off in its backtest."""
     starts: Annotated[Count, Field(le=1000)] = 8
     """Starting points for each warp."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -59,6 +59,7 @@ class Outlook:
         return self.quantiles(ndtr(scores))
 
 
+@runtime_checkable
 class Nowcaster(Protocol):
     """It is built as `Class(node, totals, week)`, from its node, a `Triangle`'s totals and the steps in a week."""
 
