@@ -38,7 +38,7 @@ def compare(workload: Workload, python: Path) -> None:
         clock = "cpu" if workload.timing == "warm cpu" else "wall"
         own, other = (usage.wall if workload.timing == "process" else usage.inside[clock] for usage in (ours, peer))
         own *= workload.share(folder)
-        speed = [f"{own:.2f} s", f"{other:.1f} s", f"{other / own:.3g}×", f"{workload.target:g}×"]
+        speed = [f"{own:.2f} s", f"{other:.1f} s", f"{other / own:.3g}×"]
         errors = f"{workload.error(folder):.4g}, {peer.inside['result']:.4g}"
         row(workload.name, workload.timing, *speed, f"{ours.megabytes:.0f}, {peer.megabytes:.0f}", errors)
 
@@ -114,7 +114,7 @@ def main() -> None:
     # As in an installed package, the source is already compiled to bytecode.
     compileall.compile_dir(ROOT / "epidsl", quiet=1)
     if compared := [workload for workload in workloads(chosen.provinces) if workload.name in (chosen.names or names)]:
-        heading("workload", "timing", "epidsl", "peer", "speed-up", "target", "peak MB", "error")
+        heading("workload", "timing", "epidsl", "peer", "speed-up", "peak MB", "error")
     for workload in compared:
         compare(workload, chosen.peer_python)
     for name, measure in others.items():

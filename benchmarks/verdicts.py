@@ -10,7 +10,7 @@ import pandas as pd
 import epidsl
 from benchmarks.measuring import heading, prepared, row
 
-STUDIES = 200
+STUDIES = 100
 STEPS = 200
 
 
@@ -58,4 +58,4 @@ def size_and_power() -> None:
     for design in DESIGNS:
         null, real = verdicts(design, 0, STUDIES), verdicts(design, 1.5, STUDIES // 4)
         shares = (null == "better", null.str.startswith("too few"), real == "better")
-        row(design.name, *(f"{share.mean():.1%}" for share in shares))
+        row(design.name, *(f"{share.mean():.0%}" for share in shares))

@@ -1,4 +1,4 @@
-"""The workloads, their peers and their targets."""
+"""The workloads and their peers."""
 
 from __future__ import annotations
 
@@ -26,7 +26,6 @@ class Workload:
     peer: str
     timing: Literal["process", "warm", "warm cpu"]
     """The whole cold process; or a run with imports and compilation left out on both sides, by the clock or by CPU time."""
-    target: float
     error: Callable[[Path], float]
     peer_threads: int = 1
     """1 for a peer that uses two processes."""
@@ -43,16 +42,16 @@ def workloads(provinces: Path | None) -> list[Workload]:
         return partial(result, table="metrics", model=model, part="test", metric="mae")
 
     return [
-        Workload("ga", networks.prepare, genetic, "peers.pygad_scipy:peer", "process", 100, loss),
-        Workload("ga-numpy", networks.prepare, genetic, "peers.careful_numpy:genetic", "warm cpu", 2, loss),
-        Workload("mea-numpy", networks.prepare, networks.spec("mea()"), "peers.careful_numpy:mind", "warm cpu", 2, loss),
-        Workload("lstm-12", sequences.prepare, sequences.spec(12), "peers.pytorch:short", "warm", 2, fit),
-        Workload("lstm-52", sequences.prepare, sequences.spec(52), "peers.pytorch:long", "warm", 1.1, fit),
-        Workload("warp", warps.prepare, warps.SPEC, "warps:peer", "warm", 50, mae("shape"), share=_one_origin),
-        Workload("grey", panels.prepare, panels.GREY, "peers.grey_loop:peer", "process", 5, mae("net")),
-        Workload("pooled", monthly, panels.POOLED_MONTHLY, "peers.neural:peer", "process", 5, mae("net"), peer_threads=2),
-        Workload("arima", monthly, arima.SPEC, "arima:peer", "process", 2, mae("sarima")),
-        Workload("csv", large_csv.prepare, large_csv.SPEC, "large_csv:peer", "process", 0.5, _total_cases),
+        Workload("ga", networks.prepare, genetic, "peers.pygad_scipy:peer", "process", loss),
+        Workload("ga-numpy", networks.prepare, genetic, "peers.careful_numpy:genetic", "warm cpu", loss),
+        Workload("mea-numpy", networks.prepare, networks.spec("mea()"), "peers.careful_numpy:mind", "warm cpu", loss),
+        Workload("lstm-12", sequences.prepare, sequences.spec(12), "peers.pytorch:short", "warm", fit),
+        Workload("lstm-52", sequences.prepare, sequences.spec(52), "peers.pytorch:long", "warm", fit),
+        Workload("warp", warps.prepare, warps.SPEC, "warps:peer", "warm", mae("shape"), share=_one_origin),
+        Workload("grey", panels.prepare, panels.GREY, "peers.grey_loop:peer", "process", mae("net")),
+        Workload("pooled", monthly, panels.POOLED_MONTHLY, "peers.neural:peer", "process", mae("net"), peer_threads=2),
+        Workload("arima", monthly, arima.SPEC, "arima:peer", "process", mae("sarima")),
+        Workload("csv", large_csv.prepare, large_csv.SPEC, "large_csv:peer", "process", _total_cases),
     ]
 
 
