@@ -143,3 +143,15 @@ def test_wide_rows_keep_their_columns_without_a_warning_from_pandas(desk):
     wide = ", ".join(f"x{n} = w" for n in range(120))
     best = desk.run(spec(f"{BOTH}, minimize = loss", steps=f"derive(a2 = a^2, {wide})"))["g"]["solutions"]
     assert list(best.columns[[0, 1, -5, -1]]) == ["row", "id", "x119", "chance"] and best.x119[0] == best.w[0]
+
+
+def test_a_category_among_the_inputs_keeps_each_row_to_the_settings_of_its_own_kind(desk):
+    draw = np.random.default_rng(0)
+    kind = np.tile(["small", "large"], 100)
+    dose = draw.uniform(0, np.where(kind == "small", 4, 9))
+    desk.write("d.csv", pd.DataFrame({"id": range(200), "kind": kind, "dose": dose, "y": 2 * dose + draw.normal(size=200)}))
+    solutions = desk.run("""data d = read("d.csv")
+model m = linear(inputs = [dose, kind])
+goal f = regress(target = d.y, models = [m])
+goal g = optimize(model = f.m, rows = d |> filter(id < 2), controls = [vary(dose, 0..9)], maximize = y)""")["g"]["solutions"]
+    assert solutions.dose.tolist() == pytest.approx([4, 9], abs=0.6)

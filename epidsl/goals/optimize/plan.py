@@ -85,6 +85,8 @@ class Task:
         training, modelled = self.context.tables.table(self.training), self.controls_in(inputs.values())
         places = [place for place, control in enumerate(controls) if control.name in modelled]
         fixed = self._fixed_inputs(fitted, inputs, training)
+        categories = [expr for expr in fixed if kind_of(training.values(expr)) == "text"]
+        fixed = [expr for expr in fixed if expr not in categories]
         given = [self.rows.series.numbers(expr)[self.rows.places] for expr in fixed]
         region = Region(np.reshape(given, (len(fixed), len(self.given))).T, places)
         if self.goal.extrapolate or not places:
@@ -92,7 +94,11 @@ class Task:
         exprs = [*(controls[place].column for place in places), *fixed]
         seen = np.column_stack([seen_in_training(expr, fitted, training) for expr in exprs])
         # A model that is fitted to each series by itself knows only that series' rows.
-        ours, theirs = (_series_of(table, has_own_fits(fitted)) for table in (self.given, training))
+        ours, theirs = (_series_of(table, has_own_fits(fitted)).astype(str).astype(object) for table in (self.given, training))
+        # Nor do settings that were tried in one category say anything of another.
+        for expr in categories:
+            ours = ours + "\n" + self.rows.series.values(expr).fillna("").to_numpy(object)[self.rows.places]
+            theirs = theirs + "\n" + training.values(expr).fillna("").to_numpy(object)
         theirs = theirs[learned_rows(fitted, training)]
         for series in np.unique(ours):
             region.learn(ours == series, *np.hsplit(seen[theirs == series], [len(places)]))
