@@ -93,7 +93,7 @@ def test_a_model_s_own_paths_keep_their_shape_and_gain_the_shared_shock():
     assert np.corrcoef(paths[0])[0, 1] < -0.99 and np.corrcoef(paths[:, 0])[0, 1] > 0.99
 
 
-def test_a_submitted_total_is_scored_as_given_or_else_skipped(desk):
+def test_a_submitted_total_is_scored_as_given_or_else_summed(desk):
     panel(desk, np.random.default_rng(12).poisson(50, (2, 20)), t=np.tile(test_hub.DATES[:20], 2))
     sent = pd.DataFrame({"output_type_id": [0.025, 0.5, 0.975], "value": [40, 50, 60]})
     sent = sent.assign(reference_date=test_hub.DATES[20], horizon=0, target_end_date=test_hub.DATES[20], output_type="quantile")
@@ -101,7 +101,7 @@ def test_a_submitted_total_is_scored_as_given_or_else_skipped(desk):
     spec = (
         READ + 'model hub = submitted(read("hub.csv"))\n' + goal('test = none, total = "US", ask = questions(s = sum(y))', "hub")
     )
-    for own, median in (([], np.nan), ([sent.assign(location="US", value=[200, 300, 400])], 300)):
+    for own, median in (([], 100), ([sent.assign(location="US", value=[200, 300, 400])], 300)):
         desk.write("hub.csv", pd.concat(parts + own))
         tables = desk.run(spec)["g"]
         for name in ("predictions", "answers"):
