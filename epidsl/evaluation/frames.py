@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from epidsl.common.arrays import Array
+from epidsl.common.quantiles import quantile_column
 from epidsl.data.cells import flag_column
 from epidsl.evaluation.metrics import Levels, weighted_interval_score
 from epidsl.evaluation.prediction_rows import NO_ORIGIN, Answers, PredictionRows
@@ -81,7 +82,7 @@ def _of_grid(
         "observed": observed,
         "predicted": predicted,
         **({"mean": _means(parts, models, rows)} if levels else {}),
-        **{f"q{level:.10g}": values for level, values in zip(reported, quantiles.T, strict=True)},
+        **{quantile_column(level): values for level, values in zip(reported, quantiles.T, strict=True)},
         "fallback": fallback,
         "error": predicted - observed,
         "wis": weighted_interval_score(observed, quantiles if scored.all() else quantiles[:, scored], reported[scored]),

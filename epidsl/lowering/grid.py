@@ -179,6 +179,11 @@ class PanelGrid:
     def name(self, series: int) -> str:
         return shown_key(self.keys[series])
 
+    def labels(self) -> list[str]:
+        """What readers call each series: its `label` if the table has them, else its keys."""
+        assert self.layout is not None
+        return list(self.layout.labels or map(self.name, range(len(self.keys))))
+
     def names(self, series: Array) -> str:
         """The series of a mask, for a message."""
         return listing(self.name(one) for one in np.flatnonzero(series).tolist())

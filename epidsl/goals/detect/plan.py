@@ -55,8 +55,7 @@ class Monitoring:
     @cached_property
     def names(self) -> list[str]:
         """What readers call each series."""
-        assert self.grid.layout is not None
-        return list(self.grid.layout.labels or map(self.grid.name, range(len(self.grid.keys))))
+        return self.grid.labels()
 
     def listing(self, series: Iterable[int]) -> str:
         return listing(self.names[one] for one in series)

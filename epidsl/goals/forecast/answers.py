@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from epidsl.common.arrays import Array
+from epidsl.common.quantiles import quantile_column
 from epidsl.evaluation.metrics import COVERAGES, Levels, weighted_interval_score
 from epidsl.goals.forecast.joint import Drawn
 from epidsl.language.ir.questions import kind_of_answer
@@ -85,7 +86,7 @@ class AnswerRows:
         for model in self.models:
             quantiles = self.levels.pick(self.quantiles[model], reported).reshape(len(row), len(reported))
             columns = {"predicted": written(self.predicted[model].ravel())}
-            columns |= {f"q{level:.10g}": written(values) for level, values in zip(reported, quantiles.T, strict=True)}
+            columns |= {quantile_column(level): written(values) for level, values in zip(reported, quantiles.T, strict=True)}
             if is_time.any():
                 columns["never"] = pd.Series(np.where(is_time, self.never[model].ravel(), np.nan))
             frames.append(pd.DataFrame({"model": model, **labels, **columns}))

@@ -52,8 +52,7 @@ class Incidence:
     @cached_property
     def names(self) -> list[str]:
         """What readers call each series."""
-        assert self.grid.layout is not None
-        return list(self.grid.layout.labels or map(self.grid.name, range(len(self.grid.keys))))
+        return self.grid.labels()
 
 
 def lower(goal: Rt, context: Context) -> Lowered[Rt, Incidence]:

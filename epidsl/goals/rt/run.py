@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from epidsl.common.diagnostics import Code, listing
+from epidsl.common.quantiles import quantile_column
 from epidsl.goals.base import Context, GoalResult, Lowered
 from epidsl.goals.rt import methods
 from epidsl.goals.rt.findings import FEW_CASES, findings, weighed_periods
@@ -39,13 +40,18 @@ def run(lowered: Lowered[Rt, Incidence], context: Context) -> GoalResult:
         context.log.add(Code.FIT_WARNING, f"the estimate of R did not converge{where}", goal.place_of("target"), hint)
     estimated = rows[rows["mean"].notna()].reset_index(drop=True)
     keys = incidence.grid.key_frame.iloc[estimated["series"]].reset_index(drop=True)
-    written = ["time", "mean", *map(_heading, sorted(goal.quantiles)), "above_1", "growth", "doubling", "few_cases", "partial"]
+    written = [
+        "time",
+        "mean",
+        *map(quantile_column, sorted(goal.quantiles)),
+        "above_1",
+        "growth",
+        "doubling",
+        "few_cases",
+        "partial",
+    ]
     tables = {"estimates": pd.concat([keys, estimated[written]], axis=1)}
     return GoalResult(goal, tables, list(findings(goal, incidence, estimated)), {"rows": rows}, keys=tuple(keys))
-
-
-def _heading(level: float) -> str:
-    return f"q{level:.10g}"
 
 
 def _paths(goal: Rt, incidence: Incidence, context: Context) -> Float[Array, "P S T"]:
@@ -62,7 +68,7 @@ def _rows(goal: Rt, incidence: Incidence, series: int, paths: Float[Array, "P S 
     """A row for each period of one series, also where it has no estimate."""
     span, timing = incidence.span(series), incidence.timing
     counts, imported = paths[:, series, span], incidence.imported[series, span]
-    quantiles = _SHOWN | {_heading(level): level for level in goal.quantiles}
+    quantiles = _SHOWN | {quantile_column(level): level for level in goal.quantiles}
     levels, periods = np.array(list(quantiles.values())), counts.shape[1]
     # Seeded by its own keys, a series gets the same estimate whichever others stand beside it.
     random = np.random.default_rng([goal.seed, zlib.crc32(incidence.grid.keys[series].encode())])

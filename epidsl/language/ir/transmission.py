@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from epidsl.common.diagnostics import Code, counted
+from epidsl.common.quantiles import quantile_column
 from epidsl.language.ir.base import Node, OpenShare, Problem, Share
 from epidsl.language.ir.expressions import Expr
 from epidsl.language.ir.goals import Seed, Text
@@ -129,7 +130,7 @@ class Rt(Goal):
         """Those that rest on later counts, and so cannot be inputs of a model that is tested on those counts."""
         if isinstance(self.method, Cori) and self.delay is None and isinstance(self.target, TableColumn):
             return ()
-        return ("mean", *(f"q{level:.10g}" for level in self.quantiles), "above_1", "growth", "doubling", "few_cases")
+        return ("mean", *(quantile_column(level) for level in self.quantiles), "above_1", "growth", "doubling", "few_cases")
 
     def methods_text(self, text: Text) -> Iterator[str]:
         yield f"R is estimated for each series of `{text(self.target)}` alone, from all of its counts."

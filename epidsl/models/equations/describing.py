@@ -8,6 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from epidsl.common.arrays import Array
+from epidsl.common.quantiles import quantile_column
 from epidsl.language.ir.equations import Equations
 from epidsl.models.equations.distributions import PRIORS
 from epidsl.models.equations.inference import Posterior
@@ -92,7 +93,7 @@ def _states(block: Equations, state: EquationsState, view: View) -> Iterator[Cur
     if parts:
         quantiles, step = np.concatenate(parts, axis=1).reshape(-1, len(_LEVELS)), np.concatenate(steps)
         columns = {"calendar_step": np.tile(view.start + step, len(names)), "name": np.repeat(names, len(step))}
-        levels = {f"q{level}": values for level, values in zip(_LEVELS, quantiles.T, strict=True)}
+        levels = {quantile_column(level): values for level, values in zip(_LEVELS, quantiles.T, strict=True)}
         yield Curve("states", columns | {"predicted": levels["q0.5"]} | levels)
 
 

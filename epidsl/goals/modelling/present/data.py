@@ -12,6 +12,7 @@ import pandas as pd
 
 from epidsl.common.arrays import Array
 from epidsl.common.diagnostics import counted
+from epidsl.common.quantiles import quantile_column
 from epidsl.data import Table
 from epidsl.data.cells import group_numbers
 from epidsl.evaluation.breakdowns import scored_rows
@@ -117,7 +118,7 @@ class ReportData:
         found = {}
         for low in sorted(quantiles, key=lambda name: float(name[1:])):
             tail = float(low[1:])
-            if tail < 0.5 and (high := f"q{1 - tail:.10g}") in quantiles:
+            if tail < 0.5 and (high := quantile_column(1 - tail)) in quantiles:
                 found[f"{100 - 200 * tail:.4g}%"] = low, high
         outer = "95%" if "95%" in found else next(iter(found), "")
         return {level: found[level] for level in (outer, "50%") if level in found}

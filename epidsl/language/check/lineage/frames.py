@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Protocol, runtime_checkable
 
+from epidsl.common.quantiles import quantile_column
 from epidsl.language.check.lineage.steps import after_step, stacked
 from epidsl.language.check.lineage.tables import Frame, opaque
 from epidsl.language.check.lineage.values import (
@@ -135,7 +136,7 @@ class Tracer:
 
 def _predicted_columns(goal: ModelGoal, table: str) -> list[str]:
     levels = goal.settings().get("quantiles", ()) if table == "predictions" else ()
-    return [*_PREDICTED.get(table, ["value"]), *(f"q{level}" for level in levels)]
+    return [*_PREDICTED.get(table, ["value"]), *(quantile_column(level) for level in levels)]
 
 
 def _all_stacked(frames: list[Frame]) -> Frame:
